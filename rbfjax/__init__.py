@@ -1,0 +1,6 @@
+"""Radial basis function networks in JAX. Names load on first use, and importing changes no JAX setting."""
+
+import lazy_loader
+
+__version__ = "0.1.0"
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
