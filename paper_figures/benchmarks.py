@@ -1,0 +1,62 @@
+"""The speed table, from every file in results/benchmarks/."""
+
+from typing import Any
+
+from experiments.benchmarks.comparison import Row, speedups, targets
+from experiments.benchmarks.harness import OURS
+from paper_figures.table import Table
+
+HEADER = [
+    "feature",
+    "interface",
+    "input",
+    "fastest peer",
+    "warm",
+    "cold",
+    "MB",
+    "warm ×",
+    "cold ×",
+    "target ×",
+]
+
+
+def tables(areas: dict[str, Any]) -> dict[str, Table]:
+    rows = [_cells(row) for result in areas.values() for row in result["timings"]["cases"]]
+    machines = sorted({f"{result['device']}, JAX {result['versions']['jax']}" for result in areas.values()})
+    caption = (
+        "Warm, cold and MB read rbfjax / fastest peer. Times are seconds. A speed-up under 1 is a loss. "
+        f"Measured on: {'; '.join(machines)}."
+    )
+    return {"benchmarks": Table(HEADER, rows, caption, labels=4)}
+
+
+def _cells(row: Row) -> list[str]:
+    warm, cold = speedups(row), speedups(row, "cold")
+    fastest = list(warm)[:1]
+    pair = [row["contenders"][name] for name in (OURS, *fastest)]
+    return [
+        row["feature"],
+        row["interface"],
+        row["shape"],
+        *(fastest or ["none"]),
+        *(" / ".join(_short(one[column]) for one in pair) for column in ("warm", "cold", "peak_mb")),
+        *(_against_fastest(ratios, fastest) for ratios in (warm, cold)),
+        "; ".join(_verdict(name, aim, warm[name], fastest) for name, aim in targets(row).items()),
+    ]
+
+
+def _against_fastest(ratios: dict[str, float], fastest: list[str]) -> str:
+    """Give the smallest speed-up, naming its peer unless that is the row's fastest."""
+    return "".join(
+        _short(ratios[name]) + ("" if name in fastest else f" ({name})") for name in list(ratios)[:1]
+    )
+
+
+def _verdict(peer: str, aim: float, reached: float, fastest: list[str]) -> str:
+    verdict = "met" if reached >= aim else "missed"
+    return f"{aim:g} {verdict}" + ("" if peer in fastest else f" ({_short(reached)} over {peer})")
+
+
+def _short(value: float) -> str:
+    """Keep two significant digits, without an exponent."""
+    return f"{value:,.0f}" if value >= 10 else f"{float(f'{value:.2g}'):f}".rstrip("0").rstrip(".")

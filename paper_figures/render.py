@@ -1,0 +1,88 @@
+"""Write one result's figures and tables, and keep their copies in the docs current."""
+
+import inspect
+import re
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from experiments import results
+from experiments.discovery import scripts
+from paper_figures.table import Table
+from rbfjax.files import write_text
+
+RENDERED = Path("paper_figures/rendered")
+GALLERY = Path("docs/gallery.md")
+BLOCK = re.compile(r"<!-- generated: (\S+) -->\n.*?<!-- end -->", re.DOTALL)
+
+
+def available(root: Path = results.ROOT) -> list[str]:
+    """Name the scripts whose result exists."""
+    stored = {path.stem for path in (root / "results").glob("*")}
+    return [name for name in scripts(Path(__file__).parent, "figures", "tables") if name in stored]
+
+
+def render(name: str, root: Path = results.ROOT) -> dict[str, Table]:
+    """Draw NAME as PDF, PNG and LaTeX, refresh its blocks in the docs, and return its tables."""
+    from rbfjax.plot import style
+
+    (root / RENDERED).mkdir(parents=True, exist_ok=True)
+    with style.context():
+        for key, figure in _make("figures", name, root).items():
+            for suffix in ("pdf", "png"):
+                style.save(figure, root / RENDERED / f"{key}.{suffix}")
+    tables = _make("tables", name, root)
+    for key, table in tables.items():
+        write_text(root / RENDERED / f"{key}.tex", table.latex())
+    for page, text in outdated_pages(name, root).items():
+        write_text(page, text)
+    return tables
+
+
+def outdated_pages(name: str, root: Path = results.ROOT) -> dict[Path, str]:
+    """Give the new text of each page whose generated blocks no longer match the result NAME."""
+    blocks = {key: table.markdown() for key, table in _make("tables", name, root).items()}
+    entry = f"gallery-{name}"
+    if name != "benchmarks":
+        blocks[entry] = _gallery_entry(name, list(blocks.values()), root)
+
+    outdated = {}
+    for page in pages(root):
+        text = page.read_text(encoding="utf-8")
+        new = BLOCK.sub(lambda old: _block(old[1], blocks[old[1]]) if old[1] in blocks else old[0], text)
+        if page == root / GALLERY and entry in blocks and entry not in BLOCK.findall(text):
+            new += f"\n{_block(entry, blocks[entry])}\n"
+        if new != text:
+            outdated[page] = new
+    return outdated
+
+
+def pages(root: Path = results.ROOT) -> list[Path]:
+    return [*root.glob("README.md"), *sorted(root.glob("docs/*.md"))]
+
+
+def _make(kind: str, name: str, root: Path) -> dict[str, Any]:
+    """Call a script's `figures` or `tables` on its result. A folder of results is passed as a dict."""
+    make = getattr(import_module(f"paper_figures.{name}"), kind, lambda _result: {})
+    folder = root / "results" / name
+    if folder.is_dir():
+        made = make({path.stem: results.read(path.stem, folder) for path in sorted(folder.glob("*.json"))})
+    else:
+        made = make(results.read(name, folder.parent))
+    for key in made:
+        if key.partition("-")[0] != name:
+            raise ValueError(f"paper_figures/{name}.py returns {key!r}. Call it {name!r} or '{name}-{key}'.")
+    return made
+
+
+def _block(key: str, text: str) -> str:
+    return f"<!-- generated: {key} -->\n\n{text}\n\n<!-- end -->"
+
+
+def _gallery_entry(name: str, tables: list[str], root: Path) -> str:
+    """The script's docstring gives the heading and the prose; its pictures and tables follow."""
+    title, _, prose = (inspect.getdoc(import_module(f"paper_figures.{name}")) or name).partition("\n")
+    drawn = sorted(path.stem for path in (root / RENDERED).glob("*.png"))
+    pictures = [f"![{key}](../{RENDERED}/{key}.png)" for key in drawn if key.partition("-")[0] == name]
+    parts = [f"## {title.rstrip('.')}", f"`python -m experiments {name}`", prose.strip(), *pictures, *tables]
+    return "\n\n".join(filter(None, parts))
