@@ -1,0 +1,5 @@
+"""Plots in one style. Each takes an optional `ax` and returns the axes that it drew on; `save` writes them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

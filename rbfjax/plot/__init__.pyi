@@ -1,0 +1,2 @@
+from . import style as style
+from .style import save as save
