@@ -39,7 +39,7 @@ def main(
 ) -> None:
     """Run experiments, write results/NAME.json and draw their figures and tables."""
     import jax
-    from rbfjax.precision import enable_compilation_cache
+    from rbfjax.cache import enable_compilation_cache
 
     known = scripts(Path(__file__).parent, "run")
     if bool(names) == everything:
