@@ -5,6 +5,7 @@ from . import forecast as forecast
 from . import interpolate as interpolate
 from . import kernels as kernels
 from . import losses as losses
+from . import mlp as mlp
 from . import neural as neural
 from . import plot as plot
 from . import ridge as ridge

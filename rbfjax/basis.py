@@ -1,0 +1,232 @@
+"""The hidden layer: centers, spreads and a kernel, and the one distance computation."""
+
+import dataclasses
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal, TypeVar
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from rbfjax import kernels
+from rbfjax.precision import as_float, dot
+from rbfjax.records import storable
+from rbfjax.tiling import map_rows
+
+T = TypeVar("T")
+Distances = Literal["auto", "exact", "product"]
+
+# Up to here differences cost no more than the product, and spare compiling both.
+_FEW_FEATURES = 2
+_FEW_DIFFERENCES = 2**15
+# Up to here a sum over features is fastest when written out term by term.
+_UNROLLED_FEATURES = 4
+
+
+def _static(default: Any) -> Any:
+    return dataclasses.field(default=default, metadata={"static": True})
+
+
+@storable("basis.Basis")
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Basis:
+    """Radial units φ(r²), with r = ‖(I + L)((x − center) / spread)‖.
+
+    Attributes:
+        centers: Shape (centers, features).
+        log_spreads: Shape (1 or centers, 1 or features). Logarithms keep spreads positive under descent.
+        shear: For rotated ellipsoids, shape (centers, features, features); L is its strict lower triangle.
+        mask: Shape (centers,), 0 for a unit that is only padding and 1 for the others.
+        kernel: The profile φ.
+        normalized: Whether the units are divided by their sum.
+        distances: "exact" subtracts. "product" expands the square into one matrix product, which is
+            faster but cancels for spreads far narrower than the data. "auto" checks, on each call.
+    """
+
+    centers: Array
+    log_spreads: Array
+    shear: Array | None = None
+    mask: Array | None = None
+    kernel: kernels.Kernel = _static(kernels.gaussian)
+    normalized: bool = _static(False)
+    distances: Distances = _static("auto")
+
+    @property
+    def spreads(self) -> Array:
+        """The spreads, shaped like `log_spreads`."""
+        return jnp.exp(self.log_spreads)
+
+    @property
+    def width(self) -> int:
+        """How many numbers evaluating one row holds at once, for tiling."""
+        m, d = self.centers.shape
+        if self.distances == "exact":
+            return m * d if d > _UNROLLED_FEATURES or self.shear is not None else m
+        return max(m, d if self.shear is None else d * d)
+
+
+def make_basis(
+    centers: ArrayLike,
+    spreads: ArrayLike = 1.0,
+    kernel: kernels.KernelLike = "gaussian",
+    *,
+    rotated: bool = False,
+    normalized: bool = False,
+    mask: ArrayLike | None = None,
+    distances: Distances = "auto",
+) -> Basis:
+    """Build a basis from centers and spreads.
+
+    `spreads` is a scalar, or has shape (centers,) or (centers, 1) for one per center, (1, features) for
+    one per feature, or (centers, features). `rotated` adds a shear that starts at zero.
+    """
+    centers = as_rows(centers)
+    m, d = centers.shape
+    spreads = jnp.asarray(spreads, centers.dtype)
+    spreads = spreads.reshape(-1, 1) if spreads.ndim < 2 else spreads
+    chex.assert_shape(
+        spreads, ({1, m}, {1, d}), custom_message="Spreads need shape (1 or centers, 1 or features)"
+    )
+    if distances not in ("auto", "exact", "product"):
+        raise ValueError(f'distances must be "auto", "exact" or "product", not {distances!r}.')
+    return Basis(
+        centers,
+        jnp.log(jnp.broadcast_to(spreads, (m, d)) if rotated else spreads),
+        jnp.zeros((m, d, d), centers.dtype) if rotated else None,
+        None if mask is None else jnp.asarray(mask, centers.dtype),
+        kernels.get(kernel),
+        normalized,
+        distances,
+    )
+
+
+def as_rows(x: ArrayLike, basis: Basis | None = None) -> Array:
+    """`x` as a matrix of floats with a sample in each row, and the basis's number of features.
+
+    A vector is a column of samples, unless the basis has several features: then it is one sample.
+    """
+    x = as_float(x)
+    d = None if basis is None else basis.centers.shape[1]
+    if x.ndim < 2:
+        x = x.reshape(-1, 1) if d in (None, 1) else x[None]
+    chex.assert_shape(x, (None, d), custom_message="x needs a row for each sample, a column for each feature")
+    return x if basis is None else x.astype(jnp.result_type(x, basis.centers))
+
+
+def _whitening(basis: Basis) -> Array:
+    """For each rotated unit, the matrix that maps x − center to a vector of length r."""
+    assert basis.shear is not None
+    triangle = jnp.tril(basis.shear, -1) + jnp.eye(basis.centers.shape[1], dtype=basis.shear.dtype)
+    return triangle * jnp.exp(-basis.log_spreads)[:, None, :]
+
+
+def _origin(basis: Basis) -> Array:
+    """The middle of the centers. Measuring from it keeps the expanded square from cancelling."""
+    return jax.lax.stop_gradient(jnp.average(basis.centers, axis=0, weights=basis.mask))
+
+
+def expand(basis: Basis, x: Array) -> tuple[Array, Array]:
+    """Two matrices whose product is r²: powers of each row, ending in 1, and each unit's coefficients."""
+    origin = _origin(basis)
+    x, centers = x - origin, basis.centers - origin
+    if basis.shear is not None:
+        whitening = _whitening(basis)
+        metric = dot(whitening.mT, whitening)
+        pulled = dot(metric, centers[:, :, None])[:, :, 0]
+        squares = (x[:, :, None] * x[:, None, :]).reshape(len(x), metric[0].size)
+        quadratic = metric.reshape(len(centers), -1)
+    else:
+        metric = jnp.exp(-2 * basis.log_spreads)
+        pulled = metric * centers
+        if metric.shape[1] == 1:
+            squares, quadratic = jnp.sum(x * x, axis=1, keepdims=True), metric
+        elif len(metric) == 1:
+            squares, quadratic = jnp.sum(metric * x * x, axis=1, keepdims=True), jnp.ones_like(metric[:, :1])
+        else:
+            squares, quadratic = x * x, metric
+        quadratic = jnp.broadcast_to(quadratic, (len(centers), squares.shape[1]))
+    constant = jnp.sum(pulled * centers, axis=1, keepdims=True)
+    powers = jnp.concatenate([x, squares, jnp.ones_like(x[:, :1])], axis=1)
+    return powers, jnp.concatenate([-2 * pulled, quadratic, constant], axis=1).T
+
+
+def squared_distances(basis: Basis, x: Array) -> Array:
+    """r² from each row of a tile to each center; by subtraction unless the basis asks for the product."""
+    if basis.distances == "product":
+        return dot(*expand(basis, x))
+    d = x.shape[1]
+    if basis.shear is not None:
+        whitened = dot(x - basis.centers[:, None, :], _whitening(basis).mT)
+        return jnp.sum(whitened**2, axis=2).T
+    scales = jnp.exp(-basis.log_spreads)
+    if d > _UNROLLED_FEATURES:
+        return jnp.sum(((x[:, None, :] - basis.centers) * scales) ** 2, axis=2)
+    centers, scales = basis.centers.T, jnp.broadcast_to(scales.T, (d, len(scales)))
+    terms = [((x[:, k, None] - centers[k]) * scales[k]) ** 2 for k in range(d)]
+    return sum(terms[1:], terms[0])
+
+
+@jax.custom_batching.custom_vmap
+def _for_all_trials(condition: Array) -> Array:
+    """The condition itself; under `vmap`, whether it holds for every trial, so that one branch runs."""
+    return condition
+
+
+@_for_all_trials.def_vmap
+def _(size: int, batched: list[bool], condition: Array) -> tuple[Array, bool]:
+    return _for_all_trials(jnp.all(condition)), False
+
+
+def _product_is_accurate(basis: Basis) -> Array:
+    """Whether cancellation leaves r² good to about 1e-5 in float32 and 1e-11 in float64."""
+    basis = jax.lax.stop_gradient(basis)
+    offsets = jnp.abs(basis.centers - _origin(basis))
+    if basis.shear is None:
+        scaled = offsets * jnp.exp(-basis.log_spreads)
+    else:
+        scaled = jnp.sum(jnp.abs(_whitening(basis)) * offsets[:, None, :], axis=2)
+    cancelled = jnp.sum(scaled**2, axis=1) * (1 if basis.mask is None else basis.mask)
+    return _for_all_trials(jnp.max(cancelled) < jnp.finfo(offsets.dtype).eps ** -0.3)
+
+
+def with_distances(function: Callable[[Basis], T], basis: Basis, n_rows: int) -> T:
+    """`function(basis)`, with "auto" distances settled as the faster way that is accurate."""
+    if basis.distances != "auto":
+        return function(basis)
+
+    def using(distances: Distances) -> T:
+        return function(dataclasses.replace(basis, distances=distances))
+
+    m, d = basis.centers.shape
+    if not basis.kernel.smooth or d <= _FEW_FEATURES or n_rows * m * d <= _FEW_DIFFERENCES:
+        return using("exact")
+    return jax.lax.cond(_product_is_accurate(basis), partial(using, "product"), partial(using, "exact"))
+
+
+def map_tiles(function: Callable[[Basis, Array], T], basis: Basis, x: Array) -> T:
+    """`function(basis, x)`, a tile of rows at a time and with the distances settled."""
+    return with_distances(lambda basis: map_rows(partial(function, basis), x, basis.width), basis, len(x))
+
+
+def units(basis: Basis, x: Array) -> Array:
+    """The units' outputs on one tile of rows."""
+    r2 = squared_distances(basis, x)
+    kernel, active = basis.kernel, None if basis.mask is None else basis.mask > 0
+    if basis.normalized and kernel.log_profile is not None:
+        # In logarithms, the nearest center still wins where every unit underflows.
+        return jax.nn.softmax(kernel.log_profile(r2), axis=1, where=active)
+    values = kernel(r2) if active is None else jnp.where(active, kernel(r2), 0)
+    if not basis.normalized:
+        return values
+    total = jnp.sum(values, axis=1, keepdims=True)
+    return values / jnp.where(total == 0, 1, total)
+
+
+@jax.jit
+def activations(basis: Basis, x: ArrayLike) -> Array:
+    """The hidden layer's outputs, with shape (rows, centers)."""
+    return map_tiles(units, basis, as_rows(x, basis))

@@ -1,0 +1,162 @@
+"""The two-stage fit: place centers, set spreads, solve for the weights."""
+
+import warnings
+from functools import partial
+from typing import Literal
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from rbfjax import kernels, spreads, validation
+from rbfjax.basis import Basis, Distances, as_rows, make_basis
+from rbfjax.centers import kmeans, sample
+from rbfjax.losses import row_weights
+from rbfjax.network import Network
+from rbfjax.ridge import DEFAULT_RIDGE, column_statistics, solve_weights
+
+Layout = Literal["shared", "center", "feature", "center_feature", "rotated"]
+
+# Whether a layout's spreads differ between centers, and between features.
+_LAYOUTS = {
+    "shared": (False, False),
+    "center": (True, False),
+    "feature": (False, True),
+    "center_feature": (True, True),
+    "rotated": (True, True),
+}
+
+
+def _lay_out(spread: Array, basis: Basis, layout: str) -> Array:
+    """Give spreads the layout's shape, taking their geometric mean where centers must share."""
+    per_center, per_feature = _LAYOUTS[layout]
+    m, d = basis.centers.shape
+    if not per_center and len(spread) > 1:
+        spread = jnp.exp(jnp.average(jnp.log(spread), axis=0, weights=basis.mask, keepdims=True))
+    return jnp.broadcast_to(spread, (m if per_center else 1, d if per_feature else spread.shape[1]))
+
+
+@partial(jax.jit, static_argnames=("n_centers", "rules", "layout", "neighbors", "shape", "bias", "linear"))
+def _init(
+    key: Array,
+    x: Array,
+    y: Array,
+    numbers: dict[str, Array],
+    *,
+    n_centers: int,
+    rules: tuple[str | None, str | None],
+    layout: str,
+    neighbors: int,
+    shape: tuple[kernels.Kernel, bool, Distances],
+    bias: bool,
+    linear: bool,
+) -> Network:
+    x = as_rows(x)
+    weight, (kernel, normalized, distances) = row_weights(x, numbers["sample_weight"]), shape
+    n_active = numbers["n_active"]
+    mask = None if n_active is None else (jnp.arange(n_centers) < n_active).astype(x.dtype)
+
+    if rules[0] == "kmeans":
+        centers = kmeans(key, x, n_centers, sample_weight=weight, mask=mask)
+    elif rules[0] == "sample":
+        centers = sample(key, x, n_centers, sample_weight=weight)
+    else:
+        centers = as_rows(numbers["centers"]).astype(x.dtype)
+        chex.assert_shape(centers, (None, x.shape[1]), custom_message="Centers need x's number of columns")
+
+    radius = jnp.linalg.norm(column_statistics(jax.lax.stop_gradient(x), weight)[1])
+    radius = jnp.where(radius == 0, 1, radius)
+    if rules[1] == "nearest":
+        spread = numbers["overlap"] * spreads.nearest(centers, neighbors, mask=mask, default=radius)
+    elif rules[1] == "largest":
+        spread = numbers["overlap"] * spreads.largest_distance(centers, mask=mask, default=radius)
+    else:
+        spread = numbers["spread"]
+
+    build = partial(make_basis, centers, kernel=kernel, normalized=normalized, mask=mask, distances=distances)
+    given = build(spread)
+    basis = build(_lay_out(given.spreads, given, layout), rotated=layout == "rotated")
+    return solve_weights(basis, x, y, numbers["ridge"], sample_weight=weight, bias=bias, linear=linear)
+
+
+def init(
+    key: Array,
+    x: ArrayLike,
+    y: ArrayLike,
+    n_centers: int = 64,
+    kernel: kernels.KernelLike = "gaussian",
+    *,
+    centers: Literal["kmeans", "sample"] | ArrayLike = "kmeans",
+    spread: Literal["nearest", "largest"] | ArrayLike = "nearest",
+    layout: Layout = "center",
+    neighbors: int = 2,
+    overlap: ArrayLike | None = None,
+    normalized: bool = False,
+    bias: bool = True,
+    linear: bool = False,
+    ridge: ArrayLike = DEFAULT_RIDGE,
+    sample_weight: ArrayLike | None = None,
+    n_active: ArrayLike | None = None,
+    distances: Distances = "auto",
+) -> Network:
+    """Fit a network in two stages (Moody and Darken, 1989), as a model or as a start for `train`.
+
+    Args:
+        key: A JAX random key.
+        x: Inputs, with shape (rows, features), or (rows,) for one feature.
+        y: Targets, with shape (rows,) or (rows, outputs). For classes, pass one-hot rows.
+        n_centers: The number of units; reduced, with a warning, to the number of rows.
+        kernel: A name from `kernels.KERNELS`, or a function of r².
+        centers: "kmeans", "sample" for random rows, or the centers themselves.
+        spread: "nearest" for the distance to the `neighbors` nearest centers, "largest" for the largest
+            distance between centers over the root of their number, or values as `make_basis` takes them.
+        layout: Which spreads can differ: "shared" (none), "center", "feature", "center_feature", or
+            "rotated" for ellipsoids with free axes.
+        neighbors: How many centers the "nearest" rule looks at.
+        overlap: Multiplies a rule's spreads. The default is 2 for "nearest", and 1 for "largest" or
+            when the output is normalized.
+        normalized: Divide the units by their sum.
+        bias: Add a constant.
+        linear: Add a linear function of the inputs.
+        ridge: The penalty on the weights, as in `losses`.
+        sample_weight: One weight for each row.
+        n_active: Use only this many centers and mask the others. It may be traced, unlike `n_centers`.
+        distances: See `Basis`.
+    """
+    center_rule, spread_rule = (rule if isinstance(rule, str) else None for rule in (centers, spread))
+    validation.one_of("centers", center_rule or "kmeans", ("kmeans", "sample"))
+    validation.one_of("spread", spread_rule or "nearest", ("nearest", "largest"))
+    validation.one_of("layout", layout, _LAYOUTS)
+    x, y, sample_weight = validation.training_data(x, y, sample_weight)
+    validation.if_known(validation.positive, "ridge", ridge, zero=True)
+    validation.if_known(validation.positive, "spread", None if spread_rule else spread)
+    if center_rule is None:
+        n_centers = len(jnp.asarray(centers))
+    elif n_centers > len(x):
+        warnings.warn(f"{len(x)} rows cannot place {n_centers} centers; using {len(x)}.", stacklevel=2)
+        n_centers = len(x)
+    if overlap is None:
+        overlap = 2.0 if spread_rule == "nearest" and not normalized else 1.0
+    numbers = {
+        "centers": None if center_rule else jnp.asarray(centers),
+        "spread": None if spread_rule else jnp.asarray(spread),
+        "overlap": overlap,
+        "ridge": ridge,
+        "sample_weight": sample_weight,
+        "n_active": n_active,
+    }
+    return _init(
+        key,
+        x,
+        y,
+        numbers,
+        n_centers=n_centers,
+        rules=(center_rule, spread_rule),
+        layout=layout,
+        neighbors=neighbors,
+        shape=(kernels.get(kernel), normalized, distances),
+        bias=bias,
+        linear=linear,
+    )

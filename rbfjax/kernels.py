@@ -1,0 +1,118 @@
+"""Radial profiles, each a function of the squared scaled distance s = r² = ‖x − c‖² / spread².
+
+Working in r² keeps derivatives finite at a center, where the gradient of a norm is not.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jax import Array
+
+Profile = Callable[[Array], Array]
+
+
+@dataclasses.dataclass(frozen=True)
+class Kernel:
+    """A radial profile and what solvers need to know about it.
+
+    Attributes:
+        name: The name that `get` accepts.
+        profile: φ as an elementwise function of r².
+        smooth: Whether a rounding error in r² near 0, even one that makes it negative, stays small in φ.
+        log_profile: ln φ, for profiles that underflow far from a center.
+        degree: The lowest degree of polynomial tail that makes interpolation unique; −1 for none.
+        sign: The sign that makes the profile (conditionally) positive definite.
+    """
+
+    name: str
+    profile: Profile
+    smooth: bool = False
+    log_profile: Profile | None = None
+    degree: int = -1
+    sign: int = 1
+
+    def __call__(self, r2: Array) -> Array:
+        """Evaluate the profile at squared scaled distances."""
+        return self.profile(r2)
+
+    def __repr__(self) -> str:
+        return f"Kernel({self.name!r})"
+
+
+def of_radius(profile: Profile, series: tuple[float, ...] = ()) -> Profile:
+    """Turn a function of r into a function of r² whose derivatives are right at r = 0.
+
+    `series` holds the coefficients of 1, r², r⁴… in the function's expansion about 0. It stands in
+    where the chain rule through the square root would cancel or divide by zero. Without it the
+    function keeps its value at 0 and has no derivatives there.
+    """
+
+    def squared(r2: Array) -> Array:
+        info = jnp.finfo(jnp.result_type(r2, float))
+        near = r2 <= (info.eps if series else info.tiny**0.5)
+        if series:
+            at_center = sum(coefficient * r2**power for power, coefficient in enumerate(series))
+        else:
+            at_center = jnp.nan_to_num(profile(jnp.zeros((), info.dtype)))
+        return jnp.where(near, at_center, profile(jnp.sqrt(jnp.where(near, 1, r2))))
+
+    return squared
+
+
+def _matern(name: str, rate: float, polynomial: Profile, series: tuple[float, ...]) -> Kernel:
+    """The Matérn profile p(a) exp(−a), with a = rate · r."""
+    profile = of_radius(lambda r: polynomial(rate * r) * jnp.exp(-rate * r), series)
+    log_profile = of_radius(lambda r: jnp.log(polynomial(rate * r)) - rate * r, (0.0, series[1]))
+    return Kernel(name, profile, smooth=True, log_profile=log_profile)
+
+
+gaussian = Kernel("gaussian", lambda r2: jnp.exp(-r2), smooth=True, log_profile=jnp.negative)
+multiquadric = Kernel("multiquadric", lambda r2: jnp.sqrt(1 + r2), smooth=True, degree=0, sign=-1)
+inverse_multiquadric = Kernel("inverse_multiquadric", lambda r2: 1 / jnp.sqrt(1 + r2), smooth=True)
+inverse_quadratic = Kernel("inverse_quadratic", lambda r2: 1 / (1 + r2), smooth=True)
+linear = Kernel("linear", of_radius(lambda r: r), degree=0, sign=-1)
+cubic = Kernel("cubic", of_radius(lambda r: r**3), smooth=True, degree=1)
+quintic = Kernel("quintic", of_radius(lambda r: r**5), smooth=True, degree=2, sign=-1)
+thin_plate = Kernel("thin_plate", of_radius(lambda r: r**2 * jnp.log(r)), smooth=True, degree=1)
+matern32 = _matern("matern32", math.sqrt(3), lambda a: 1 + a, (1.0, -3 / 2))
+matern52 = _matern("matern52", math.sqrt(5), lambda a: 1 + a + a**2 / 3, (1.0, -5 / 6, 25 / 24))
+wendland = Kernel(
+    "wendland", of_radius(lambda r: jnp.maximum(1 - r, 0) ** 4 * (4 * r + 1), (1.0, -10.0)), smooth=True
+)
+
+KERNELS: dict[str, Kernel] = {
+    kernel.name: kernel
+    for kernel in (
+        gaussian,
+        multiquadric,
+        inverse_multiquadric,
+        inverse_quadratic,
+        linear,
+        cubic,
+        quintic,
+        thin_plate,
+        matern32,
+        matern52,
+        wendland,
+    )
+}
+
+KernelLike = str | Kernel | Profile
+
+
+def get(kernel: KernelLike) -> Kernel:
+    """Look up a kernel by name, or wrap a function of r².
+
+    >>> get("thin_plate_spline")
+    Kernel('thin_plate')
+    """
+    if isinstance(kernel, Kernel):
+        return kernel
+    if callable(kernel):
+        return Kernel(getattr(kernel, "__name__", "custom"), kernel)
+    name = str(kernel).lower().replace("-", "_").replace(" ", "_").removesuffix("_spline")
+    if name not in KERNELS:
+        raise ValueError(f"Unknown kernel {kernel!r}. Use a function of r², or one of: {', '.join(KERNELS)}.")
+    return KERNELS[name]

@@ -1,0 +1,170 @@
+"""Output weights by ridge regression, from moments that accumulate over tiles of rows."""
+
+from functools import partial
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.linalg import cho_solve
+from jax.typing import ArrayLike
+
+from rbfjax.basis import Basis, as_rows, units, with_distances
+from rbfjax.losses import row_weights
+from rbfjax.network import Network
+from rbfjax.precision import as_float, dot
+from rbfjax.tiling import fold_rows
+
+DEFAULT_RIDGE = 1e-4
+
+
+class Moments(NamedTuple):
+    """All that least squares needs from a design matrix Z and targets Y.
+
+    The products are taken about the means. Raw products would lose most of float32's digits to the
+    units' common level.
+    """
+
+    weight: Array  # Σw
+    mean: Array  # of Z, (columns,)
+    target_mean: Array  # of Y, (outputs,)
+    gram: Array  # Σw (z − z̄)(z − z̄)ᵀ
+    cross: Array  # Σw (z − z̄)(y − ȳ)ᵀ
+
+
+def _share(part: Array, whole: Array) -> Array:
+    return part / jnp.where(whole == 0, 1, whole)
+
+
+def column_statistics(x: Array, weight: Array) -> tuple[Array, Array]:
+    """The weighted mean and standard deviation of each column, exact for a constant one."""
+    first, share = x[jnp.argmax(weight)], weight / jnp.sum(weight)
+    mean = first + fold_rows(lambda x, share: dot(share, x - first), x, share, x.shape[1])
+    return mean, jnp.sqrt(fold_rows(lambda x, share: dot(share, (x - mean) ** 2), x, share, x.shape[1]))
+
+
+def moments(design: Array, y: Array, weight: Array) -> Moments:
+    """The moments of a design matrix (rows, columns) and targets (rows, outputs)."""
+    total = jnp.sum(weight)
+    share, level = _share(weight, total), y[jnp.argmax(weight)]
+    # Measuring from one of the targets makes a constant target's mean exact.
+    mean, target_mean = dot(share, design), level + dot(share, y - level)
+    centered = design - mean
+    weighted = centered.T * weight
+    return Moments(total, mean, target_mean, dot(weighted, centered), dot(weighted, y - target_mean))
+
+
+def merge(a: Moments, b: Moments) -> Moments:
+    """The moments of two sets of rows together (Chan, Golub and LeVeque, 1979)."""
+    share = _share(b.weight, a.weight + b.weight)
+    step, target_step = b.mean - a.mean, b.target_mean - a.target_mean
+    between = a.weight * share * step
+    return Moments(
+        a.weight + b.weight,
+        a.mean + share * step,
+        a.target_mean + share * target_step,
+        a.gram + b.gram + jnp.outer(between, step),
+        a.cross + b.cross + jnp.outer(between, target_step),
+    )
+
+
+def stable_cholesky(matrix: Array) -> tuple[Array, Array]:
+    """The lower factor of a positive semidefinite matrix, and the amount added to its diagonal.
+
+    Rounding can leave such a matrix indefinite, where a plain factorization gives NaN in silence. Each
+    diagonal entry is raised by a few rounding errors, and by ten times more until the factor exists.
+    Not differentiable: use `solve_psd` for that.
+    """
+    matrix = jax.lax.stop_gradient(matrix)
+    diagonal = jnp.where(jnp.diag(matrix) <= 0, 1, jnp.diag(matrix))
+    eps = jnp.finfo(matrix.dtype).eps
+
+    def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        jitter = 10 * state[1]
+        return jax.lax.linalg.cholesky(matrix + jnp.diag(jitter * diagonal), symmetrize_input=False), jitter
+
+    def failed(state: tuple[Array, Array]) -> Array:
+        return jnp.isnan(state[0][-1, -1]) & (state[1] < 1)
+
+    start = jnp.full_like(matrix, jnp.nan), jnp.full_like(matrix[0, 0], 0.4 * eps)
+    factor, jitter = jax.lax.while_loop(failed, attempt, start)
+    return factor, jitter * diagonal
+
+
+def solve_psd(matrix: Array, rhs: Array) -> Array:
+    """Solve with a positive semidefinite matrix, by `stable_cholesky`."""
+    factor, added = stable_cholesky(matrix)
+    product = partial(dot, matrix + jnp.diag(added))
+    return jax.lax.custom_linear_solve(
+        product, rhs, lambda _, b: cho_solve((factor, True), b), symmetric=True
+    )
+
+
+def solve(sums: Moments, ridge: ArrayLike, *, bias: bool = True) -> tuple[Array, Array | None]:
+    """The W (columns, outputs) and bias that minimize Σw‖y − zW − bias‖² + ridge‖W‖².
+
+    `ridge` is a scalar, or has one value for each column.
+    """
+    gram, cross = sums.gram, sums.cross
+    if not bias:
+        gram += sums.weight * jnp.outer(sums.mean, sums.mean)
+        cross += sums.weight * jnp.outer(sums.mean, sums.target_mean)
+    weights = solve_psd(gram + jnp.eye(len(gram), dtype=gram.dtype) * jnp.asarray(ridge, gram.dtype), cross)
+    return weights, sums.target_mean - dot(sums.mean, weights) if bias else None
+
+
+def design_matrix(basis: Basis, x: Array, origin: Array | None = None) -> Array:
+    """The units' outputs on one tile, followed by x − origin if there is a linear tail."""
+    hidden = units(basis, x)
+    return hidden if origin is None else jnp.concatenate([hidden, x - origin], axis=1)
+
+
+def basis_moments(basis: Basis, x: Array, y: Array, weight: Array, origin: Array | None = None) -> Moments:
+    """The moments of `design_matrix` and the targets over all rows."""
+
+    def accumulate(basis: Basis) -> Moments:
+        def tile(rows: tuple[Array, Array], weight: Array) -> Moments:
+            return moments(design_matrix(basis, rows[0], origin), rows[1], weight)
+
+        return fold_rows(tile, (x, y.reshape(len(y), -1)), weight, basis.width, merge)
+
+    return with_distances(accumulate, basis, len(x))
+
+
+def solve_network(
+    basis: Basis,
+    sums: Moments,
+    ridge: ArrayLike,
+    output_shape: tuple[int, ...],
+    *,
+    bias: bool = True,
+    origin: Array | None = None,
+) -> Network:
+    """The network that solves the moments from `basis_moments`."""
+    m = len(basis.centers)
+    solution, level = solve(sums, ridge, bias=bias)
+    solution = solution.reshape(len(solution), *output_shape)
+    level = None if level is None else level.reshape(output_shape)
+    return Network(basis, solution[:m], level, None if origin is None else solution[m:], origin)
+
+
+@partial(jax.jit, static_argnames=("bias", "linear"))
+def solve_weights(
+    basis: Basis,
+    x: ArrayLike,
+    y: ArrayLike,
+    ridge: ArrayLike = DEFAULT_RIDGE,
+    *,
+    sample_weight: ArrayLike | None = None,
+    bias: bool = True,
+    linear: bool = False,
+) -> Network:
+    """The network on `basis` that minimizes `losses.mse` with this ridge."""
+    x, y = as_rows(x, basis), as_float(y)
+    chex.assert_rank(y, {1, 2}, custom_message="y must be a vector, or have a column for each output")
+    chex.assert_equal_shape_prefix([x, y], 1, custom_message="x and y need the same number of rows")
+    weight = row_weights(x, sample_weight)
+    origin = dot(weight, x) / jnp.sum(weight) if linear else None
+    sums = basis_moments(basis, x, y.astype(x.dtype), weight, origin)
+    return solve_network(basis, sums, ridge, y.shape[1:], bias=bias, origin=origin)

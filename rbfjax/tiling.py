@@ -1,0 +1,124 @@
+"""Work on rows a tile at a time, so that no rows-by-centers matrix is ever held.
+
+`rows` is an array or a pytree of arrays that share their first axis. `width` is how many numbers the
+function holds at once for each row, usually the number of centers. Nothing is padded or copied: the
+last tile steps back to end on the last row.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.custom_derivatives import SymbolicZero
+
+T = TypeVar("T")
+
+# Numbers in a tile: what stays in a CPU's cache, and what keeps an accelerator busy.
+CPU_TILE = 2**21
+ACCELERATOR_TILE = 2**26
+
+
+def _plan(rows: Any, width: int) -> tuple[int, int, int]:
+    """The number of rows, the number of tiles, and the rows in each tile."""
+    n = len(jax.tree.leaves(rows)[0])
+    budget = CPU_TILE if jax.default_backend() == "cpu" else ACCELERATOR_TILE
+    count = max(1, -(-n // max(16, budget // max(width, 1))))
+    size = -(-n // count)
+    return n, (-(-n // size) if n else 1), size
+
+
+def _take(rows: T, start: Array, size: int) -> T:
+    """`size` rows from `start`. Unlike a dynamic slice, a gather has a gradient that XLA adds in place."""
+
+    def window(a: Array) -> Array:
+        axes = jax.lax.GatherDimensionNumbers(tuple(range(a.ndim)), (), (0,))
+        return jax.lax.gather(a, start[None], axes, (size, *a.shape[1:]), mode="promise_in_bounds")
+
+    return jax.tree.map(window, rows)
+
+
+def _tile(rows: T, weight: Array, width: int, index: Array) -> tuple[T, Array]:
+    """A tile and its weights, which are 0 on the rows that the tile before it has covered."""
+    n, _, size = _plan(rows, width)
+    start = jnp.minimum(index * size, n - size)
+    tile, weight = _take((rows, weight), start, size)
+    return tile, jnp.where(jnp.arange(size, dtype=index.dtype) >= index * size - start, weight, 0)
+
+
+def _fold(part: Callable[[Array], T], count: int, merge: Callable[[T, T], T] | None = None) -> T:
+    """Merge `part(0)`, …, `part(count - 1)` into zeros."""
+    merge = merge or partial(jax.tree.map, jnp.add)
+    indices = jnp.arange(count, dtype=jnp.int32)
+    part = jax.jit(jax.checkpoint(part))  # Traced once, for the shapes and for the loop.
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(part, indices[0]))
+    return jax.lax.scan(lambda total, index: (merge(total, part(index)), None), zeros, indices)[0]
+
+
+def map_rows(function: Callable[[Any], T], rows: Any, width: int) -> T:
+    """`function(rows)`, for a function whose outputs have one row for each row of its input."""
+    n, count, size = _plan(rows, width)
+    if count == 1:
+        return function(rows)
+    starts = jnp.minimum(jnp.arange(count, dtype=jnp.int32) * size, n - size)
+    tiles = jax.lax.map(jax.checkpoint(lambda start: function(_take(rows, start, size))), starts)
+
+    def join(a: Array) -> Array:
+        return jnp.concatenate([a[:-1].reshape(-1, *a.shape[2:]), a[-1, count * size - n :]])
+
+    return jax.tree.map(join, tiles)
+
+
+def fold_rows(
+    function: Callable[[Any, Array], T],
+    rows: Any,
+    weight: Array,
+    width: int,
+    merge: Callable[[T, T], T] | None = None,
+) -> T:
+    """`function(rows, weight)`, for a function that sums over rows and ignores those of weight 0.
+
+    The tiles' results are added, or combined by `merge`, for which zeros must be neutral.
+    """
+    _, count, _ = _plan(rows, width)
+    if count == 1:
+        return function(rows, weight)
+    return _fold(lambda index: function(*_tile(rows, weight, width, index)), count, merge)
+
+
+def sum_rows(
+    function: Callable[[Any, Any, Array], Array], params: Any, rows: Any, weight: Array, width: int
+) -> Array:
+    """The scalar `function(params, rows, weight)`, as in `fold_rows`, with a gradient that takes one pass.
+
+    Plain reverse mode visits each tile twice. Here a tile gives its value and its gradient together.
+    Forward mode and higher derivatives still work. `function` must close over no traced value.
+    """
+    _, count, _ = _plan(rows, width)
+    if count == 1:
+        return function(params, rows, weight)
+    leaves, structure = jax.tree.flatten((params, rows, weight))
+
+    def part(leaves: list[Array], index: Array) -> Array:
+        params, rows, weight = structure.unflatten(leaves)
+        return function(params, *_tile(rows, weight, width, index))
+
+    @jax.custom_jvp
+    def total(leaves: list[Array]) -> Array:
+        return _fold(partial(part, leaves), count)
+
+    @partial(total.defjvp, symbolic_zeros=True)
+    def total_jvp(primals: tuple[list[Array]], tangents: tuple[list[Array]]) -> tuple[Array, Array]:
+        (leaves,), (dots,) = primals, tangents
+        moving = {i: leaves[i] for i, dot in enumerate(dots) if not isinstance(dot, SymbolicZero)}
+
+        def moved(moving: dict[int, Array], index: Array) -> Array:
+            return part([moving.get(i, leaf) for i, leaf in enumerate(leaves)], index)
+
+        value, gradient = _fold(partial(jax.value_and_grad(moved), moving), count)
+        slopes = (jnp.sum(gradient[i] * dots[i]).astype(value.dtype) for i in moving)
+        return value, sum(slopes, jnp.zeros_like(value))
+
+    return total(leaves)

@@ -1,0 +1,153 @@
+"""The one validation layer: users' arrays and settings in, clean NumPy or a ValueError out.
+
+Rows are counted from 0 in messages, as NumPy indexes them.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from numbers import Integral
+from typing import Any
+
+import jax
+import numpy as np
+import psutil
+
+
+def _numbers(values: Any, name: str) -> np.ndarray:
+    """A float64 copy, so that later edits of the caller's array cannot reach a model."""
+    if np.iscomplexobj(values):
+        raise ValueError(f"{name} holds complex numbers. Pass real and imaginary parts as separate columns.")
+    try:
+        array = np.array(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a rectangular array of numbers: {error}.") from None
+    return np.where(np.ma.getmaskarray(values), np.nan, array) if np.ma.is_masked(values) else array
+
+
+def finite(name: str, values: Any) -> None:
+    """Refuse NaN and infinity, naming the first row that holds one."""
+    array = np.atleast_1d(values)
+    good = np.isfinite(array)
+    if not good.all():
+        place = tuple(np.argwhere(~good)[0])
+        where = f"row {place[0]}" + (f", column {place[1]}" if array.ndim == 2 else "")
+        value = "NaN" if np.isnan(array[place]) else array[place]
+        raise ValueError(f"{name} holds {value} at {where}. Remove the row or fill in the value.")
+
+
+def column_names(x: Any) -> tuple[str, ...] | None:
+    """A data frame's column names; None for an array, or for columns that are only numbered."""
+    names = tuple(getattr(x, "columns", ()))
+    if not names or not all(isinstance(name, str) for name in names):
+        return None
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise ValueError(f'Two columns are named "{repeated}". Rename or drop one.')
+    return tuple(map(str, names))
+
+
+def select_columns(x: Any, columns: Sequence[str] | None, name: str = "x") -> Any:
+    """A data frame's columns in the order that a model was fitted on. Arrays pass through."""
+    present = column_names(x)
+    if columns is None or present is None:
+        return x
+    if missing := [column for column in columns if column not in present]:
+        raise ValueError(f"{name} lacks the columns {missing}, which the model was fitted on.")
+    return x[list(columns)]
+
+
+def as_matrix(
+    x: Any, name: str = "x", *, n_features: int | None = None, columns: Sequence[str] | None = None
+) -> np.ndarray:
+    """Finite float64 inputs, a sample in each row. When predicting, give what the model was fitted on.
+
+    A vector is a column of samples, unless the model has several features: then it is one sample.
+    """
+    array = _numbers(select_columns(x, columns, name), name)
+    if array.ndim < 2:
+        array = array.reshape(-1, n_features if n_features and array.size in (0, n_features) else 1)
+    if array.ndim > 2 or array.shape[1] == 0:
+        raise ValueError(f"{name} has shape {array.shape}, but needs shape (samples, features).")
+    if n_features not in (None, array.shape[1]):
+        hint = " Rows are samples: transpose it." if len(array) == n_features else ""
+        raise ValueError(f"{name} has {array.shape[1]} columns, but the model takes {n_features}.{hint}")
+    finite(name, array)
+    return array
+
+
+def _same_rows(name: str, shape: tuple[int, ...], n_rows: int) -> None:
+    if n_rows == 0:
+        raise ValueError("There are no rows to fit.")
+    if len(shape) not in (1, 2) or shape[0] != n_rows:
+        raise ValueError(f"{name} has shape {shape}, but there are {n_rows} rows. Rows are samples.")
+
+
+def as_targets(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
+    """Finite float64 targets with shape (rows,) or (rows, outputs), as given."""
+    array = _numbers(y, name)
+    _same_rows(name, array.shape, n_rows)
+    finite(name, array)
+    return array
+
+
+def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """One weight for each row, none negative and not all zero; ones for None."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weight = as_targets(sample_weight, n_rows, "sample_weight")
+    if weight.ndim != 1 or (weight < 0).any() or not weight.any():
+        raise ValueError("sample_weight needs one number for each row, none negative and not all zero.")
+    return weight
+
+
+def positive(name: str, value: Any, *, zero: bool = False) -> None:
+    """Refuse a setting, or an array of them, unless finite and above zero (or at zero, if `zero`)."""
+    array = _numbers(value, name)
+    good = np.isfinite(array) & (array >= 0 if zero else array > 0)
+    if not good.all():
+        raise ValueError(
+            f"{name} must be {'zero or ' if zero else ''}positive, not {array[~good].flat[0]:g}."
+        )
+
+
+def count(name: str, value: Any, minimum: int = 1) -> int:
+    """A setting that must be a whole number."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise ValueError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
+    return int(value)
+
+
+def one_of(name: str, value: Any, choices: Collection[Any]) -> None:
+    """Refuse a setting that is not among the choices."""
+    if value not in list(choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def require_memory(n_bytes: float, job: str, alternative: str) -> None:
+    """Refuse a job, before it allocates, if it needs more memory than is free."""
+    free = psutil.virtual_memory().available
+    if n_bytes > free:
+        raise MemoryError(
+            f"{job} needs {n_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB is free. {alternative}"
+        )
+
+
+def _is_traced(values: Any) -> bool:
+    return isinstance(values, jax.core.Tracer)
+
+
+def if_known(check: Callable[..., None], name: str, values: Any, **options: Any) -> None:
+    """Run a check for the pure core, unless the values are absent or being traced."""
+    if values is not None and not _is_traced(values):
+        check(name, values, **options)
+
+
+def training_data(x: Any, y: Any, sample_weight: Any = None) -> tuple[Any, Any, Any]:
+    """Check rows for the pure core without copying them or changing their precision."""
+    x, y = (a if isinstance(a, jax.Array) else np.asarray(a) for a in (x, y))
+    _same_rows("x", x.shape, len(x))
+    _same_rows("y", y.shape, len(x))
+    if_known(finite, "x", x)
+    if_known(finite, "y", y)
+    if sample_weight is not None and not _is_traced(sample_weight):
+        sample_weight = as_weights(sample_weight, len(x))
+    return x, y, sample_weight
