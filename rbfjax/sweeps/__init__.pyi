@@ -1,0 +1,1 @@
+from .mapping import map_trials as map_trials
