@@ -1,23 +1,25 @@
-"""Model files: arrays in safetensors, with a versioned JSON description. Loading runs no code from the file."""
+"""Model files: arrays in safetensors, with a versioned JSON description. Loading runs no code."""
 
 import dataclasses
 import enum
 import functools
 import hashlib
 import importlib
+import inspect
 import json
 import pkgutil
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 import safetensors
 import safetensors.numpy
 
 import rbfjax
 from rbfjax.files import PathLike, atomic
+from rbfjax.kernels import KERNELS, Kernel
 from rbfjax.records import STORABLE
 
 VERSION = 1
@@ -91,7 +93,7 @@ def _verified(path: Path) -> tuple[str, dict[str, np.ndarray]]:
     except (safetensors.SafetensorError, TypeError):
         raise ValueError(damaged if b'"rbfjax"' in start or not start else foreign) from None
     checksum, _, description = rest.partition(" ")
-    if not version.isdecimal() or checksum != _checksum(description, tensors):
+    if version != str(VERSION) or checksum != _checksum(description, tensors):
         raise ValueError(damaged)
     return description, tensors
 
@@ -127,18 +129,18 @@ def _encode(value: Any, place: str, tensors: dict[str, np.ndarray]) -> Any:
         return _encode_dict(value, place, tensors)
     if isinstance(value, np.generic):
         return {"scalar": _encode_array(np.asarray(value), place, tensors)}
-    if isinstance(value, np.ndarray) or (
-        "jax" in sys.modules and isinstance(value, sys.modules["jax"].Array)
-    ):
+    if isinstance(value, np.ndarray | jax.Array):
         return _encode_array(np.asarray(value), place, tensors)
-    if callable(value) and hasattr(value, "__name__"):
+    if isinstance(value, Kernel) and KERNELS.get(value.name) is value:
+        return {"kernel": value.name}
+    if isinstance(value, Kernel) or inspect.isroutine(value):
         raise ValueError(
-            f"{place} is the function {value.__name__}, and a model file holds no code. Use a built-in "
-            "kernel by its name, or save the model's arrays and rebuild it around your function."
+            f"{place} is your own function, and a model file holds no code. Use a built-in kernel by its "
+            "name, or save the model's arrays and rebuild it around your function."
         )
     raise ValueError(
-        f"{place} is a {type(value).__name__}, which a model file cannot hold. It holds rbfjax's networks and "
-        "fitted models, arrays, numbers and strings, and lists, tuples and dicts of those."
+        f"{place} is a {type(value).__name__}, which a model file cannot hold. It holds rbfjax's "
+        "networks and fitted models, arrays, numbers, strings, and lists, tuples and dicts of those."
     )
 
 
@@ -186,6 +188,8 @@ def _decode(node: Any, tensors: dict[str, np.ndarray]) -> Any:
             return list(map(decode, node))
         case {"float": text}:
             return float(text)
+        case {"kernel": name}:
+            return KERNELS[name]
         case {"tuple": items}:
             return tuple(decode(items))
         case {"dict": pairs}:

@@ -69,6 +69,9 @@ def _options(
 def _with_cache(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**options: Any) -> None:
+        from rbfjax.cache import enable_compilation_cache
+
+        enable_compilation_cache()
         command(**options)
 
     return run

@@ -28,13 +28,15 @@ POINT, COMMA = _number(".", ","), _number(",", ".")
 UNIT = re.compile(r"[$€£¥%]")
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
 _QUANTITY = re.compile(r"[<>~$€£¥]? ?[+-]?\d[\d.,]* ?[^\d\s]{0,6}|[+-]?inf(inity)?", re.IGNORECASE)
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d{{4}}|\d\d)|[12]\d{{3}}[-/](?:0?[1-9]|1[0-2])"
-    rf"|\d\d?/\d{{4}}|\d{{4}}[- ]?q[1-4]|\d{{4}}[- ]{_MONTH}|(?:\d\d?[- ])?{_MONTH}[- ](?:\d\d?,? )?\d{{2,4}})"
-    r"(?:[T ]\d\d?:\d\d.*)?",
-    re.IGNORECASE,
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|t?ember|ober)?"
+_DATE_SHAPES = (
+    r"\d{4}([-/.])\d\d?\1\d\d?",  # 2024-01-31
+    r"\d\d?([-/.])\d\d?\2(?:\d{4}|\d\d)",  # 31.01.2024, 1/31/24
+    r"[12]\d{3}[-/](?:0?[1-9]|1[0-2])|\d\d?/[12]\d{3}",  # 2024-01, 01/2024
+    rf"\d{{4}}(?:[- ]?q[1-4]|[- ]{_MONTH})",  # 2024Q1, 2024 Jan
+    rf"(?:\d\d?[- ])?{_MONTH}[- ](?:\d\d?,? )?\d{{2,4}}",  # 31 Jan 2024, Jan 31, 2024, Jan-24
 )
+_DATE = re.compile(rf"(?:{'|'.join(_DATE_SHAPES)})(?:[T ]\d\d?:\d\d.*)?", re.IGNORECASE)
 
 
 def clean(cell: str) -> str:
@@ -93,7 +95,7 @@ def date_readings(texts: Sequence[str]) -> list[pd.DatetimeIndex]:
             readings.append(dates)
     fewest = min(dates.isna().sum() for dates in readings)
     readings = [dates for dates in readings if dates.isna().sum() == fewest]
-    # 1/2/2020, 1/3/2020, ... over several years are the first days of months, not twelve days of each January.
+    # 1/2/2020, 1/3/2020, ... over several years are months, not twelve days of each January.
     monthly = [dates for dates in readings if dates.day.nunique() == 1 and dates.year.nunique() > 1]
     return monthly if len(monthly) == 1 and len(texts) > 12 else readings
 

@@ -46,17 +46,23 @@ def read_delimited(path: Path) -> Layout:
 
 def _separator(top: list[str]) -> str:
     """The separator that splits the most lines into one same number of fields."""
-    lines = [line.strip("\r\n") for line in top if line.strip()]
-    if lines and not set(lines[0]) & set(SEPARATORS) and all(cells.COMMA.fullmatch(x) for x in lines[1:]):
+    lines = [line.strip() for line in top if line.strip()]
+    if lines and not set(lines[0]) & set(SEPARATORS) and all(map(cells.COMMA.fullmatch, lines[1:])):
         return ";"  # One column, perhaps with decimal commas.
+    unquoted = re.sub(r'"[^"]*"', "text", "".join(top)).splitlines()
 
     def agreement(separator: str) -> int:
-        widths = Counter(re.sub(r'"[^"]*"', "", line).count(separator) for line in lines)
-        width, count = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
-        return count if width else 0
+        width, count = _usual_width(line.split(separator) for line in unquoted)
+        return count if width > 1 else 0
 
     best = max(SEPARATORS, key=agreement)
     return best if agreement(best) else ","
+
+
+def _usual_width(rows: Iterable[list[str]]) -> tuple[int, int]:
+    """The commonest number of fields and how many rows have it, not counting lines of plain prose."""
+    widths = Counter(len(row) for row in rows if len(row) > 1 or any(map(cells.is_value, row)))
+    return max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
 
 
 def _rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[Row]:
@@ -72,54 +78,54 @@ def _rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[Row]:
 
 def _header(path: Path, top: list[Row]) -> tuple[list[str], int]:
     """The column names, and the index in `top` of the first row of data."""
-    filled = [sum(bool(field.strip()) for field in fields) for _, fields in top]
+    filled = [[field.strip() for field in fields if field.strip()] for _, fields in top]
     if not any(filled):
         raise ValueError(f"{path} is empty. It needs a row of column names and rows of values.")
-    widths = Counter(len(fields) for (_, fields), count in zip(top, filled, strict=True) if count)
-    width = max(widths, key=lambda width: (widths[width], width))
-    # Titles are narrower than the table, or padded with empty fields. One column may lack a name.
-    most = max(count for (_, fields), count in zip(top, filled, strict=True) if len(fields) == width)
-    wide = [index for index, count in enumerate(filled) if count >= max(most - 1, min(most, 2))]
-    candidates = [index for index in wide if len(top[index][1]) >= most]
-
-    def values(index: int) -> list[bool]:
-        return [cells.is_value(field) for field in top[index][1] if field.strip()]
-
-    # In a narrow table, notes above it are as wide as the header; an empty row sets them apart.
-    apart = [
-        index
-        for index in candidates
-        if 0 < index < min(len(top) - 1, 30)
-        and not filled[index - 1]
-        and not any(values(index))
-        and any(values(index + 1))
-        and not any(all(values(above)) for above in candidates if above < index)
-        and not any(cells.is_number(top[above][1][0]) for above in candidates if above < index)
-        and _names_columns(top[index][1], [fields for _, fields in top[index + 1 :]])
-    ]
-    index = (apart or candidates)[0]
+    index = _first_row([fields for _, fields in top], filled)
     line, names = top[index]
-    if index and filled[index - 1] > 1 and any(values(index)):
-        above, fields = top[index - 1]
-        if len(fields) == len(names):
-            index, line, names = index - 1, above, fields  # A header with several unnamed columns.
-        else:
+    if index and len(filled[index - 1]) > 1 and any(map(cells.is_value, names)):
+        # That row holds data, so the short one above it is the header and not a title.
+        width, index = len(names), index - 1
+        if len(top[index][1]) != width:
             raise ValueError(
-                f"{path}, line {above}: the header has {len(fields)} names, but line {line} has "
-                f"{len(names)} fields. Give every column a name."
+                f"{path}, line {top[index][0]}: the header has {len(top[index][1])} names, but line {line} "
+                f"has {width} fields. Give every column a name."
             )
+        line, names = top[index]
     if any(filled[:index]):
         warnings.warn(f"{path}: the table starts on line {line}; the text above is skipped.", stacklevel=2)
-    if all(values(index)) and names[:2] != ["0", "1"]:  # pandas numbers the columns of a bare array.
+    # pandas numbers the columns of a bare array.
+    if all(map(cells.is_value, filled[index])) and (
+        len(names) < 2 or names != list(map(str, range(len(names))))
+    ):
         warnings.warn(f"{path} has no header, so its columns are called column_1 and so on.", stacklevel=2)
         return [""] * len(names), index
+    names = list(map(cells.clean, names))
+    for place, name in enumerate(names):
+        if name and names.index(name) < place:
+            raise ValueError(
+                f'{path}, line {line}: columns {names.index(name) + 1} and {place + 1} are both called "{name}". '
+                "Give each its own name."
+            )
     return names, index + 1
 
 
-def _names_columns(fields: list[str], below: list[list[str]]) -> bool:
-    """Whether a row has a word above every column of values, where a row of data could only have a gap."""
-    columns = [index for index, field in enumerate(below[0][: len(fields)]) if cells.is_value(field)]
-    return not any(fields[index].strip().lower() in cells.MISSING_NUMBER for index in columns)
+def _first_row(rows: list[list[str]], filled: list[list[str]]) -> int:
+    """Where the table starts. Titles above it are narrower, or are set apart by an empty row."""
+    width, _ = _usual_width(row for row, texts in zip(rows, filled, strict=True) if texts)
+    most = max(len(texts) for row, texts in zip(rows, filled, strict=True) if len(row) == width)
+    # A column of row names may lack a name of its own.
+    least = max(most - 1, min(most, 2))
+    wide = [index for index, row in enumerate(rows) if len(row) >= most and len(filled[index]) >= least]
+    for index in wide:
+        if index + 1 == len(rows) or cells.is_value(filled[index][0]):
+            break
+        words = not any(
+            cells.is_value(text) or text.lower() in cells.MISSING_NUMBER for text in rows[index][:most]
+        )
+        if index and not filled[index - 1] and words and any(map(cells.is_value, rows[index + 1])):
+            return index
+    return wide[0]
 
 
 def _grid(path: Path, rows: Iterator[Row], width: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,15 @@
-"""The methods that ``rbfjax fit --method`` reaches."""
+"""The methods that ``rbfjax fit --method`` reaches, and how each is called."""
 
-from typing import NamedTuple
+from __future__ import annotations
+
+import ast
+import inspect
+import pkgutil
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from rbfjax.cli.task import Task
 
 
 class Method(NamedTuple):
@@ -17,3 +26,70 @@ class Method(NamedTuple):
 METHODS = {
     "rbf": Method("rbfjax.estimators:RBFRegressor", "rbfjax.estimators:RBFClassifier"),
 }
+
+
+def parse_settings(assignments: Sequence[str]) -> dict[str, Any]:
+    """Read ``name=value`` pairs. A value is a Python literal, or else a word.
+
+    >>> parse_settings(["n-centers=8", "kernel=matern32", "spread=none"])
+    {'n_centers': 8, 'kernel': 'matern32', 'spread': None}
+    """
+    settings = {}
+    for assignment in assignments:
+        name, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise ValueError(f'--set takes NAME=VALUE, as in --set n_centers=32, not "{assignment}".')
+        try:
+            value = ast.literal_eval(text.title() if text in ("true", "false", "none") else text)
+        except (SyntaxError, ValueError):
+            value = text
+        settings[name.replace("-", "_")] = value
+    return settings
+
+
+def find_method(name: str, classification: bool) -> Callable[..., Any]:
+    """The class or function that serves a task."""
+    if name not in METHODS:
+        raise ValueError(f'There is no method "{name}". Choose from {", ".join(METHODS)}.')
+    goal = "classification" if classification else "regression"
+    if (path := getattr(METHODS[name], goal)) is None:
+        suitable = ", ".join(other for other, method in METHODS.items() if getattr(method, goal))
+        raise ValueError(f"{name} does not do {goal}. Change --task, or choose from {suitable}.")
+    return pkgutil.resolve_name(path)
+
+
+def fit_method(
+    method: Callable[..., Any], task: Task, settings: dict[str, Any], seed: int, advance: Callable[..., None]
+) -> Any:
+    """Fit one model. `advance` is given fractions of the work that add up to 1 at most."""
+    is_estimator = inspect.isclass(method)
+    known = [name for name in inspect.signature(method).parameters if name not in ("x", "y", "sample_weight")]
+    if unknown := [name for name in settings if name not in known]:
+        raise ValueError(f'{method.__name__} has no setting "{unknown[0]}". It has {", ".join(known)}.')
+    if "random_state" in known:
+        settings = {"random_state": seed} | settings
+    fit = method(**settings).fit if is_estimator else method
+    accepted = inspect.signature(fit).parameters
+    options = {} if is_estimator else dict(settings)
+    if task.sample_weight is not None:
+        if "sample_weight" not in accepted:
+            raise ValueError(f"{method.__name__} takes no weights. Leave out --weight.")
+        options["sample_weight"] = task.sample_weight
+    if "progress" in accepted:
+        reached = [0.0]
+
+        def progress(done: int, total: int) -> None:
+            reached.append(done / total)
+            advance(reached[-1] - reached[-2])
+
+        options["progress"] = progress
+    return fit(task.x if is_estimator else _numbers(method.__name__, task), task.y, **options)
+
+
+def _numbers(name: str, task: Task) -> Any:
+    for column, kind in task.notes["inputs"].items():
+        if kind != "number":
+            raise ValueError(
+                f'{name} takes only numbers, unlike "{column}". Use --drop, or another --method.'
+            )
+    return task.table.matrix(task.notes["inputs"])

@@ -28,15 +28,11 @@ def read_table(path: Path) -> "Table":
         columns = _read_parquet(path)
         return Table(path, columns, 1 + np.arange(len(next(iter(columns.values())))), separator="")
     header, grid, lines, separator = read_delimited(path)
-    columns = {}
-    for index, name in enumerate(map(cells.clean, header)):
-        if name in columns:
-            raise ValueError(
-                f"{path}: the header names both column {header.index(header[index]) + 1} and a later one "
-                f'"{name}". Give each column its own name.'
-            )
-        if name or (grid[:, index] != "").any():
-            columns[name or f"column_{index + 1}"] = grid[:, index]
+    columns = {
+        name or f"column_{index + 1}": grid[:, index]
+        for index, name in enumerate(header)
+        if name or (grid[:, index] != "").any()
+    }
     return Table(path, columns, lines, separator)
 
 
@@ -94,7 +90,7 @@ class Table:
         return Table(self.path, columns, self.lines[keep], self.separator)
 
     def kind(self, name: str) -> Kind:
-        """What most of a column holds. A stray word does not turn numbers into text: it fails in `numbers`."""
+        """What most of a column holds. A stray word among numbers leaves them numbers, and fails later."""
         column = self.columns[self.find(name)]
         if column.dtype.kind in "iuf":
             return "number"
@@ -219,10 +215,10 @@ class Table:
             self._refuse(
                 name, bad, "which is not a number", "Write numbers alone, with any unit in the header"
             )
-        if lead == 0 and self._decimal is None and (unclear := ~gap & (point != comma)).any():
-            if "," in distinct[codes[np.argmax(unclear)]]:
-                reason = "where the comma may mark decimals or thousands"
-                self._refuse(name, unclear, reason, "Save the numbers without thousands separators")
+        commas = np.array(["," in cell for cell in distinct])[codes]
+        if lead == 0 and self._decimal is None and commas.any():
+            reason = "where the comma may mark decimals or thousands"
+            self._refuse(name, commas, reason, "Save the numbers without thousands separators")
         return values
 
     def _refuse(

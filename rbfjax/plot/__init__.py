@@ -1,4 +1,4 @@
-"""Plots in one style. Each takes an optional `ax` and returns the axes that it drew on; `save` writes them."""
+"""Plots in one style. Each takes an optional `ax` and returns its axes, which `save` writes to a file."""
 
 import lazy_loader
 

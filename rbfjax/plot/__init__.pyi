@@ -1,2 +1,9 @@
 from . import style as style
 from .style import save as save
+from .surfaces import centers as centers
+from .surfaces import decision_surface as decision_surface
+from .tables import confusion_matrix as confusion_matrix
+from .tables import learning_curve as learning_curve
+from .tables import overview as overview
+from .tables import predicted_against_actual as predicted_against_actual
+from .tables import relevance as relevance

@@ -1,4 +1,4 @@
-"""The one figure style: journal column widths, embedded fonts and colors that colorblind readers can tell apart."""
+"""The one figure style: journal column widths, embedded fonts and colorblind-safe colors."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager

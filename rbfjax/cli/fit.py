@@ -1,0 +1,118 @@
+"""``rbfjax fit``: from a table to a scored model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import rbfjax
+from rbfjax.cli import output
+from rbfjax.cli.methods import METHODS, find_method, fit_method, parse_settings
+from rbfjax.cli.options import Data, Drop, Goal, Keep, Seed, Target, TaskKind, Text, Weight
+
+if TYPE_CHECKING:
+    from rbfjax.cli.scores import HeldOut
+    from rbfjax.cli.task import Task
+
+HOLDOUT = 0.2
+
+
+def fit(
+    data: Data,
+    target: Target,
+    out: Annotated[Path | None, typer.Option(help="Where to save the model.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Draw the fit in this .png, .pdf or .svg file.")] = None,
+    task: TaskKind = Goal.auto,
+    method: Annotated[str, typer.Option(help=f"One of {', '.join(METHODS)}.")] = "rbf",
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="A setting of the method, as in n_centers=32."),
+    ] = None,
+    holdout: Annotated[
+        float | None,
+        typer.Option(
+            min=0, max=0.9, help="Score a second fit on this share of rows, set aside. 0: no score."
+        ),
+    ] = None,
+    drop: Drop = None,
+    keep: Keep = None,
+    text: Text = None,
+    weight: Weight = None,
+    seed: Seed = 0,
+) -> None:
+    """Fit a model to a table, and score it on held-out rows."""
+    output.check_outputs(out, inputs=[data], plot=plot)
+    chosen = parse_settings(settings or [])
+
+    from rbfjax.cli import scores
+    from rbfjax.cli.task import read_task
+
+    problem = read_task(data, target, task=task, drop=drop, keep=keep, text=text, weight=weight)
+    fitter = find_method(method, problem.classification)
+    output.say(problem)
+
+    def train(rows: Task, description: str) -> Any:
+        with output.progress(description, total=1) as advance:
+            return fit_method(fitter, rows, chosen, seed, advance)
+
+    model = train(problem, "Fitting")
+    own = _out_of_fold(model) if holdout is None else None
+    held = own or _set_aside(problem, HOLDOUT if holdout is None else holdout, seed, train)
+    report = scores.describe(problem, held, model.baseline_score_ if own else None) if held else []
+    output.say("\n".join(report) or "No rows were held out, so there is no score.")
+
+    # The figure is drawn before anything is written, so that a failure leaves no file.
+    figure = _draw(model, problem, held) if plot else None
+    if out:
+        rbfjax.save(out, model, notes=problem.notes | {"report": [str(problem), *report]})
+        output.say(f"Saved the model in {out}.")
+    else:
+        output.note("The model is not saved. Give --out model.rbf to keep it.")
+    if plot:
+        rbfjax.plot.save(figure, plot)
+        output.say(f"Drew {plot}.")
+
+
+def _out_of_fold(model: Any) -> HeldOut | None:
+    """An ensemble's members each hold rows out, which gives a score without a second fit."""
+    import numpy as np
+
+    from rbfjax.cli.scores import HeldOut
+
+    predicted = getattr(model, "validation_predictions_", None)
+    if predicted is None:
+        return None
+    rows = np.flatnonzero(~np.isnan(predicted).reshape(len(predicted), -1).any(axis=1))
+    predicted = (
+        model.classes_[predicted[rows].argmax(axis=1)] if hasattr(model, "classes_") else predicted[rows]
+    )
+    return HeldOut(rows, predicted, "out of fold") if len(rows) > 1 else None
+
+
+def _set_aside(task: Task, fraction: float, seed: int, train: Callable[[Task, str], Any]) -> HeldOut | None:
+    from rbfjax.cli import models, scores
+
+    fitted, held = scores.split(task, fraction, seed)
+    if min(len(fitted), len(held)) < 2:
+        return None
+    model = train(task.rows(fitted), "Fitting again without the held-out rows")
+    return scores.HeldOut(held, models.predict(model, task.rows(held).x), "set aside from a second fit")
+
+
+def _draw(model: Any, task: Task, held: HeldOut | None) -> Any:
+    from rbfjax.cli import models
+
+    actual, predicted = (
+        (task.y[held.rows], held.predicted) if held else (task.y, models.predict(model, task.x))
+    )
+    return rbfjax.plot.overview(
+        model,
+        actual,
+        predicted,
+        classification=task.classification,
+        targets=task.notes["targets"],
+        title="Held-out rows" if held else "Training rows",
+    )

@@ -1,0 +1,86 @@
+"""``rbfjax predict``: a saved model applied to new rows."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rbfjax.cli import output
+from rbfjax.cli.options import Data, ModelPath
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+def predict(
+    model: ModelPath,
+    data: Data,
+    out: Annotated[Path | None, typer.Option(help="A .csv, .tsv or .parquet file. Default: print.")] = None,
+    interval: Annotated[
+        list[float] | None,
+        typer.Option(metavar="LEVEL", help="Add the ends of a prediction interval, such as 0.95 or 95."),
+    ] = None,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add the probability of each class.")
+    ] = False,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Option("--input", metavar="COLUMN", help="In order, the inputs of a model that has no names."),
+    ] = None,
+) -> None:
+    """Add a model's predictions to the rows of a table."""
+    output.check_outputs(out, inputs=[model, data])
+    levels = [_fraction(level) for level in interval or ()]
+
+    import pandas as pd
+
+    from rbfjax import storage
+    from rbfjax.cli import models
+    from rbfjax.cli.table import read_table
+
+    saved = storage.read(model)
+    fitted = models.predictor(saved.model)
+    _require(fitted, "predict_interval", "--interval", wanted=bool(levels))
+    _require(fitted, "predict_proba", "--probabilities", wanted=probabilities)
+    table = read_table(data)
+    x = models.read_inputs(fitted, saved.notes, table, inputs)
+
+    targets = saved.notes.get("targets", [])
+    results = _named("prediction", models.predict(fitted, x), targets)
+    for level in levels:
+        lower, upper = fitted.predict_interval(models.arguments(fitted, x), level=level)
+        results |= _named(f"lower_{100 * level:g}", lower, targets)
+        results |= _named(f"upper_{100 * level:g}", upper, targets)
+    if probabilities:
+        results |= _named("probability", fitted.predict_proba(models.arguments(fitted, x)), fitted.classes_)
+    output.write_table(table.beside(pd.DataFrame(results)), out)
+    if out:
+        output.say(f"Wrote {len(table):,} predictions to {out}.")
+
+
+def _fraction(level: float) -> float:
+    if not (0 < level < 1 or 1 < level < 100):
+        raise ValueError(f"--interval takes a level such as 0.95 or 95, not {level:g}.")
+    return level if level < 1 else level / 100
+
+
+def _require(model: Any, ability: str, option: str, *, wanted: bool) -> None:
+    if wanted and not hasattr(model, ability):
+        other = {"predict_interval": "--interval", "predict_proba": "--probabilities"}
+        advice = next(
+            (f"Use {flag}." for name, flag in other.items() if hasattr(model, name)), "Leave it out."
+        )
+        raise ValueError(f"{option} does not apply to this {type(model).__name__}. {advice}")
+
+
+def _named(prefix: str, values: np.ndarray, labels: Any) -> dict[str, np.ndarray]:
+    """One column called `prefix`, or one for each output, with its label or its number added."""
+    import numpy as np
+
+    columns = np.reshape(values, (len(values), int(np.prod(values.shape[1:])))).T
+    if len(columns) == 1:
+        return {prefix: columns[0]}
+    labels = labels if len(labels) == len(columns) else range(1, len(columns) + 1)
+    return {f"{prefix}_{label}": column for label, column in zip(labels, columns, strict=True)}

@@ -1,0 +1,57 @@
+"""How well a model does on rows that it was not fitted to, beside a guess that uses no inputs."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from rbfjax.cli.task import Task
+
+
+class HeldOut(NamedTuple):
+    """Predictions for some rows of a task, and how those rows were kept from the fit."""
+
+    rows: np.ndarray
+    predicted: np.ndarray
+    method: str
+
+
+def split(task: Task, fraction: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Rows to fit on and rows to hold out. Copies of a row stay together, and the fit sees every class."""
+    groups, distinct = pd.factorize(
+        pd.util.hash_pandas_object(pd.concat([task.x, pd.DataFrame(task.y)], axis=1), index=False)
+    )
+    order = np.random.default_rng(seed).permutation(len(distinct))[groups]
+    held = order < round(fraction * len(distinct))
+    if task.classification:
+        held &= np.isin(task.y, task.y[~held])
+    return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def describe(task: Task, held: HeldOut, linear: float | None) -> list[str]:
+    """The lines of the score table. `linear` is the score of a linear model, where one is known."""
+    actual = task.y[held.rows]
+    weight = None if task.sample_weight is None else task.sample_weight[held.rows]
+    lines = [f"Held-out score, on {len(actual):,} rows ({held.method}):"]
+    if task.classification:
+        classes, codes = np.unique(task.y, return_inverse=True)
+        commonest = classes[np.bincount(codes, task.sample_weight).argmax()]
+        scores = {"this model": held.predicted == actual, "baseline: commonest class": actual == commonest}
+        rows = {name: f"accuracy {np.average(right, weights=weight):.3f}" for name, right in scores.items()}
+        if linear is not None:
+            rows["baseline: linear model"] = f"accuracy {linear:.3f}"
+    else:
+        mean = np.average(task.y, axis=0, weights=task.sample_weight)
+        guesses = {"this model": held.predicted.reshape(actual.shape), "baseline: the mean": mean}
+        rows = {name: _errors(actual, guess, weight) for name, guess in guesses.items()}
+        if linear is not None:
+            rows["baseline: linear model"] = f"R2 {linear:6.3f}"
+    return lines + [f"  {name:<27}{score}" for name, score in rows.items()]
+
+
+def _errors(actual: np.ndarray, guess: np.ndarray, weight: np.ndarray | None) -> str:
+    """R², averaged over the targets, and the root mean squared error of each."""
+    error = np.atleast_1d(np.average((actual - guess) ** 2, axis=0, weights=weight))
+    spread = np.average((actual - np.average(actual, axis=0, weights=weight)) ** 2, axis=0, weights=weight)
+    r2 = f"{np.mean(1 - error / spread):6.3f}" if np.all(spread > 0) else "   n/a"
+    return f"R2 {r2}   RMSE {', '.join(f'{value:.4g}' for value in np.sqrt(error))}"
