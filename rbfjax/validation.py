@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 
 
-def _numbers(values: Any, name: str) -> np.ndarray:
+def as_numbers(values: Any, name: str) -> np.ndarray:
     """A float64 copy, so that later edits of the caller's array cannot reach a model."""
     if np.iscomplexobj(values):
         raise ValueError(f"{name} holds complex numbers. Pass real and imaginary parts as separate columns.")
@@ -23,13 +23,13 @@ def _numbers(values: Any, name: str) -> np.ndarray:
     return np.where(np.ma.getmaskarray(values), np.nan, array) if np.ma.is_masked(values) else array
 
 
-def finite(name: str, values: Any) -> None:
+def finite(name: str, values: Any, first_row: int = 0) -> None:
     """Refuse NaN and infinity, naming the first row that holds one."""
     array = np.atleast_1d(values)
     good = np.isfinite(array)
     if not good.all():
         place = tuple(np.argwhere(~good)[0])
-        where = f"row {place[0]}" + (f", column {place[1]}" if array.ndim == 2 else "")
+        where = f"row {first_row + place[0]}" + (f", column {place[1]}" if array.ndim == 2 else "")
         value = "NaN" if np.isnan(array[place]) else array[place]
         raise ValueError(f"{name} holds {value} at {where}. Remove the row or fill in the value.")
 
@@ -62,7 +62,7 @@ def as_matrix(
 
     A vector is a column of samples, unless the model has several features: then it is one sample.
     """
-    array = _numbers(select_columns(x, columns, name), name)
+    array = as_numbers(select_columns(x, columns, name), name)
     if array.ndim < 2:
         array = array.reshape(-1, n_features if n_features and array.size in (0, n_features) else 1)
     if array.ndim > 2 or array.shape[1] == 0:
@@ -74,7 +74,8 @@ def as_matrix(
     return array
 
 
-def _same_rows(name: str, shape: tuple[int, ...], n_rows: int) -> None:
+def same_rows(name: str, shape: tuple[int, ...], n_rows: int) -> None:
+    """Refuse an array that is not a vector or a matrix of this many rows."""
     if n_rows == 0:
         raise ValueError("There are no rows to fit.")
     if len(shape) not in (1, 2) or shape[0] != n_rows:
@@ -83,8 +84,8 @@ def _same_rows(name: str, shape: tuple[int, ...], n_rows: int) -> None:
 
 def as_targets(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
     """Finite float64 targets with shape (rows,) or (rows, outputs), as given."""
-    array = _numbers(y, name)
-    _same_rows(name, array.shape, n_rows)
+    array = as_numbers(y, name)
+    same_rows(name, array.shape, n_rows)
     finite(name, array)
     return array
 
@@ -101,7 +102,7 @@ def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
 
 def positive(name: str, value: Any, *, zero: bool = False) -> None:
     """Refuse a setting, or an array of them, unless finite and above zero (or at zero, if `zero`)."""
-    array = _numbers(value, name)
+    array = as_numbers(value, name)
     good = np.isfinite(array) & (array >= 0 if zero else array > 0)
     if not good.all():
         raise ValueError(
@@ -141,13 +142,30 @@ def if_known(check: Callable[..., None], name: str, values: Any, **options: Any)
         check(name, values, **options)
 
 
+def _survives_float32(name: str, values: Any) -> None:
+    """Refuse float64 or integer columns, such as timestamps, that JAX's default precision would flatten."""
+    if jax.config.jax_enable_x64 or values.dtype.itemsize < 8:
+        return
+    low, high = np.atleast_1d(values.min(axis=0), values.max(axis=0))
+    flattened = (high > low) & (high - low < 100 * np.finfo(np.float32).eps * np.abs(high))
+    if flattened.any():
+        column = np.argmax(flattened)
+        raise ValueError(
+            f"Column {column} of {name} runs from {low[column]} to {high[column]}: float32 cannot tell its "
+            "values apart. Subtract its mean, or work inside `with jax.enable_x64():`."
+        )
+
+
 def training_data(x: Any, y: Any, sample_weight: Any = None) -> tuple[Any, Any, Any]:
     """Check rows for the pure core without copying them or changing their precision."""
+    if isinstance(x, np.memmap):
+        require_memory(2 * x.nbytes, "Holding all of x", "rbfjax.scale.init and train read it in chunks.")
     x, y = (a if isinstance(a, jax.Array) else np.asarray(a) for a in (x, y))
-    _same_rows("x", x.shape, len(x))
-    _same_rows("y", y.shape, len(x))
-    if_known(finite, "x", x)
-    if_known(finite, "y", y)
+    same_rows("x", x.shape, len(x))
+    same_rows("y", y.shape, len(x))
+    for check in finite, _survives_float32:
+        if_known(check, "x", x)
+        if_known(check, "y", y)
     if sample_weight is not None and not _is_traced(sample_weight):
         sample_weight = as_weights(sample_weight, len(x))
     return x, y, sample_weight
