@@ -1,0 +1,78 @@
+"""XOR: a perceptron fails, two Gaussians succeed.
+
+No line separates the two classes (Minsky and Papert, 1969). Gaussians exp(−‖x − c‖²) at (0, 0) and (1, 1) send
+both rows of class 1 to the same point, (0.368, 0.368), and the others to (1, 0.135) and (0.135, 1), where a line
+does (Haykin, 1999). Panels a to e show the seed with the median number of steps; the shaded side is class 1.
+
+The first two methods use Rosenblatt's rule: a step is one pass over the rows, and the goal is no wrong row. The
+others take Adam steps until the mean squared error is 0.01. Learned centers start at random in the unit square
+(hollow diamonds), and their output weights are solved at each step.
+"""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from paper_figures.table import Table
+from rbfjax.plot import style
+
+
+def figures(result: dict[str, Any]) -> dict[str, Figure]:
+    drawing, methods = result["drawing"], result["drawing"]["methods"]
+    figure, axes = style.subplots(2, 3, width=style.PAGE, height=4.6)
+    line, fixed, hidden, learned, layered, curves = axes.flat
+    for ax, name in zip((line, fixed, learned, layered), methods, strict=False):
+        _boundary(ax, drawing["axis"], methods[name]["surface"], drawing["x"], drawing["y"])
+        ax.set(xlabel="$x_1$", ylabel="$x_2$")
+    fixed.plot(*np.transpose(result["settings"]["centers"]), "kD", markersize=11, fillstyle="none", mew=0.7)
+
+    axis = np.linspace(-0.15, 1.15, 2)
+    first, second, bias = methods["2 fixed Gaussians"]["line"]
+    surface = first * axis + second * axis[:, None] + bias
+    _boundary(hidden, axis, surface, methods["2 fixed Gaussians"]["hidden"], drawing["y"])
+    hidden.set(xlabel=r"$\varphi_1$, centered on (0, 0)", ylabel=r"$\varphi_2$, centered on (1, 1)")
+    hidden.legend(loc="upper right", handletextpad=0.1)
+
+    for path in np.swapaxes(methods["2 learned centers"]["paths"], 0, 1):
+        learned.plot(*path.T, "k-D", linewidth=0.8, markevery=[-1], markersize=4)
+        learned.plot(*path[0], "kD", markerfacecolor="white", markersize=4, mew=0.7)
+
+    _solved_by_step(curves, result)
+    titles = ["perceptron", "2 fixed Gaussians", "their hidden space", "2 learned centers", "MLP 2-2-1"]
+    for ax, letter, title in zip(
+        axes.flat, "abcdef", [*titles, f"{len(result['seeds'])} seeds"], strict=True
+    ):
+        ax.set_title(f"({letter}) {title}", loc="left")
+    return {"xor": figure}
+
+
+def _boundary(ax: Axes, axis: Any, surface: Any, points: Any, labels: Any) -> None:
+    ax.contourf(axis, axis, surface, levels=[0, np.inf], colors=[style.RED], alpha=0.15)
+    ax.contour(axis, axis, surface, levels=[0], colors=[style.GRAY], linewidths=0.8)
+    for label, (color, marker) in enumerate([(style.BLUE, "o"), (style.RED, "s")]):
+        rows = np.array(points)[np.equal(labels, label)]
+        ax.plot(*rows.T, marker, color=color, markersize=6, label=f"class {label}")
+    ax.set(aspect="equal", xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
+
+
+def _solved_by_step(ax: Axes, result: dict[str, Any]) -> None:
+    steps = np.arange(1, result["settings"]["steps"] + 1)
+    looks = [(style.GRAY, "-"), (style.BLUE, "--"), (style.RED, "-"), (style.GREEN, "-."), (style.BLACK, ":")]
+    for (name, method), (color, dashes) in zip(result["drawing"]["methods"].items(), looks, strict=True):
+        solved = np.less_equal.outer(method["steps_to_solve"], steps).sum(axis=0) / len(result["seeds"])
+        ax.step(steps, 100 * solved, dashes, where="post", color=color, label=name)
+    ax.set(xscale="log", xlabel="steps", ylabel="seeds solved (%)")
+    ax.legend(loc="lower right", bbox_to_anchor=(1.06, 0.04), fontsize=7, handlelength=1.6)
+
+
+def tables(result: dict[str, Any]) -> dict[str, Table]:
+    rows = []
+    for name, scores in result["numbers"].items():
+        quartiles = scores["step_quartiles"]
+        steps = "{1:.0f} ({0:.0f}–{2:.0f})".format(*quartiles) if quartiles else "never"
+        rows.append([name, f"{scores['percent_solved']:.0f}", f"{scores['percent_right']:.1f}", steps])
+    header = ["method", "seeds solved (%)", "rows right (%)", "steps: median (quartiles)"]
+    caption = f"{len(result['seeds'])} seeds, at most {result['settings']['steps']:,} steps."
+    return {"xor": Table(header, rows, f"{caption} Steps are counted over the seeds that reach the goal.")}
