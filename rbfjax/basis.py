@@ -1,8 +1,9 @@
 """The hidden layer: centers, spreads and a kernel, and the one distance computation."""
 
 import dataclasses
+import operator
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Literal, TypeVar
 
 import chex
@@ -26,10 +27,6 @@ _FEW_DIFFERENCES = 2**15
 _UNROLLED_FEATURES = 4
 
 
-def _static(default: Any) -> Any:
-    return dataclasses.field(default=default, metadata={"static": True})
-
-
 @storable("basis.Basis")
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
@@ -51,9 +48,9 @@ class Basis:
     log_spreads: Array
     shear: Array | None = None
     mask: Array | None = None
-    kernel: kernels.Kernel = _static(kernels.gaussian)
-    normalized: bool = _static(False)
-    distances: Distances = _static("auto")
+    kernel: kernels.Kernel = dataclasses.field(default=kernels.gaussian, metadata={"static": True})
+    normalized: bool = dataclasses.field(default=False, metadata={"static": True})
+    distances: Distances = dataclasses.field(default="auto", metadata={"static": True})
 
     @property
     def spreads(self) -> Array:
@@ -158,16 +155,22 @@ def squared_distances(basis: Basis, x: Array) -> Array:
     """r² from each row of a tile to each center; by subtraction unless the basis asks for the product."""
     if basis.distances == "product":
         return dot(*expand(basis, x))
-    d = x.shape[1]
     if basis.shear is not None:
         whitened = dot(x - basis.centers[:, None, :], _whitening(basis).mT)
         return jnp.sum(whitened**2, axis=2).T
-    scales = jnp.exp(-basis.log_spreads)
+    return exact_distances(x, basis.centers, jnp.exp(-basis.log_spreads))
+
+
+def exact_distances(x: Any, centers: Any, scales: Array | None = None) -> Any:
+    """Σ((x − center) · scale)² for each row and center. Takes NumPy arrays and leading batch axes too."""
+    d = x.shape[-1]
     if d > _UNROLLED_FEATURES:
-        return jnp.sum(((x[:, None, :] - basis.centers) * scales) ** 2, axis=2)
-    centers, scales = basis.centers.T, jnp.broadcast_to(scales.T, (d, len(scales)))
-    terms = [((x[:, k, None] - centers[k]) * scales[k]) ** 2 for k in range(d)]
-    return sum(terms[1:], terms[0])
+        offsets = x[..., :, None, :] - centers[..., None, :, :]
+        return ((offsets if scales is None else offsets * scales) ** 2).sum(axis=-1)
+    gaps = (x[..., k, None] - centers.mT[..., k, None, :] for k in range(d))
+    if scales is not None:
+        gaps = (gap * scales.T[k % scales.shape[1]] for k, gap in enumerate(gaps))
+    return reduce(operator.add, (gap**2 for gap in gaps))
 
 
 @jax.custom_batching.custom_vmap

@@ -1,14 +1,17 @@
 """Radial profiles, each a function of the squared scaled distance s = r² = ‖x − c‖² / spread².
 
 Working in r² keeps derivatives finite at a center, where the gradient of a norm is not.
+The built-in profiles compute a NumPy array with NumPy.
 """
 
 import dataclasses
 import math
 from collections.abc import Callable
+from typing import Any
 
-import jax.numpy as jnp
 from jax import Array
+
+from rbfjax.precision import namespace
 
 Profile = Callable[[Array], Array]
 
@@ -24,6 +27,7 @@ class Kernel:
         log_profile: ln φ, for profiles that underflow far from a center.
         degree: The lowest degree of polynomial tail that makes interpolation unique; −1 for none.
         sign: The sign that makes the profile (conditionally) positive definite.
+        derivatives: The highest order of derivative in x that exists at a center.
     """
 
     name: str
@@ -32,6 +36,7 @@ class Kernel:
     log_profile: Profile | None = None
     degree: int = -1
     sign: int = 1
+    derivatives: float = math.inf
 
     def __call__(self, r2: Array) -> Array:
         """Evaluate the profile at squared scaled distances."""
@@ -39,6 +44,9 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"Kernel({self.name!r})"
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return (get, (self.name,)) if KERNELS.get(self.name) is self else super().__reduce_ex__(protocol)
 
 
 def of_radius(profile: Profile, series: tuple[float, ...] = ()) -> Profile:
@@ -50,37 +58,48 @@ def of_radius(profile: Profile, series: tuple[float, ...] = ()) -> Profile:
     """
 
     def squared(r2: Array) -> Array:
-        info = jnp.finfo(jnp.result_type(r2, float))
+        xp = namespace(r2)
+        info = xp.finfo(xp.result_type(r2, 1.0))
         near = r2 <= (info.eps if series else info.tiny**0.5)
         if series:
             at_center = sum(coefficient * r2**power for power, coefficient in enumerate(series))
         else:
-            at_center = jnp.nan_to_num(profile(jnp.zeros((), info.dtype)))
-        return jnp.where(near, at_center, profile(jnp.sqrt(jnp.where(near, 1, r2))))
+            at_center = xp.nan_to_num(profile(xp.zeros((), info.dtype)))
+        return xp.where(near, at_center, profile(xp.sqrt(xp.where(near, 1, r2))))
 
     return squared
 
 
 def _matern(name: str, rate: float, polynomial: Profile, series: tuple[float, ...]) -> Kernel:
     """The Matérn profile p(a) exp(−a), with a = rate · r."""
-    profile = of_radius(lambda r: polynomial(rate * r) * jnp.exp(-rate * r), series)
-    log_profile = of_radius(lambda r: jnp.log(polynomial(rate * r)) - rate * r, (0.0, series[1]))
-    return Kernel(name, profile, smooth=True, log_profile=log_profile)
+    profile = of_radius(lambda r: polynomial(rate * r) * namespace(r).exp(-rate * r), series)
+    log_profile = of_radius(lambda r: namespace(r).log(polynomial(rate * r)) - rate * r, (0.0, series[1]))
+    return Kernel(name, profile, smooth=True, log_profile=log_profile, derivatives=2 * len(series) - 2)
 
 
-gaussian = Kernel("gaussian", lambda r2: jnp.exp(-r2), smooth=True, log_profile=jnp.negative)
-multiquadric = Kernel("multiquadric", lambda r2: jnp.sqrt(1 + r2), smooth=True, degree=0, sign=-1)
-inverse_multiquadric = Kernel("inverse_multiquadric", lambda r2: 1 / jnp.sqrt(1 + r2), smooth=True)
+def _thin_plate(r2: Array) -> Array:
+    """r² ln r, as ½ r² ln r²: without the square root it is twice as fast."""
+    xp = namespace(r2)
+    return 0.5 * r2 * xp.log(xp.where(r2 <= xp.finfo(xp.result_type(r2, 1.0)).tiny ** 0.5, 1, r2))
+
+
+def _wendland(r: Array) -> Array:
+    return (namespace(r).maximum(1 - r, 0) ** 2) ** 2 * (4 * r + 1)
+
+
+gaussian = Kernel("gaussian", lambda r2: namespace(r2).exp(-r2), smooth=True, log_profile=lambda r2: -r2)
+multiquadric = Kernel("multiquadric", lambda r2: namespace(r2).sqrt(1 + r2), smooth=True, degree=0, sign=-1)
+inverse_multiquadric = Kernel("inverse_multiquadric", lambda r2: 1 / namespace(r2).sqrt(1 + r2), smooth=True)
 inverse_quadratic = Kernel("inverse_quadratic", lambda r2: 1 / (1 + r2), smooth=True)
-linear = Kernel("linear", of_radius(lambda r: r), degree=0, sign=-1)
-cubic = Kernel("cubic", of_radius(lambda r: r**3), smooth=True, degree=1)
-quintic = Kernel("quintic", of_radius(lambda r: r**5), smooth=True, degree=2, sign=-1)
-thin_plate = Kernel("thin_plate", of_radius(lambda r: r**2 * jnp.log(r)), smooth=True, degree=1)
+linear = Kernel("linear", of_radius(lambda r: r), degree=0, sign=-1, derivatives=0)
+cubic = Kernel("cubic", of_radius(lambda r: r**2 * r), smooth=True, degree=1, derivatives=2)
+quintic = Kernel(
+    "quintic", of_radius(lambda r: (r**2) ** 2 * r), smooth=True, degree=2, sign=-1, derivatives=4
+)
+thin_plate = Kernel("thin_plate", _thin_plate, smooth=True, degree=1, derivatives=1)
 matern32 = _matern("matern32", math.sqrt(3), lambda a: 1 + a, (1.0, -3 / 2))
 matern52 = _matern("matern52", math.sqrt(5), lambda a: 1 + a + a**2 / 3, (1.0, -5 / 6, 25 / 24))
-wendland = Kernel(
-    "wendland", of_radius(lambda r: jnp.maximum(1 - r, 0) ** 4 * (4 * r + 1), (1.0, -10.0)), smooth=True
-)
+wendland = Kernel("wendland", of_radius(_wendland, (1.0, -10.0)), smooth=True, derivatives=2)
 
 KERNELS: dict[str, Kernel] = {
     kernel.name: kernel

@@ -1,9 +1,17 @@
 """Floating-point choices: full-precision products, and the type that a computation takes."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
+
+
+def namespace(*arrays: Any) -> Any:
+    """`jax.numpy` if any of the arrays is JAX's, else NumPy, which does small jobs without compiling."""
+    return jnp if any(isinstance(array, Array) for array in arrays) else np
 
 
 def dot(a: ArrayLike, b: ArrayLike) -> Array:
