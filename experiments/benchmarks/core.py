@@ -1,0 +1,180 @@
+"""The core: the forward pass, the loss with its gradient, the two-stage fit and default training.
+
+Every contender computes a Gaussian network in float32. Row counts are not multiples of any tile size.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from experiments.benchmarks import Case, Job
+
+JOINT_STEPS = 2000
+
+
+def network_inputs(n: int, d: int, m: int, rng: np.random.Generator) -> dict[str, Any]:
+    x = rng.normal(size=(n, d))
+    arrays = {
+        "x": x,
+        "y": np.sin(x[:, 0]),
+        "centers": rng.normal(size=(m, d)),
+        "spreads": np.sqrt(d) * rng.uniform(0.5, 1.5, m),
+        "weights": rng.normal(size=m),
+    }
+    return {name: array.astype(np.float32) for name, array in arrays.items()}
+
+
+def ours(gradient: bool, x: Any, y: Any, centers: Any, spreads: Any, weights: Any) -> Job:
+    import jax
+
+    import rbfjax
+
+    basis = rbfjax.Basis(centers, np.log(spreads)[:, None])
+    network, x, y = jax.device_put((rbfjax.Network(basis, weights), x, y))
+    if gradient:
+        return partial(jax.jit(jax.value_and_grad(rbfjax.losses.mse)), network, x, y)
+    return partial(rbfjax.predict, network, x)
+
+
+def _dense(xp: Any, params: Any, x: Any) -> Any:
+    """The network as one would first write it, for any array library."""
+    centers, log_spreads, weights = params
+    r2 = (x * x).sum(1)[:, None] - 2 * x @ centers.T + (centers * centers).sum(1)
+    return xp.exp(-r2 * xp.exp(-2 * log_spreads)) @ weights
+
+
+def _dense_loss(xp: Any, params: Any, x: Any, y: Any) -> Any:
+    return ((_dense(xp, params, x) - y) ** 2).mean()
+
+
+def plain_jax(gradient: bool, x: Any, y: Any, centers: Any, spreads: Any, weights: Any) -> Job:
+    import jax
+
+    params, x, y = jax.device_put(((centers, np.log(spreads), weights), x, y))
+    if gradient:
+        return partial(jax.jit(jax.value_and_grad(partial(_dense_loss, jax.numpy))), params, x, y)
+    return partial(jax.jit(partial(_dense, jax.numpy)), params, x)
+
+
+def torch_compile(gradient: bool, x: Any, y: Any, centers: Any, spreads: Any, weights: Any) -> Job:
+    import torch
+
+    tensor = partial(torch.tensor, device="cuda" if torch.cuda.is_available() else "cpu")
+    params = [tensor(a, requires_grad=gradient) for a in (centers, np.log(spreads), weights)]
+    x, y = tensor(x), tensor(y)
+    if gradient:
+        loss = torch.compile(partial(_dense_loss, torch))
+        return lambda: [slope.cpu() for slope in torch.autograd.grad(loss(params, x, y), params)]
+    predict = torch.compile(partial(_dense, torch))
+    return lambda: predict(params, x).cpu()
+
+
+def rbf_kernel(x: Any, y: Any, centers: Any, spreads: Any, weights: Any) -> Job:
+    """scikit-learn's kernel has one width for all centers, which is a little less work."""
+    from sklearn.metrics import pairwise
+
+    return lambda: pairwise.rbf_kernel(x, centers, gamma=float(spreads[0]) ** -2) @ weights
+
+
+def table_inputs(package: str, item: str, target: str, rng: np.random.Generator) -> dict[str, Any]:
+    """The standardized numeric columns of a real table."""
+    from experiments import datasets
+
+    frame = datasets.r_table(package, item).select_dtypes("number").dropna()
+    frame = ((frame - frame.mean()) / frame.std()).astype(np.float32)
+    return {"x": frame.drop(columns=target).to_numpy(), "y": frame[target].to_numpy()}
+
+
+def two_stage(x: Any, y: Any) -> Job:
+    import jax
+
+    import rbfjax
+
+    return partial(rbfjax.init, jax.random.key(0), x, y)
+
+
+def kmeans_ridge(x: Any, y: Any) -> Job:
+    from sklearn.cluster import KMeans
+    from sklearn.linear_model import Ridge
+    from sklearn.metrics import pairwise
+
+    def fit() -> Any:
+        centers = KMeans(64, max_iter=15, random_state=0).fit(x).cluster_centers_
+        return Ridge(1e-2).fit(pairwise.rbf_kernel(x, centers), y)
+
+    return fit
+
+
+def _train(x: Any, y: Any, rate: float, **options: Any) -> Job:
+    import optax
+
+    import rbfjax
+
+    return partial(rbfjax.train, two_stage(x, y)(), x, y, optax.adam(rate), JOINT_STEPS, **options)
+
+
+def training_inputs(package: str, item: str, target: str, rng: np.random.Generator) -> dict[str, Any]:
+    """A table, and the lowest loss that joint descent reaches on it at the better of two rates."""
+    table = table_inputs(package, item, target, rng)
+    goal, rate = min((float(_train(**table, rate=rate, solve=False)().loss), rate) for rate in (0.05, 0.01))
+    return table | {"goal": goal, "rate": rate}
+
+
+def default_training(x: Any, y: Any, goal: float, rate: float) -> Job:
+    train = _train(x, y, 0.05, goal=goal)
+
+    def reach() -> None:
+        if not train().loss <= goal * (1 + 1e-6):
+            raise RuntimeError("Default training did not reach the loss of joint descent.")
+
+    return reach
+
+
+def joint_training(x: Any, y: Any, goal: float, rate: float) -> Job:
+    return _train(x, y, rate, solve=False)
+
+
+def _network_cases(gradient: bool) -> list[Case]:
+    peers: dict[str, Any] = {"plain JAX": partial(plain_jax, gradient)}
+    peers |= {} if gradient else {"scikit-learn": rbf_kernel}
+    compiled = peers | {"torch.compile": partial(torch_compile, gradient)}
+    narrow, wide = (8, 3) if gradient else (4, 2)
+    feature = "Loss and gradient" if gradient else "predict"
+    return [
+        Case(
+            feature + note,
+            "function",
+            size,
+            f"{n:,} × {d}, {m:,} centers",
+            partial(network_inputs, n, d, m),
+            partial(ours, gradient),
+            compiled if size == "usual" else {} if gradient and size == "large" else peers,
+            {"plain JAX": target},
+        )
+        for note, size, n, d, m, target in [
+            ("", "small", 200, 8, 32, 1),
+            ("", "usual", 100_003, 16, 512, narrow),
+            ("", "large", 1_000_003, 16, 1024 if gradient else 512, narrow),
+            (", 3 features", "usual", 100_003, 3, 512, narrow),
+            (", 128 features", "usual", 30_011, 128, 512, wide),
+        ]
+    ]
+
+
+def cases() -> list[Case]:
+    found = _network_cases(gradient=False) + _network_cases(gradient=True)
+    for size, shape, table in [
+        ("small", "1,030 × 8", ("modeldata", "concrete", "compressive_strength")),
+        ("usual", "6,259 × 6", ("Ecdat", "Computers", "price")),
+        ("large", "53,940 × 6", ("ggplot2", "diamonds", "price")),
+    ]:
+        row = "function", size, f"{shape}, 64 centers"
+        found.append(
+            Case("init", *row, partial(table_inputs, *table), two_stage, {"scikit-learn": kmeans_ridge})
+        )
+        joint = {f"{JOINT_STEPS:,} joint Adam steps": joint_training}
+        found.append(
+            Case("train to a loss", *row, partial(training_inputs, *table), default_training, joint, 10)
+        )
+    return found
