@@ -9,6 +9,7 @@ from . import mlp as mlp
 from . import neural as neural
 from . import plot as plot
 from . import ridge as ridge
+from . import scale as scale
 from . import spreads as spreads
 from . import sweeps as sweeps
 from . import training as training

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -66,6 +66,20 @@ class Fit(NamedTuple):
         return Stop(int(self.stop)).reason
 
 
+class AllRows(Protocol):
+    """A pytree that stands for more rows than one array on one device can hold. See `rbfjax.scale`."""
+
+    @property
+    def weight(self) -> Array:
+        """The rows' total weight."""
+
+    def loss(self, loss: Callable[..., Array], network: Network, ridge: Array) -> Array:
+        """The objective on all the rows."""
+
+    def solved(self, network: Network, ridge: Array) -> Network:
+        """The network with its weights solved on all the rows."""
+
+
 class _Plan(NamedTuple):
     """The settings that shape the compiled program."""
 
@@ -83,6 +97,7 @@ class _Plan(NamedTuple):
 def _train(
     network: Network,
     data: Any,
+    all_rows: AllRows | None,
     held_out: Any,
     ridge: Array,
     key: Array,
@@ -99,20 +114,30 @@ def _train(
     descended = [part for part in plan.learn if part != "weights" or not plan.solve_each_step]
     frame = coordinates(network, descended, x, weight, y_scale)
 
+    total = jnp.sum(weight) if all_rows is None else all_rows.weight
+
     def batch_at(step: Array) -> tuple[Array, ...]:
         if plan.batch_size is None:
             return whole
         rows = jax.random.randint(jax.random.fold_in(key, step), (plan.batch_size,), 0, len(x), jnp.int32)
         share = weight[rows] + 1e-12 * jnp.mean(weight)  # A batch may draw only rows of weight 0.
-        return x[rows], y[rows], share, ridge * jnp.sum(share) / jnp.sum(weight)
+        return x[rows], y[rows], share, ridge * jnp.sum(share) / total
 
-    def solved(network: Network, x: Array, y: Array, weight: Array, ridge: Array) -> Network:
+    def loss_on(network: Network, batch: tuple[Array, ...]) -> Array:
+        if all_rows is not None and batch is whole:
+            return all_rows.loss(plan.loss, network, ridge)
+        return plan.loss(network, *batch)
+
+    def solved(network: Network, batch: tuple[Array, ...]) -> Network:
+        x, y, weight, ridge = batch
+        if all_rows is not None and batch is whole:
+            return all_rows.solved(network, ridge)
         tail = {"bias": network.bias is not None, "linear": network.linear is not None}
         y = y.reshape(len(y), *network.weights.shape[1:])
         return solve_weights(network.basis, x, y, ridge, sample_weight=weight, **tail)
 
     def prepare(params: Any, step: Array) -> tuple[Array, Network | None]:
-        return step, solved(frame.to_network(params), *batch_at(step)) if plan.solve_each_step else None
+        return step, solved(frame.to_network(params), batch_at(step)) if plan.solve_each_step else None
 
     def assemble(params: Any, context: Any = None) -> Network:
         # The gradient with the solved weights held fixed is exact, because they minimize the objective.
@@ -120,7 +145,7 @@ def _train(
         return dataclasses.replace(context[1], basis=network.basis) if plan.solve_each_step else network
 
     def objective(params: Any, context: Any = (0,)) -> Array:
-        return plan.loss(assemble(params, context), *batch_at(context[0])) / unit
+        return loss_on(assemble(params, context), batch_at(context[0])) / unit
 
     descent = minimize(
         objective,
@@ -133,6 +158,7 @@ def _train(
         patience=stopping["patience"],
         goal=None if stopping["goal"] is None else stopping["goal"] / unit,
         tolerance=stopping["tolerance"],
+        stop_after=stopping["stop_after"],
         trace=(lambda params: frame.to_network(params).centers) if plan.record_paths else None,
     )
     best, history = assemble(descent.params, descent.context), descent.history * unit
@@ -140,9 +166,9 @@ def _train(
         loss, first, last = history[descent.best_step], history[0], history[descent.steps]
         lost = descent.best_step == 0
     else:
-        best = solved(best, *whole) if plan.solve_at_end else best
-        loss = last = plan.loss(best, *whole)
-        first, lost = plan.loss(network, *whole), True
+        best = solved(best, whole) if plan.solve_at_end else best
+        loss = last = loss_on(best, whole)
+        first, lost = loss_on(network, whole), True
 
     # Units flung away from the data leave a finite loss, but one clearly above the start.
     lost &= last > first + 0.1 * jnp.maximum(first, unit)
@@ -174,6 +200,8 @@ def train(
     goal: ArrayLike | None = None,
     tolerance: ArrayLike | None = None,
     record_paths: bool = False,
+    stop_after: ArrayLike | None = None,
+    all_rows: AllRows | None = None,
 ) -> Fit:
     """Learn a network's centers, spreads and weights, and return the best step.
 
@@ -199,6 +227,8 @@ def train(
         goal: Stop when the objective is at most this.
         tolerance: Stop when a step changes the objective by at most this share of it.
         record_paths: Keep the centers at each step.
+        stop_after: Stop after this many updates. It may be traced, unlike `steps`, which still caps it.
+        all_rows: The rows to fit, of which `x` and `y` are then a sample for scales and minibatches.
     """
     learn = (learn,) if isinstance(learn, str) else tuple(learn)
     for part in learn or [None]:
@@ -232,5 +262,5 @@ def train(
         record_paths=record_paths,
     )
     key = jax.random.key(0) if batch_size and key is None else key
-    stopping = {"patience": patience, "goal": goal, "tolerance": tolerance}
-    return _train(network, data, held_out, ridge, key, stopping, plan)
+    stopping = {"patience": patience, "goal": goal, "tolerance": tolerance, "stop_after": stop_after}
+    return _train(network, data, all_rows, held_out, ridge, key, stopping, plan)

@@ -87,6 +87,7 @@ def minimize(
     patience: ArrayLike | None = None,
     goal: ArrayLike | None = None,
     tolerance: ArrayLike | None = None,
+    stop_after: ArrayLike | None = None,
     trace: Callable[[Any], Any] | None = None,
 ) -> Descent:
     """Descend on `objective(params)` with any Optax optimizer. Call it inside `jit`.
@@ -103,6 +104,7 @@ def minimize(
         patience: Stop after this many steps without a new best.
         goal: Stop when the objective is at most this.
         tolerance: Stop when a step changes the objective by at most this share of it.
+        stop_after: Stop after this many updates. It may be traced, unlike `steps`, which still caps it.
         trace: `trace(params)` is recorded at each step.
 
     A loss that is not finite ends the descent as `Stop.DIVERGED`, as do best parameters that are not.
@@ -136,6 +138,8 @@ def minimize(
             ends.append((jnp.abs(state.previous - loss) <= tolerance * jnp.abs(loss), Stop.CONVERGED))
         if patience is not None:
             ends.append((step - best_step >= patience, Stop.CONVERGED if score is None else Stop.VALIDATION))
+        if stop_after is not None:
+            ends.append((step >= stop_after, Stop.STEPS))
         stop = jnp.where(step == steps, jnp.int32(Stop.STEPS), jnp.int32(Stop.RUNNING))
         for condition, reason in reversed(ends):
             stop = jnp.where(condition, jnp.int32(reason), stop)
@@ -154,7 +158,7 @@ def minimize(
 
     def iterate(state: _State, step: Array) -> tuple[_State, Any]:
         traced = None if trace is None else trace(state.params)
-        if goal is None and tolerance is None and patience is None:
+        if all(rule is None for rule in (goal, tolerance, patience, stop_after)):
             state, losses = advance(state, step)
         else:
             # A scan that idles, unlike a while loop, can be differentiated.

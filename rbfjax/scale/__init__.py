@@ -1,0 +1,5 @@
+"""Fits whose rows are spread over devices and hosts, or streamed from a file."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,201 @@
+"""`kmeans`, `init`, `train` and `predict` for rows that are spread over devices or read from a file.
+
+Each is the core's function, with its sums over rows taken by `Rows.fold`. They take any array that can be
+sliced by rows, such as `np.memmap`, and return NumPy. Two options are common:
+
+- `devices`: where the rows go; by default every device of every host.
+- `chunk_rows`: read this many rows at a time. By default, rows stay on the devices if they fit easily.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+from jax.sharding import Mesh
+
+import rbfjax
+from rbfjax import centers, kernels, validation
+from rbfjax.network import Network
+from rbfjax.padding import pad_rows, padded_size
+from rbfjax.ridge import DEFAULT_RIDGE, basis_moments, merge, solve_network
+from rbfjax.scale.devices import SPLIT, Devices, make_mesh, over_devices, place
+from rbfjax.scale.rows import CHUNK, Rows, Source, Survey, distribute, read, sliceable
+from rbfjax.training import Fit
+
+# The sample that starts k-means and sets the optimizer's scales: at least this many rows, and per center.
+SAMPLE_ROWS = 2**16
+_ROWS_PER_CENTER = 64
+# Minibatches come from a sample of at most this many numbers.
+_MINIBATCH_NUMBERS = 2**26
+
+
+class _Objective(NamedTuple):
+    """What `rbfjax.train` needs of all the rows."""
+
+    rows: Rows
+    weight: Array
+
+    def loss(self, loss: Callable[..., Array], network: Network, ridge: Array) -> Array:
+        def part(network: Network, total: Array, ridge: Array, x: Array, y: Array, weight: Array) -> Array:
+            share = jnp.sum(weight) / total
+            return share * loss(network, x, y, jnp.where(share > 0, weight, 1), share * ridge)
+
+        value, gradient = self.rows.fold(jax.value_and_grad(part), network, self.weight, ridge)
+        # The change is zero, but carries the gradient that the pass over the rows has already taken.
+        change = jax.tree.map(jnp.subtract, network, jax.lax.stop_gradient(network))
+        return value + sum(jax.tree.leaves(jax.tree.map(lambda a, b: jnp.sum(a * b), gradient, change)))
+
+    def solved(self, network: Network, ridge: Array) -> Network:
+        basis, origin = network.basis, network.origin
+        if network.linear is not None and origin is None:
+            origin = jnp.zeros_like(basis.centers[0])
+        sums = self.rows.fold(
+            lambda basis, origin, *rows: basis_moments(basis, *rows, origin), basis, origin, merge=merge
+        )
+        shape = network.weights.shape[1:]
+        return solve_network(basis, sums, ridge, shape, bias=network.bias is not None, origin=origin)
+
+
+@jax.jit
+def _lloyd(start: Array, rows: Rows, passes: int) -> Array:
+    def move(_: Array, placed: Array) -> Array:
+        shifts, totals = rows.fold(
+            lambda placed, x, _, weight: centers.cluster_sums(placed, x, weight), placed
+        )
+        return placed + shifts / jnp.where(totals == 0, 1, totals)[:, None]
+
+    return jax.lax.fori_loop(0, passes, move, start)
+
+
+def _survey(key: Array, source: Source, n_centers: int) -> Survey:
+    return source.survey(max(SAMPLE_ROWS, _ROWS_PER_CENTER * validation.count("n_centers", n_centers)), key)
+
+
+def _kmeans(key: Array, sample: Survey, rows: Rows, n_centers: int, passes: int) -> np.ndarray:
+    start = np.asarray(centers.kmeans(key, sample.x, n_centers, sample_weight=sample.weight))
+    passes = validation.count("passes", passes, minimum=0)
+    return start if sample.complete else np.asarray(_lloyd(start, rows, passes))
+
+
+def _require_room(n_centers: int, source: Source) -> None:
+    job = f"Solving for the weights of {n_centers:,} centers"
+    validation.require_memory(5 * n_centers**2 * source.dtype.itemsize, job, "Use fewer centers.")
+
+
+def kmeans(
+    key: Array,
+    x: Any,
+    n_centers: int,
+    *,
+    passes: int = 2,
+    sample_weight: Any = None,
+    devices: Devices = None,
+    chunk_rows: int | None = None,
+) -> np.ndarray:
+    """Centers by k-means on a sample, refined by `passes` of Lloyd's iteration over all the rows."""
+    source = Source(x, None, sample_weight)
+    sample = _survey(key, source, n_centers)
+    with distribute(source, devices, chunk_rows) as rows:
+        return _kmeans(key, sample, rows, n_centers, passes)
+
+
+def init(
+    key: Array,
+    x: Any,
+    y: Any,
+    n_centers: int = 64,
+    kernel: kernels.KernelLike = "gaussian",
+    *,
+    ridge: float = DEFAULT_RIDGE,
+    passes: int = 2,
+    sample_weight: Any = None,
+    devices: Devices = None,
+    chunk_rows: int | None = None,
+    **options: Any,
+) -> Network:
+    """`rbfjax.init`, whose other options it takes: centers by `kmeans`, weights solved on all the rows."""
+    source = Source(x, y, sample_weight)
+    _require_room(min(n_centers, source.n), source)
+    sample = _survey(key, source, n_centers)
+    with distribute(source, devices, chunk_rows) as rows:
+        rule = options.get("centers", "kmeans")
+        if isinstance(rule, str) and rule == "kmeans" and not sample.complete:
+            options["centers"] = _kmeans(key, sample, rows, n_centers, passes)
+        start = rbfjax.init(
+            key, sample.x, sample.y, n_centers, kernel, ridge=ridge, sample_weight=sample.weight, **options
+        )
+        everything = _Objective(rows, source.dtype.type(sample.total))
+        return jax.device_get(jax.jit(_Objective.solved)(everything, jax.device_get(start), ridge))
+
+
+def train(
+    network: Network,
+    x: Any,
+    y: Any,
+    optimizer: optax.GradientTransformation | None = None,
+    steps: int = 200,
+    *,
+    batch_size: int | None = None,
+    key: Array | None = None,
+    sample_weight: Any = None,
+    devices: Devices = None,
+    chunk_rows: int | None = None,
+    **options: Any,
+) -> Fit:
+    """`rbfjax.train`, whose other options it takes.
+
+    Each step passes over all the rows, unless `batch_size` is given. Minibatches are drawn from a sample of
+    `steps * batch_size` rows, or of 2**26 numbers if that is less; the final weights and loss use all rows.
+    """
+    source = Source(x, y, sample_weight)
+    _require_room(len(network.centers), source)
+    size = SAMPLE_ROWS
+    if batch_size is not None:
+        drawn = validation.count("batch_size", batch_size) * validation.count("steps", steps, minimum=0)
+        size = max(size, 2 * batch_size, min(drawn, _MINIBATCH_NUMBERS // source.width))
+    sample = source.survey(size, key)
+    with distribute(source, devices, chunk_rows) as rows:
+        options |= {"batch_size": batch_size, "key": key, "sample_weight": sample.weight}
+        everything = _Objective(rows, source.dtype.type(sample.total))
+        fit = rbfjax.train(
+            jax.device_get(network), sample.x, sample.y, optimizer, steps, all_rows=everything, **options
+        )
+        return jax.device_get(fit)
+
+
+@partial(jax.jit, static_argnames="mesh")
+def _predict(x: Array, network: Network, mesh: Mesh) -> Array:
+    return over_devices(lambda x, network: rbfjax.predict(network, x), mesh)(x, network)
+
+
+def predict(
+    network: Network, x: Any, *, out: Any = None, devices: Devices = None, chunk_rows: int | None = None
+) -> np.ndarray:
+    """`rbfjax.predict`, a chunk at a time. Results go into `out`, such as an `np.memmap`, if it is given."""
+    x, mesh, d = sliceable(x), make_mesh(devices), network.centers.shape[1]
+    if x.shape[1:] != (d,) and (d, len(x.shape)) != (1, 1):
+        raise ValueError(f"x has shape {x.shape}, but the network takes rows of {d} features.")
+    shape, dtype = (len(x), *network.weights.shape[1:]), jax.dtypes.canonicalize_dtype(network.weights.dtype)
+    if out is None:
+        advice = "Pass out=np.lib.format.open_memmap(...) to write them to a file."
+        validation.require_memory(
+            np.prod(shape, dtype=float) * dtype.itemsize, "Holding the predictions", advice
+        )
+        out = np.empty(shape, dtype)
+    elif out.shape != shape or out.dtype.kind != "f":
+        raise ValueError(f"out must hold floats and have shape {shape}, not {out.dtype} and {out.shape}.")
+    size = max(1, CHUNK // d) if chunk_rows is None else validation.count("chunk_rows", chunk_rows)
+    size, network = (
+        min(size, padded_size(-(-len(x) // mesh.size))) * mesh.size,
+        place(jax.device_get(network), mesh),
+    )
+    for start in range(0, len(x), size):
+        chunk = read(x, "x", start, start + size, dtype)
+        outputs = _predict(place(pad_rows(chunk, size), mesh, SPLIT), network, mesh)
+        out[start : start + len(chunk)] = np.asarray(outputs)[: len(chunk)]
+    return out

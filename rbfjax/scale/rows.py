@@ -1,0 +1,199 @@
+"""Rows that are split among devices and, if they are too many to hold, read a chunk at a time.
+
+Either way they offer one operation inside `jit`, `fold`, so that a fit is written once.
+"""
+
+import dataclasses
+import itertools
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh, NamedSharding
+
+from rbfjax import validation
+from rbfjax.padding import pad_rows
+from rbfjax.scale.devices import AXIS, SPLIT, WHOLE, Devices, device_memory, make_mesh, on_cpu, place
+
+T = TypeVar("T")
+
+# Numbers in a chunk: enough to hide the cost of asking for it.
+CHUNK = 2**21
+# A CPU gains little from a second copy of the data, so it holds at most this many bytes.
+_CPU_HOLDS = 2**27
+
+
+def sliceable(values: Any) -> Any:
+    """Arrays on disk (NumPy, HDF5, Zarr) as they are; anything else as a NumPy array."""
+    return values if hasattr(values, "dtype") and not hasattr(values, "iloc") else np.asarray(values)
+
+
+def read(values: Any, name: str, start: int, stop: int, dtype: Any) -> np.ndarray:
+    """Some rows as a matrix, refusing those that are not finite."""
+    block = np.asarray(values[start:stop])
+    if block.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, not {block.dtype}.")
+    block = block.astype(dtype, copy=False)
+    validation.finite(name, block, first_row=start)
+    return block.reshape(len(block), int(np.prod(values.shape[1:])))
+
+
+class Survey(NamedTuple):
+    """A sample of the rows, the total weight of all, and whether the sample is all of them."""
+
+    x: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray
+    total: float
+    complete: bool
+
+
+class Source:
+    """The caller's arrays, seen as one table whose columns are x, y and the weight."""
+
+    def __init__(self, x: Any, y: Any, sample_weight: Any) -> None:
+        self.x = sliceable(x)
+        self.n = len(self.x)
+        ones = np.broadcast_to(np.float32(1), self.n)
+        self.y, self.weight = (ones if a is None else sliceable(a) for a in (y, sample_weight))
+        for name, values in self._arrays:
+            validation.same_rows(name, values.shape, self.n)
+        if len(self.weight.shape) != 1:
+            raise ValueError("sample_weight needs one number for each row.")
+        self.n_features, n_outputs = (int(np.prod(a.shape[1:])) for a in (self.x, self.y))
+        self.width = self.n_features + n_outputs + 1
+        self.dtype = np.dtype(jax.dtypes.canonicalize_dtype(np.float32 if self.x.dtype == "f4" else float))
+
+    @property
+    def _arrays(self) -> list[tuple[str, Any]]:
+        return [("x", self.x), ("y", self.y), ("sample_weight", self.weight)]
+
+    def block(self, start: int, size: int) -> np.ndarray:
+        """`size` rows of the table. Those past its end have weight 0."""
+        first, stop = min(start, self.n - 1), min(start + size, self.n)
+        table = np.hstack([read(values, name, first, stop, self.dtype) for name, values in self._arrays])
+        if (table[:, -1] < 0).any():
+            raise ValueError(f"sample_weight is negative at row {first + np.argmax(table[:, -1] < 0)}.")
+        table = pad_rows(table, size)
+        table[max(stop - start, 0) :, -1] = 0
+        return table
+
+    def survey(self, size: int, key: Array | None) -> Survey:
+        """Check every row, and draw one from each of `size` equal runs of those that have weight."""
+        step = max(1, CHUNK // self.width)
+        starts = range(0, self.n, step)
+        n = sum(np.count_nonzero(self.weight[start : start + step]) for start in starts)
+        if n == 0:
+            raise ValueError("sample_weight is zero in every row.")
+        size = min(size, n)
+        validation.require_memory(
+            3 * size * self.width * self.dtype.itemsize, "The sample", "Use fewer centers."
+        )
+        rng = np.random.default_rng(0 if key is None else np.asarray(jax.random.key_data(key)))
+        edges = np.arange(size + 1) * n // size
+        wanted, sample, seen, total = rng.integers(edges[:-1], edges[1:]), [], 0, 0.0
+        for start in starts:
+            table = self.block(start, min(step, self.n - start))
+            counting = np.flatnonzero(table[:, -1])
+            first, stop = np.searchsorted(wanted, [seen, seen + len(counting)])
+            sample.append(table[counting[wanted[first:stop] - seen]])
+            seen, total = seen + len(counting), total + table[:, -1].sum(dtype=float)
+        return Survey(*_columns(np.concatenate(sample), self.n_features, self.y.shape[1:]), total, size == n)
+
+
+def _columns(table: Any, n_features: int, output_shape: tuple[int, ...]) -> tuple[Any, Any, Any]:
+    return table[:, :n_features], table[:, n_features:-1].reshape(len(table), *output_shape), table[:, -1]
+
+
+# Programs find their source here by number, so that they serve any source and keep none alive.
+_SOURCES: weakref.WeakValueDictionary[int, Source] = weakref.WeakValueDictionary()
+_numbers = itertools.count()
+
+
+@dataclasses.dataclass(frozen=True)
+class _Fetch:
+    size: int
+
+    def __call__(self, number: Any, chunk: Any) -> np.ndarray:
+        # As bits, because a callback's thread does not know of the caller's 64-bit mode.
+        return _SOURCES[int(number)].block(int(chunk) * self.size, self.size).view(np.uint32)
+
+
+_STATIC = {"static": True}
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Rows:
+    """A source, for use inside `jit`: its table on the devices, or else its number and count of chunks."""
+
+    table: Array | None
+    number: Array | None
+    chunks: Array | None  # for each device
+    mesh: Mesh = dataclasses.field(metadata=_STATIC)
+    chunk_shape: tuple[int, int] = dataclasses.field(metadata=_STATIC)
+    dtype: np.dtype = dataclasses.field(metadata=_STATIC)
+    n_features: int = dataclasses.field(metadata=_STATIC)
+    output_shape: tuple[int, ...] = dataclasses.field(metadata=_STATIC)
+
+    def fold(self, function: Callable[..., T], *params: Any, merge: Callable[[T, T], T] | None = None) -> T:
+        """`function(*params, x, y, weight)` over all rows, as in `tiling.fold_rows`. Not differentiable."""
+        merge = merge or partial(jax.tree.map, jnp.add)
+
+        @jax.jit  # Traced once, for the shapes and for the loop.
+        def part(params: Any, table: Array) -> T:
+            return function(*params, *_columns(table, self.n_features, self.output_shape))
+
+        def on_device(table: Array | None, number: Array, chunks: Array, params: Any) -> T:
+            chunk = jax.ShapeDtypeStruct(self.chunk_shape, self.dtype)
+            zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(part, params, chunk))
+            device = jax.lax.axis_index(AXIS) if self.mesh.size > 1 else 0
+
+            def add_chunk(index: Array, total: T) -> T:
+                return merge(total, part(params, self._fetch(number, device * chunks + index)))
+
+            total = jax.lax.fori_loop(0, chunks, add_chunk, zeros) if table is None else part(params, table)
+            if self.mesh.size == 1:
+                return total
+            # Every device merges in the same order, so their copies of the parameters never drift apart.
+            totals = jax.lax.all_gather(total, AXIS)
+            return jax.lax.scan(lambda a, b: (merge(a, b), None), zeros, totals)[0]
+
+        specs: dict[str, Any] = {"in_specs": (SPLIT, WHOLE, WHOLE, WHOLE), "out_specs": WHOLE}
+        if self.mesh.size > 1:
+            on_device = jax.shard_map(on_device, mesh=self.mesh, check_vma=False, **specs)
+        return on_device(self.table, self.number, self.chunks, jax.lax.stop_gradient(params))  # type: ignore[arg-type]
+
+    def _fetch(self, number: Array, chunk: Array) -> Array:
+        (size, width), words = self.chunk_shape, self.dtype.itemsize // 4
+        bits = jax.pure_callback(
+            _Fetch(size), jax.ShapeDtypeStruct((size, width * words), jnp.uint32), number, chunk
+        )
+        return jax.lax.bitcast_convert_type(bits if words == 1 else bits.reshape(size, width, 2), self.dtype)
+
+
+@contextmanager
+def distribute(source: Source, devices: Devices, chunk_rows: int | None) -> Iterator[Rows]:
+    """Give each device an equal run of rows. Wait for results inside the block, while they can be read."""
+    mesh = make_mesh(devices)
+    share = -(-source.n // mesh.size)
+    holds = _CPU_HOLDS // mesh.size if on_cpu(mesh) else device_memory(mesh) // 4
+    layout = source.dtype, source.n_features, source.y.shape[1:]
+    if chunk_rows is None and share * source.width * source.dtype.itemsize <= holds:
+        shape, sharding = (share * mesh.size, source.width), NamedSharding(mesh, SPLIT)
+        table = jax.make_array_from_callback(
+            shape, sharding, lambda at: source.block(at[0].start or 0, share)
+        )
+        yield Rows(table, None, None, mesh, (share, source.width), *layout)
+        return
+    size = max(1, CHUNK // source.width) if chunk_rows is None else validation.count("chunk_rows", chunk_rows)
+    size, number = min(size, share), next(_numbers)
+    _SOURCES[number] = source
+    counters = place((np.int32(number), np.int32(-(-share // size))), mesh)
+    yield Rows(None, counters[0], counters[1], mesh, (size, source.width), *layout)
