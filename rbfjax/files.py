@@ -25,7 +25,7 @@ _LATEX = str.maketrans(
 )
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]+")
 # A signed number or a bare sign, such as the class label "+", is no formula.
-_FORMULA = re.compile(r"(?![+-]*\Z|[+-][\d.,]+(?:[eE][+-]?\d+)?%?\Z)[=+\-@\t\r]")
+is_formula = re.compile(r"[=@\t\r]|[+-](?![\d.,]+(?:[eE][+-]?\d+)?%?\Z|[+-]*\Z|inf\Z)").match
 
 
 @contextmanager
@@ -86,9 +86,9 @@ def spreadsheet_text(text: str) -> str:
     >>> [spreadsheet_text(cell) for cell in ["=1+1", "-2.5", "plain"]]
     ["'=1+1", '-2.5', 'plain']
     """
-    return "'" + text if _FORMULA.match(text) else text
+    return "'" + text if is_formula(text) else text
 
 
 def from_spreadsheet_text(text: str) -> str:
     """Undo `spreadsheet_text`."""
-    return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
+    return text[1:] if text.startswith("'") and is_formula(text, 1) else text

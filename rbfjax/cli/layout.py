@@ -103,10 +103,8 @@ def _header(path: Path, top: list[Row]) -> tuple[list[str], int]:
     names = list(map(cells.clean, names))
     for place, name in enumerate(names):
         if name and names.index(name) < place:
-            raise ValueError(
-                f'{path}, line {line}: columns {names.index(name) + 1} and {place + 1} are both called "{name}". '
-                "Give each its own name."
-            )
+            both = f'columns {names.index(name) + 1} and {place + 1} are both called "{name}"'
+            raise ValueError(f"{path}, line {line}: {both}. Give each its own name.")
     return names, index + 1
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rbfjax.files import atomic, one_line, spreadsheet_text
+from rbfjax.files import atomic, is_formula, one_line, spreadsheet_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,8 +80,9 @@ def write_table(frame: pd.DataFrame, path: Path | None) -> None:
             database.from_df(frame).write_parquet(str(temporary))
         return
     frame = frame.rename(columns=_inert)
-    for name in frame.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"]):
-        frame[name] = frame[name].map({cell: _inert(cell) for cell in frame[name].unique()})
+    for name, column in frame.items():
+        if column.dtype.kind == "O" and any(map(is_formula, map(str, column.tolist()))):
+            frame[name] = column.map(_inert)
     if path is None:
         frame.to_csv(sys.stdout.buffer, index=False)
         return

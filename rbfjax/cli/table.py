@@ -162,7 +162,7 @@ class Table:
                 column = column.astype(object)
                 if self._decimal == "," and self.kind(name) == "number":
                     column = np.array([_with_point(cell) for cell in column], object)
-            copied[label] = column
+            copied[label] = pd.Series(column, dtype=column.dtype)
         return pd.concat([pd.DataFrame(copied), results.reset_index(drop=True)], axis=1)
 
     @cached_property

@@ -13,7 +13,7 @@ from rbfjax.cli.table import Kind, Table, listing, read_table
 
 MAX_CLASSES = 10  # Distinct whole numbers up to which a target is taken for class labels.
 _IDENTIFIER = re.compile(
-    r"(?i:(.*[ _.-])?(id|key|no|nr|uuid)\.?|id[ _.-].*|index|row[ _.]?(names?|number)?|unnamed.*|column_1|#)"
+    r"(?i:(.*[ _.-])?(id|key|no|nr|uuid)\.?|id[ _.-].*|index|row[ _.]?(names?|number)?|unnamed.*|#)"
     r"|.*[a-z](Id|ID)"
 )
 
@@ -154,13 +154,15 @@ def _inputs(table: Table, kinds: dict[str, Kind], wanted: set[str]) -> pd.DataFr
 
 def _is_identifier(table: Table, name: str, kind: Kind) -> bool:
     """Whether a column names its rows: nearly all different, and either words or called an identifier."""
-    if kind == "number" and not _IDENTIFIER.fullmatch(name):
+    # R and pandas write their row labels first, under no name.
+    called = _IDENTIFIER.fullmatch(name) or (name == "column_1" and "column_2" not in table.names)
+    if kind == "number" and not called:
         return False
     labels = pd.Series(table.text(name)).dropna()
     if kind == "number":
         measured = labels.str.contains(r"[.,]\d*[1-9]").any()
         return not measured and labels.nunique() > max(2, 0.95 * len(table))
-    return labels.nunique() > max(2 if _IDENTIFIER.fullmatch(name) else 10, 0.95 * len(table))
+    return labels.nunique() > max(2 if called else 10, 0.95 * len(table))
 
 
 def _weights(table: Table, name: str | None) -> np.ndarray | None:

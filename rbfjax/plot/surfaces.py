@@ -45,8 +45,10 @@ def centers(model: Any, x: Any = None, *, columns: Sequence[Any] = (0, 1), ax: A
         if x is not None:
             rows = pd.DataFrame(x) if isinstance(x, pd.DataFrame) else pd.DataFrame(x, columns=table.columns)
             shown = _some(rows)[pair].to_numpy(float)
-            ax.scatter(*shown.T, s=4, color=style.GRAY, alpha=0.5, linewidths=0, label="rows")
-        ax.scatter(*points.T, s=18, marker="x", color=style.RED, linewidths=1, label="centers")
+            ax.scatter(shown[:, 0], shown[:, 1], s=4, color=style.GRAY, alpha=0.5, linewidths=0, label="rows")
+        ax.scatter(
+            points[:, 0], points[:, 1], s=18, marker="x", color=style.RED, linewidths=1, label="centers"
+        )
         if spreads is not None and len(points) <= 50:
             widths, heights = 2 * spreads[:, table.columns.get_indexer(pair)].T
             look: dict[str, Any] = {"facecolors": "none", "edgecolors": style.RED, "linewidths": 0.5}
@@ -106,7 +108,7 @@ def decision_surface(
             ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), handletextpad=0.1, borderaxespad=0)
         else:
             contours = ax.contourf(across, up, predicted, levels=12)
-            ax.scatter(*points[shown].T, c=values.astype(float), norm=contours.norm, **dots)
+            ax.scatter(*points[shown].T, **dots | {"c": values.astype(float), "norm": contours.norm})
             ax.figure.colorbar(contours, ax=ax, label="Prediction")
         _label_axes(ax, pair)
     return ax
