@@ -90,6 +90,23 @@ def as_targets(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
     return array
 
 
+def as_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The two or more classes in `y`, sorted, and each row's place among them."""
+    labels = np.asarray(y)
+    same_rows("y", labels.shape, n_rows)
+    if labels.size != n_rows:
+        raise ValueError(f"y has shape {labels.shape}, but needs one label for each row, not a one-hot row.")
+    try:
+        classes, places = np.unique(labels.ravel(), return_inverse=True)
+    except TypeError:
+        raise ValueError("y has missing labels, or mixes text and numbers. Give each row a label.") from None
+    if (missing := np.flatnonzero(labels.ravel() != labels.ravel())).size:
+        raise ValueError(f"y holds NaN at row {missing[0]}. Remove the row or give it a label.")
+    if len(classes) < 2:
+        raise ValueError(f"y holds only the class {classes[0]}. Classifying takes two or more.")
+    return classes, places
+
+
 def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     """One weight for each row, none negative and not all zero; ones for None."""
     if sample_weight is None:

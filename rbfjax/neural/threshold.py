@@ -1,18 +1,25 @@
 """The perceptron: threshold units, and Rosenblatt's rule for their weights."""
 
+import dataclasses
+import warnings
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from rbfjax import mlp
+from rbfjax import mlp, validation
 from rbfjax.basis import as_rows
 from rbfjax.mlp import MLP
-from rbfjax.training import Descent, minimize
+from rbfjax.neural.chain import Chain, by_deviation
+from rbfjax.neural.fitting import record
+from rbfjax.neural.models import Model
+from rbfjax.records import storable
+from rbfjax.training import Descent, Stop, minimize
 
 
 def fire(units: MLP, x: Array) -> Array:
@@ -55,3 +62,49 @@ def perceptron_rule(
     start = mlp.init(start_key, (rows.shape[1], targets.shape[1]), scale=1.0, dtype=rows.dtype)
     rule = optax.GradientTransformation(lambda _: jnp.int32(0), epoch)
     return minimize(wrong, start, rule, epochs, goal=0.0)
+
+
+@storable("neural.Perceptron")
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Perceptron(Model):
+    """Threshold units: one for two classes, and otherwise one for each. The pure form gives their net inputs.
+
+    The loss in its `training` is the share of rows on which some unit is wrong.
+    """
+
+    classes_: np.ndarray
+
+    @property
+    def weights(self) -> np.ndarray:
+        """The weights on the inputs in their own units, with shape (features, units)."""
+        return self.chain.stages[0].gain[:, None] * self.network.weights[0]
+
+    @property
+    def bias(self) -> np.ndarray:
+        """The biases that go with `weights`."""
+        return self.network.biases[0] - self.chain.stages[0].origin @ self.weights
+
+    def predict(self, x: Any) -> np.ndarray:
+        """The class of each row: the second of two if the unit fires, or that of the largest net input."""
+        net = super().predict(x)
+        return self.classes_[(net[:, 0] > 0).astype(int) if net.shape[1] == 1 else net.argmax(axis=1)]
+
+
+def perceptron(
+    x: Any, y: Any, *, epochs: int = 1000, learning_rate: float = 1.0, random_state: int = 0
+) -> Perceptron:
+    """Fit `perceptron_rule` to the labels `y`, on standardized inputs. It warns if rows are left wrong."""
+    rows = validation.as_matrix(x)
+    classes, places = validation.as_labels(y, len(rows))
+    validation.positive("learning_rate", learning_rate)
+    scaling, targets = by_deviation(rows), places if len(classes) == 2 else np.eye(len(classes))[places]
+    with jax.enable_x64():
+        key, epochs = jax.random.key(random_state), validation.count("epochs", epochs, 0)
+        descent = jax.device_get(perceptron_rule(key, scaling(rows), targets, epochs, learning_rate))
+    training = record(descent)
+    if training.stop != Stop.GOAL:
+        message = f"No epoch separated the classes; at best {training.loss:.1%} of the rows were wrong."
+        warnings.warn(f"{message} Use patternnet for classes that no plane separates.", stacklevel=2)
+    return Perceptron(
+        "Perceptron", Chain((scaling, descent.params)), training, validation.column_names(x), classes
+    )

@@ -1,6 +1,8 @@
-"""Trainers: the one Optax loop, and `train`, which applies it to a network."""
+"""Trainers: the one Optax loop, `train`, which applies it to a network, and Levenberg–Marquardt."""
 
 from rbfjax.training.fit import Fit, train
 from rbfjax.training.loop import Descent, Stop, minimize
+from rbfjax.training.marquardt import Damping
+from rbfjax.training.supervised import levenberg_marquardt
 
-__all__ = ["Descent", "Fit", "Stop", "minimize", "train"]
+__all__ = ["Damping", "Descent", "Fit", "Stop", "levenberg_marquardt", "minimize", "train"]

@@ -1,0 +1,186 @@
+"""What the methods share: held-out rows, new networks, and one compiled call of the trainer."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from rbfjax import initialize, losses, mlp, validation
+from rbfjax.mlp import MLP
+from rbfjax.network import Network
+from rbfjax.neural.models import Training
+from rbfjax.padding import pad_rows, padded_size
+from rbfjax.training import Damping, Descent, Stop
+from rbfjax.training.marquardt import check_size
+from rbfjax.training.recipe import Recipe
+from rbfjax.training.supervised import Outputs, Rows, apply, fit_rows, leaves_named
+
+Hidden = int | Sequence[int]
+Optimizer = str | Damping | optax.GradientTransformation
+
+_FEWEST_HELD_OUT = 3
+
+
+def hold_out(strata: np.ndarray, share: float, seed: int, block: int = 1) -> np.ndarray:
+    """Mark a random `share` of the rows of each stratum, in runs of `block` rows; none if that is too few."""
+    if not 0 <= share < 1:
+        raise ValueError(f"validation_fraction must be at least 0 and below 1, not {share!r}.")
+    rng, kinds = np.random.default_rng(validation.count("random_state", seed, 0)), strata[::block]
+    held = np.zeros(len(kinds), bool)
+    for kind in np.unique(kinds):
+        members = rng.permutation(np.flatnonzero(kinds == kind))
+        held[members[: int(share * len(members))]] = True
+    held = np.repeat(held, block)[: len(strata)]
+    return held & (held.sum() >= _FEWEST_HELD_OUT)
+
+
+def layer_sizes(n_inputs: int, hidden: Hidden, n_outputs: int) -> tuple[int, ...]:
+    """The sizes of all layers, for one hidden size or a sequence of them."""
+    sizes = hidden if np.iterable(hidden) and not isinstance(hidden, str) else [hidden]
+    return n_inputs, *(validation.count("hidden", size) for size in sizes), n_outputs  # type: ignore[union-attr]
+
+
+def count_weights(sizes: Sequence[int]) -> int:
+    """The weights and biases of an MLP with these layers."""
+    return sum((a + 1) * b for a, b in pairwise(sizes))
+
+
+@partial(jax.jit, static_argnames=("sizes", "activation", "skip"))
+def _new_mlp(seed: Array, start: Array, sizes: tuple[int, ...], activation: Any, skip: bool) -> MLP:
+    return mlp.init(jax.random.fold_in(jax.random.key(seed), start), sizes, activation, skip=skip)
+
+
+def new_mlp(
+    seed: int, start: int, sizes: tuple[int, ...], activation: Any, skip: np.ndarray | None = None
+) -> MLP:
+    """Start number `start` of a seed. Given a `skip`, the network begins as just that linear map."""
+    with jax.enable_x64():
+        new = jax.device_get(_new_mlp(seed, start, sizes, activation, skip is not None))
+    if skip is None:
+        return new
+    weights, biases = (*new.weights[:-1], 0 * new.weights[-1]), (*new.biases[:-1], 0 * new.biases[-1])
+    return MLP(weights, biases, skip, new.activations)  # type: ignore[arg-type]
+
+
+def new_predictor(seed: int, start: int, x: np.ndarray, y: np.ndarray, hidden: Hidden, units: str) -> Any:
+    """A network of "rbf" units or of an MLP's, beside a linear term, for scaled inputs and targets."""
+    validation.one_of("units", units, ("rbf", *mlp.ACTIVATIONS))
+    if units != "rbf":
+        sizes = layer_sizes(x.shape[1], hidden, y.shape[1])
+        check_size(count_weights(sizes))
+        return new_mlp(seed, start, sizes, units, np.zeros((x.shape[1], y.shape[1])))
+    check_size(count_weights((x.shape[1], validation.count("hidden", hidden), y.shape[1])))
+    with jax.enable_x64():
+        key = jax.random.fold_in(jax.random.key(seed), start)
+        options: Any = {"layout": "feature", "linear": True, "ridge": 1.0, "distances": "exact"}
+        new: Network = jax.device_get(initialize.init(key, x, y, hidden, **options))  # type: ignore[arg-type]
+    # The tail's origin would be trained as one more weight, so it moves into the bias.
+    return dataclasses.replace(new, bias=new.bias - new.origin @ new.linear, origin=None)  # type: ignore[operator]
+
+
+def decay(model: Any, ridge: Array, rows: Rows) -> list[Array]:
+    """Ridge as `fit_rows` takes penalties, on the scale of `losses`. Biases and linear terms are spared."""
+    root = jnp.sqrt(ridge / (jnp.sum(rows[2]) * rows[1][0].size))
+    return [root * weights for weights in leaves_named(model, ["weights"])]
+
+
+def take_rows(x: Any, y: np.ndarray, weight: np.ndarray, chosen: np.ndarray) -> Rows | None:
+    """The chosen rows, padded with rows of weight 0 so that similar sizes share a compiled program."""
+    if not (n := int(chosen.sum())):
+        return None
+    size = padded_size(n, smallest=16, steps=8)
+    x, y, weight = jax.tree.map(lambda a: pad_rows(a[chosen], size), (x, y, weight))
+    return x, y, weight * (np.arange(size) < n)  # type: ignore[return-value]
+
+
+def record(descent: Descent, unit: float = 1.0) -> Training:
+    """A finished descent in NumPy, with its losses multiplied by `unit`. Divergence is an error."""
+    if descent.stop == Stop.DIVERGED:
+        raise ValueError(f"Training {Stop.DIVERGED.reason}.")
+    history, scores = jax.tree.map(
+        lambda losses: unit * losses[: descent.steps + 1], (descent.history, descent.scores)
+    )
+    return Training(Stop(int(descent.stop)), int(descent.best_step), history, scores)
+
+
+@partial(jax.jit, static_argnames=("outputs", "errors", "recipe", "epochs"))
+def _fit(
+    model: Any,
+    rows: Rows,
+    held_out: Rows | None,
+    ridge: Array,
+    damping: Damping,
+    stopping: dict[str, Any],
+    outputs: Outputs,
+    errors: Outputs,
+    recipe: Recipe | None,
+    epochs: int,
+) -> Descent:
+    penalties = partial(decay, ridge=ridge, rows=rows)
+    optimizer = damping if recipe is None else recipe.optimizer
+    return fit_rows(
+        outputs,
+        model,
+        rows,
+        epochs,
+        optimizer,
+        errors=errors,
+        penalties=penalties,
+        held_out=held_out,
+        **stopping,
+    )
+
+
+def fit(
+    new: Callable[[int], Any],
+    x: Any,
+    y: np.ndarray,
+    held: np.ndarray,
+    *,
+    epochs: int,
+    ridge: float,
+    n_starts: int = 1,
+    optimizer: Optimizer = "lm",
+    patience: int | None = None,
+    goal: float = 0.0,
+    unit: float = 1.0,
+    weight: np.ndarray | None = None,
+    outputs: Outputs = apply,
+    errors: Outputs = losses.squared_errors,
+) -> tuple[Any, Training]:
+    """Train `new(0)`, …, `new(n_starts − 1)` on scaled data, and keep the best on the `held` rows.
+
+    `goal` and the recorded losses are in the user's units: `unit` times those of the scaled data.
+    """
+    validation.positive("ridge", ridge, zero=True)
+    validation.positive("goal", goal, zero=True)
+    if not isinstance(optimizer, tuple):
+        validation.one_of("optimizer", optimizer, ("lm", "lbfgs"))
+        optimizer = Damping() if optimizer == "lm" else optax.lbfgs()
+    damping, recipe = (optimizer, None) if isinstance(optimizer, Damping) else (Damping(), Recipe(optimizer))
+    damping.check()
+    patience = (50 if recipe else 6) if patience is None else validation.count("patience", patience)
+    stopping = {"goal": goal / unit, "patience": patience, "tolerance": 1e-10}
+    weight = np.ones(len(y)) if weight is None else weight
+    rows, held_out = take_rows(x, y, weight, ~held), take_rows(x, y, weight, held)
+    epochs = validation.count("epochs", epochs, minimum=0)
+
+    def train(start: int) -> tuple[Any, Training]:
+        model = new(start)
+        if recipe is None:
+            check_size(optax.tree.size(model))
+        with jax.enable_x64():
+            descent = _fit(
+                model, rows, held_out, float(ridge), damping, stopping, outputs, errors, recipe, epochs
+            )
+            descent = jax.device_get(descent)
+        return descent.params, record(descent, unit)
+
+    return min(map(train, range(validation.count("n_starts", n_starts))), key=lambda found: found[1].score)

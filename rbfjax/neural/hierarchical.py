@@ -1,0 +1,219 @@
+"""Hierarchical networks: moving windows over signals, and groups of inputs compressed before the predictor."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from rbfjax import mlp, validation
+from rbfjax.mlp import MLP
+from rbfjax.neural.chain import Chain, by_range, evaluate
+from rbfjax.neural.fitting import Hidden, fit, hold_out, new_mlp, new_predictor
+from rbfjax.neural.guesses import principal_axes
+from rbfjax.neural.models import Model, Training
+from rbfjax.precision import namespace
+from rbfjax.records import storable
+from rbfjax.windows import lagged
+
+Indices = tuple[tuple[int, ...], ...]
+
+# These networks start at a linear model, and may take a while to find anything better.
+PATIENCE = 20
+
+
+@storable("neural.Groups")
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Groups:
+    """Each group of columns through its own subnetwork, followed by the columns that are in no group."""
+
+    subnetworks: tuple[MLP, ...]
+    groups: Indices = dataclasses.field(metadata={"static": True})
+
+    def __call__(self, x: Array) -> Array:
+        parts = [
+            mlp.apply(net, x[:, list(group)])
+            for net, group in zip(self.subnetworks, self.groups, strict=True)
+        ]
+        return jnp.concatenate([*parts, x[:, np.setdiff1d(range(x.shape[1]), sum(self.groups, ()))]], axis=1)
+
+
+@storable("neural.Windows")
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Windows:
+    """Signals as the table of their past values, signal by signal, from the time of the longest lag on."""
+
+    lags: Indices = dataclasses.field(metadata={"static": True})
+
+    @property
+    def width(self) -> int:
+        """The number of signals."""
+        return len(self.lags)
+
+    @property
+    def longest(self) -> int:
+        """The longest lag."""
+        return max(sum(self.lags, ()), default=0)
+
+    def __call__(self, signals: Any, start: int | None = None) -> Any:
+        start = self.longest if start is None else start
+        parts = [lagged(signals[:, column], lags, start) for column, lags in enumerate(self.lags)]
+        return namespace(signals).concatenate(parts, axis=1)
+
+
+def _position(column: Any, names: Sequence[str] | None, n_columns: int) -> int:
+    known = [*(names or ()), *range(n_columns)]
+    validation.one_of("A column", column, known)
+    return known.index(column) % n_columns
+
+
+def as_lags(name: str, lags: Any, first: int) -> tuple[int, ...]:
+    """Lags as they are listed or, given a count, that many from `first` on."""
+    if not np.iterable(lags):
+        return tuple(range(first, first + validation.count(name, lags, 0)))
+    return tuple(sorted({validation.count(f"Each of {name}", lag, first) for lag in lags}))
+
+
+def as_windows(name: str, lags: Any, names: Sequence[str] | None, n_signals: int) -> Windows:
+    """The same lags for all signals or, from a mapping, each signal's own. Signals not in it are unused."""
+    given = lags if isinstance(lags, Mapping) else dict.fromkeys(range(n_signals), lags)
+    chosen = {_position(column, names, n_signals): as_lags(name, own, 0) for column, own in given.items()}
+    return Windows(tuple(chosen.get(column, ()) for column in range(n_signals)))
+
+
+def fit_predictor(
+    x: np.ndarray,
+    y: np.ndarray,
+    held: np.ndarray,
+    hidden: Hidden,
+    units: str,
+    seed: int,
+    groups: Indices = (),
+    n_components: int = 1,
+    **options: Any,
+) -> tuple[Chain, Training]:
+    """Scale, and train a predictor together with each group's subnetwork, which starts as the group's PCA."""
+    columns = y.reshape(len(y), -1)
+    inputs, outputs = by_range(x), by_range(columns)
+    x, columns = inputs(x), outputs(columns)
+
+    def subnetwork(start: int, values: np.ndarray) -> MLP:
+        axes = principal_axes(values, validation.count("n_components", n_components))
+        size, reach = axes.shape[1], np.abs(values @ axes).max() or 1.0
+        return new_mlp(seed, start, (len(axes), size, size), "tanh", axes / reach)
+
+    def new(start: int) -> Chain:
+        front = (
+            (Groups(tuple(subnetwork(start, x[:, list(group)]) for group in groups), groups),)
+            if groups
+            else ()
+        )
+        features = evaluate(front[0], x) if groups else x
+        return Chain((*front, new_predictor(seed, start, features[~held], columns[~held], hidden, units)))
+
+    trained, training = fit(new, x, columns, held, unit=outputs.unit, patience=PATIENCE, **options)
+    return Chain((inputs, *trained.stages, outputs.inverse), y.ndim == 1), training
+
+
+def input_compression(
+    x: Any,
+    y: Any,
+    groups: Sequence[Sequence[Any]],
+    n_components: int = 2,
+    hidden: Hidden = 8,
+    units: str = "tanh",
+    *,
+    epochs: int = 200,
+    validation_fraction: float = 0.15,
+    ridge: float = 0.01,
+    n_starts: int = 3,
+    random_state: int = 0,
+) -> Model:
+    """Compress each group of columns to `n_components` values, and predict from those and the other columns.
+
+    `groups` lists the names or positions of each group's columns. The subnetworks train with the predictor,
+    so they keep what matters to the targets (Mavrovouniotis and Chang, 1992). The predictor has `hidden`
+    `units` ("rbf", "sigmoid", "tanh" or "relu") beside a linear term. The other settings are `newff`'s.
+    """
+    rows, names = validation.as_matrix(x), validation.column_names(x)
+    targets = validation.as_targets(y, len(rows))
+    if not len(groups) or any(
+        isinstance(group, str) or np.ndim(group) != 1 or not len(group) for group in groups
+    ):
+        raise ValueError(
+            f"groups must list the columns of each group, as in [[0, 1, 2], [3, 4]], not {groups!r}."
+        )
+    indices = tuple(tuple(_position(column, names, rows.shape[1]) for column in group) for group in groups)
+    held = hold_out(np.zeros(len(rows)), validation_fraction, random_state)
+    options: Any = {"epochs": epochs, "ridge": ridge, "n_starts": n_starts}
+    chain, training = fit_predictor(
+        rows, targets, held, hidden, units, random_state, indices, n_components, **options
+    )
+    return Model("Input compression", chain, training, names)
+
+
+@storable("neural.MovingWindow")
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class MovingWindow(Model):
+    """A network on the recent values of several signals."""
+
+    windows: Windows
+
+    def predict(self, x: Any) -> np.ndarray:
+        """The output at each time of the signals `x`; NaN at first, until the windows are full."""
+        signals = validation.as_matrix(x, n_features=self.windows.width, columns=self.columns)
+        outputs = evaluate(self.chain, self.windows(signals))
+        return np.concatenate([np.full((len(signals) - len(outputs), *outputs.shape[1:]), np.nan), outputs])
+
+    def pure_form(self) -> Chain:
+        """A callable pytree from signals (times, signals) to the outputs from the longest lag's time on."""
+        return Chain((self.windows, self.chain))
+
+
+def moving_window(
+    u: Any,
+    y: Any,
+    lags: Any = 8,
+    hidden: Hidden = 8,
+    units: str = "tanh",
+    *,
+    n_components: int | None = None,
+    epochs: int = 200,
+    validation_fraction: float = 0.15,
+    ridge: float = 0.01,
+    n_starts: int = 3,
+    random_state: int = 0,
+) -> MovingWindow:
+    """Fit y[t] = f(u[t], u[t − 1], …) to signals `u` (times, signals). No output is fed back.
+
+    `lags` is a count (0, 1, …, lags − 1), a list, or a mapping from each signal's name or position to either.
+    With `n_components`, each longer window is first compressed to that many values. Rows are held out in
+    runs, because neighbors in time are alike. The other settings are `input_compression`'s.
+    """
+    signals, names = validation.as_matrix(u, "u"), validation.column_names(u)
+    targets, windows = (
+        validation.as_targets(y, len(signals)),
+        as_windows("lags", lags, names, signals.shape[1]),
+    )
+    validation.count(
+        f"With a lag of {windows.longest}, the number of times", len(signals), windows.longest + 2
+    )
+    rows, ends = windows(signals), np.cumsum([0, *map(len, windows.lags)]).tolist()
+    validation.count("The number of lags", rows.shape[1])
+    groups = tuple(
+        tuple(range(a, b)) for a, b in pairwise(ends) if n_components is not None and b - a > n_components
+    )
+    held = hold_out(np.zeros(len(rows)), validation_fraction, random_state, block=1 + len(rows) // 40)
+    options: Any = {"epochs": epochs, "ridge": ridge, "n_starts": n_starts, "n_components": n_components}
+    chain, training = fit_predictor(
+        rows, targets[windows.longest :], held, hidden, units, random_state, groups, **options
+    )
+    return MovingWindow(
+        "Compressed moving windows" if groups else "Moving windows", chain, training, names, windows
+    )

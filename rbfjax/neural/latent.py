@@ -1,0 +1,109 @@
+"""Input-training networks, which learn each row's latent input with the weights (Tan and Mavrovouniotis, 1995)."""
+
+import dataclasses
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from rbfjax import mlp, validation
+from rbfjax.mlp import MLP
+from rbfjax.neural.chain import Chain, by_deviation, evaluate
+from rbfjax.neural.compression import Compression, Placement, compression, placement
+from rbfjax.neural.fitting import Hidden, decay, hold_out, layer_sizes, new_mlp, record
+from rbfjax.neural.guesses import first_guesses, linear_map
+from rbfjax.neural.hierarchical import fit_predictor
+from rbfjax.neural.models import Model, Training
+from rbfjax.training import Descent, minimize
+from rbfjax.training.supervised import mean_error
+
+
+@partial(jax.jit, static_argnames="epochs")
+def _train(decoder: MLP, latents: Array, x: Array, ridge: Array, epochs: int) -> Descent:
+    # A latent input touches one row and a weight all of them. This scale evens out their curvatures.
+    scale = len(x) ** 0.5
+
+    def parts(params: tuple[MLP, Array]) -> tuple[MLP, Array]:
+        # Held at unit variance, the latent inputs cannot grow to let the weights escape the ridge.
+        z = params[1] - jnp.mean(params[1], axis=0)
+        return params[0], z / jnp.sqrt(jnp.mean(z**2, axis=0) + 1e-12)
+
+    def objective(params: tuple[MLP, Array]) -> Array:
+        network, z = parts(params)
+        rows = z, x, jnp.ones(len(x))
+        return mean_error(mlp.apply, network, rows) + optax.tree.norm(
+            decay(network, ridge, rows), squared=True
+        )
+
+    descent = minimize(
+        objective, (decoder, latents / scale), optax.lbfgs(), epochs, goal=1e-24, tolerance=1e-10
+    )
+    return descent._replace(params=parts(descent.params))
+
+
+def input_training(
+    x: Any,
+    n_components: int = 2,
+    hidden: Hidden = 10,
+    activation: str = "tanh",
+    *,
+    epochs: int = 2000,
+    validation_fraction: float = 0.15,
+    ridge: float = 0.01,
+    random_state: int = 0,
+) -> Compression:
+    """Train a decoder, and `n_components` inputs for each row, to reproduce the standardized rows of `x`.
+
+    There is no encoder: a new row is placed by a search with the weights fixed. Training starts from two
+    guesses at the latent inputs, and keeps the decoder that places the held-out rows better. The other
+    settings are `newff`'s.
+    """
+    rows = validation.as_matrix(x)
+    validation.count("The number of rows", len(rows), 2)
+    validation.positive("ridge", ridge, zero=True)
+    scaling = by_deviation(rows)
+    rows, held = scaling(rows), hold_out(np.zeros(len(rows)), validation_fraction, random_state)
+    fitted, judged = rows[~held], rows[held] if held.any() else rows
+    sizes, epochs = layer_sizes(n_components, hidden, rows.shape[1]), validation.count("epochs", epochs, 0)
+
+    def train(guess: np.ndarray) -> tuple[Placement, Training]:
+        new = new_mlp(random_state, 0, sizes, activation, linear_map(guess, fitted))
+        with jax.enable_x64():
+            descent = jax.device_get(_train(new, guess, fitted, float(ridge), epochs))
+        return placement(*descent.params, random_state), record(descent)
+
+    search, training = min(
+        map(train, first_guesses(fitted, n_components)), key=lambda f: f[0].errors(judged).mean()
+    )
+    return compression("Input-training network", x, scaling, search, search, training)
+
+
+def latent_rbf(
+    front_end: Compression,
+    x: Any,
+    y: Any,
+    n_centers: int = 10,
+    *,
+    epochs: int = 200,
+    validation_fraction: float = 0.15,
+    ridge: float = 0.01,
+    n_starts: int = 3,
+    random_state: int = 0,
+) -> Model:
+    """Fit an RBF network to the latent inputs that `front_end` gives the rows of `x`.
+
+    The front end, from `input_training` or `autoassociative`, stays as it is, and may have learned from rows
+    without targets too. The model takes whole rows. The other settings are `newff`'s.
+    """
+    encoder = Chain(front_end.chain.stages[:2])
+    latents = evaluate(encoder, front_end._rows(x))
+    targets = validation.as_targets(y, len(latents))
+    held = hold_out(np.zeros(len(latents)), validation_fraction, random_state)
+    options: Any = {"epochs": epochs, "ridge": ridge, "n_starts": n_starts}
+    chain, training = fit_predictor(latents, targets, held, n_centers, "rbf", random_state, **options)
+    chain = dataclasses.replace(chain, stages=encoder.stages + chain.stages)
+    return Model(f"{front_end.title} before an RBF network", chain, training, front_end.columns)

@@ -1,0 +1,184 @@
+"""Recurrent networks whose outputs are fed back: y[t] = f(y[t − 1], …, u[t], u[t − 1], …), known as NARX."""
+
+import dataclasses
+import warnings
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from rbfjax import validation
+from rbfjax.neural.chain import Chain, Scaling, by_range
+from rbfjax.neural.fitting import Hidden, fit, hold_out, new_predictor
+from rbfjax.neural.hierarchical import PATIENCE, Windows, as_lags, as_windows
+from rbfjax.neural.models import Model
+from rbfjax.padding import pad_rows, padded_size
+from rbfjax.records import storable
+from rbfjax.training.supervised import apply
+from rbfjax.windows import lagged
+
+
+@storable("neural.Feedback")
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Feedback:
+    """A network whose first inputs are its own outputs at these lags."""
+
+    network: Any
+    lags: tuple[int, ...] = dataclasses.field(metadata={"static": True})
+
+    def __call__(self, rows: tuple[Array, ...]) -> Array:
+        """Roll out from (past, drive) or (past, drive, measured), each with shape (runs, times, columns).
+
+        `past` holds the outputs before the run, and `drive` the inputs' windows at each time. Wherever
+        `measured` is not NaN, it is fed back in place of the network's output.
+        """
+
+        def advance(past: Array, now: list[Array]) -> tuple[Array, Array]:
+            recent = [past[:, -lag] for lag in self.lags]
+            output = apply(self.network, jnp.concatenate([*recent, now[0]], axis=1))
+            fed = output if len(now) == 1 else jnp.where(jnp.isnan(now[1]), output, now[1])
+            return jnp.concatenate([past[:, 1:], fed[:, None]], axis=1), output
+
+        return jax.lax.scan(advance, rows[0], [part.swapaxes(0, 1) for part in rows[1:]])[1].swapaxes(0, 1)
+
+
+def _simulate(
+    inputs: Scaling, outputs: Scaling, back: Scaling, windows: Windows, loop: Feedback, u: Array, y: Array
+) -> Array:
+    first = max(windows.longest, *loop.lags)
+    y = outputs(jnp.asarray(y).reshape(len(y), -1))
+    y = jnp.pad(y, ((0, len(u) - len(y)), (0, 0)), constant_values=jnp.nan)
+    drive = windows(inputs(jnp.asarray(u).reshape(len(u), -1)), first)
+    return back(loop((y[None, :first], drive[None], y[None, first:]))[0])
+
+
+_call = jax.jit(lambda function, u, y: function(u, y))
+
+
+@storable("neural.Recurrent")
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Recurrent(Model):
+    """A fitted NARX network. Its `chain` holds the inputs' scaling, the network, and the outputs' scaling."""
+
+    windows: Windows
+    output_lags: tuple[int, ...]
+    output_columns: tuple[str, ...] | None
+
+    @property
+    def warmup(self) -> int:
+        """How many measured outputs a run starts from: the longest lag."""
+        return max(self.windows.longest, *self.output_lags)
+
+    def pure_form(self) -> Any:
+        """A callable pytree: `f(u, y)` is `predict(u, y)[warmup:]`, with a column for each output."""
+        inputs, network, back = self.chain.stages
+        loop = Feedback(network, self.output_lags)
+        return jax.tree_util.Partial(_simulate, inputs, back.inverse, back, self.windows, loop)
+
+    def predict(self, x: Any, y: Any = None) -> np.ndarray:
+        """The output at each time of the inputs `x`, given the measured outputs `y` from the same first time.
+
+        Each value is one step ahead of what is known. Where `y` is NaN or has ended, the network's own
+        output is fed back instead. The first `warmup` times have no prediction, and are NaN.
+        """
+        u = validation.as_matrix(x, "u", n_features=self.windows.width, columns=self.columns)
+        back, first = self.chain.stages[-1], self.warmup
+        known = validation.as_numbers(
+            validation.select_columns([] if y is None else y, self.output_columns), "y"
+        )
+        if not first <= len(np.atleast_1d(known)) <= len(u):
+            raise ValueError(
+                f"y must hold the measured outputs for at least the first {first} and at most all {len(u)} "
+                "times of u, as in model.predict(u, y)."
+            )
+        gaps = np.isnan(known)
+        gaps[:first] = False
+        filled = validation.as_matrix(
+            np.where(gaps, 0, known).reshape(len(known), -1), "y", n_features=back.width
+        )
+        size = padded_size(len(u), smallest=first + 1)
+        measured = np.full((size, back.width), np.nan)
+        measured[: len(known)] = np.where(gaps.reshape(filled.shape), np.nan, filled)
+        with jax.enable_x64():
+            run = np.asarray(_call(self.pure_form(), pad_rows(u, size), measured))[: len(u) - first]
+        if not (np.abs(back.inverse(run)) < 100).all():
+            warnings.warn(
+                "The outputs ran far outside those seen in training: the run is unstable.", stacklevel=2
+            )
+        run = np.concatenate([np.full((first, run.shape[1]), np.nan), run])
+        return run[:, 0] if self.chain.vector else run
+
+    def simulate(self, u: Any, y: Any) -> np.ndarray:
+        """A free run, which starts from the first `warmup` values of `y` and ignores the rest."""
+        return self.predict(u, y[: self.warmup])
+
+
+def narx(
+    u: Any,
+    y: Any,
+    output_lags: Any = 2,
+    input_lags: Any = 3,
+    hidden: Hidden = 8,
+    units: str = "rbf",
+    *,
+    horizon: int = 50,
+    epochs: int = 200,
+    validation_fraction: float = 0.15,
+    ridge: float = 0.01,
+    n_starts: int = 3,
+    random_state: int = 0,
+) -> Recurrent:
+    """Fit a network with its outputs fed back (Narendra and Parthasarathy, 1990), beside a linear term.
+
+    It is trained one step ahead, and then through free runs of `horizon` steps. One step ahead alone, noise
+    in the measured outputs biases the dynamics.
+
+    Args:
+        u: The inputs, with shape (times,) or (times, signals), or a data frame.
+        y: The outputs, with shape (times,) or (times, outputs).
+        output_lags: A count (1, …, output_lags) or a list.
+        input_lags: A count (0, …, input_lags − 1), a list, or a mapping from each signal to either.
+        hidden: The number of units.
+        units: "rbf", "sigmoid", "tanh" or "relu".
+        horizon: The length of the free runs, cut to an eighth of the record; 1 trains one step ahead only.
+        epochs, validation_fraction, ridge, n_starts, random_state: As in `newff`. Whole runs are held out.
+    """
+    signals, names = validation.as_matrix(u, "u"), validation.column_names(u)
+    targets = validation.as_targets(y, len(signals))
+    windows, lags = (
+        as_windows("input_lags", input_lags, names, signals.shape[1]),
+        as_lags("output_lags", output_lags, 1),
+    )
+    if not lags:
+        raise ValueError("output_lags names no lag. For a model without feedback, use moving_window.")
+    first, columns = max(windows.longest, *lags), targets.reshape(len(targets), -1)
+    validation.count(f"With a lag of {first}, the number of times", len(signals), first + 2)
+    inputs, outputs = by_range(signals), by_range(columns)
+    drive, columns = windows(inputs(signals), first), outputs(columns)
+    table, ahead = np.hstack([lagged(columns, lags, first), drive]), columns[first:]
+
+    horizon = min(validation.count("horizon", horizon), max(len(ahead) // 8, 1))
+    block = horizon if horizon > 1 else 1 + len(ahead) // 40
+    held = hold_out(np.zeros(len(ahead)), validation_fraction, random_state, block)
+    # The last run steps back to end with the record.
+    times = np.minimum(np.arange(0, len(ahead), horizon), len(ahead) - horizon)[:, None] + np.arange(horizon)
+    runs = columns[first + times[:, :1] + np.arange(-max(lags), 0)], drive[times]
+    options: Any = {"epochs": epochs, "ridge": ridge, "unit": outputs.unit, "patience": PATIENCE}
+
+    def one_step(start: int) -> Any:
+        return new_predictor(random_state, start, table[~held], ahead[~held], hidden, units)
+
+    def closed(start: int) -> Feedback:
+        return Feedback(fit(lambda _: one_step(start), table, ahead, held, **options)[0], lags)
+
+    if horizon == 1:
+        network, training = fit(one_step, table, ahead, held, n_starts=n_starts, **options)
+    else:
+        loop, training = fit(closed, runs, ahead[times], held[times[:, -1]], n_starts=n_starts, **options)
+        network = loop.network
+    title = "NARX trained " + ("one step ahead" if horizon == 1 else f"on free runs of {horizon} steps")
+    chain = Chain((inputs, network, outputs.inverse), targets.ndim == 1)
+    return Recurrent(title, chain, training, names, windows, lags, validation.column_names(y))
