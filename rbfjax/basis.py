@@ -184,16 +184,21 @@ def _(size: int, batched: list[bool], condition: Array) -> tuple[Array, bool]:
     return _for_all_trials(jnp.all(condition)), False
 
 
-def _product_is_accurate(basis: Basis) -> Array:
-    """Whether cancellation leaves r² good to about 1e-5 in float32 and 1e-11 in float64."""
+def cancellation(basis: Basis) -> Array:
+    """By about how many rounding errors the product can miss r² near a center."""
     basis = jax.lax.stop_gradient(basis)
     offsets = jnp.abs(basis.centers - _origin(basis))
     if basis.shear is None:
         scaled = offsets * jnp.exp(-basis.log_spreads)
     else:
         scaled = jnp.sum(jnp.abs(_whitening(basis)) * offsets[:, None, :], axis=2)
-    cancelled = jnp.sum(scaled**2, axis=1) * (1 if basis.mask is None else basis.mask)
-    return _for_all_trials(jnp.max(cancelled) < jnp.finfo(offsets.dtype).eps ** -0.3)
+    return jnp.max(jnp.sum(scaled**2, axis=1) * (1 if basis.mask is None else basis.mask))
+
+
+def _product_is_accurate(basis: Basis) -> Array:
+    """Whether cancellation leaves r² good to about 1e-5 in float32 and 1e-11 in float64."""
+    cancelled = cancellation(basis)
+    return _for_all_trials(cancelled < jnp.finfo(cancelled.dtype).eps ** -0.3)
 
 
 def with_distances(function: Callable[[Basis], T], basis: Basis, n_rows: int) -> T:
