@@ -1,0 +1,126 @@
+"""Networks on the lags of one series: its table of windows, errors on held-out rows, and simulated paths."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from rbfjax.forecast import ensemble
+from rbfjax.forecast.ensemble import Ensemble, Shape
+from rbfjax.padding import call_padded, pad_rows, padded_size
+from rbfjax.records import storable
+from rbfjax.windows import lagged
+
+FOLDS = 5
+
+
+@storable("forecast.Inputs")
+class Inputs(NamedTuple):
+    """How a series becomes the networks' inputs: standardized lags, then standardized regressors."""
+
+    lags: tuple[int, ...]
+    center: float
+    scale: float
+    varying: np.ndarray  # marks the regressors that are not constant; the others are left out
+    regressor_centers: np.ndarray
+    regressor_scales: np.ndarray
+
+    @classmethod
+    def measure(cls, values: np.ndarray, regressors: np.ndarray, lags: tuple[int, ...] = ()) -> "Inputs":
+        """Take means and sample deviations from the training data."""
+        known = values[~np.isnan(values)]
+        center, scale = (known.mean(), known.std(ddof=1)) if np.ptp(known) else (known[0], 1.0)
+        varying = np.fmax.reduce(regressors) > np.fmin.reduce(regressors)
+        kept = regressors[:, varying]
+        return cls(
+            lags, float(center), float(scale), varying, np.nanmean(kept, 0), np.nanstd(kept, 0, ddof=1)
+        )
+
+    def standard(self, values: Any) -> Any:
+        """Values on the networks' scale."""
+        return (values - self.center) / self.scale
+
+    def standard_regressors(self, regressors: np.ndarray) -> np.ndarray:
+        """The varying regressors on the networks' scale."""
+        return (regressors[:, self.varying] - self.regressor_centers) / self.regressor_scales
+
+    def table(self, values: np.ndarray, regressors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The inputs, targets and times of the windows that have no gap."""
+        z, start = self.standard(values), max(self.lags)
+        x = np.hstack([lagged(z, self.lags), self.standard_regressors(regressors)[start:]])
+        whole = ~np.isnan(x).any(axis=1) & ~np.isnan(z[start:])
+        return x[whole].astype(np.float32), z[start:][whole].astype(np.float32), start + np.flatnonzero(whole)
+
+
+def blocks(n_rows: int, members: int) -> np.ndarray:
+    """The rows that each member must not see (members, rows). Neighbors are alike, so folds are unbroken."""
+    folds = min(FOLDS, n_rows)
+    return np.arange(members)[:, None] % folds == np.arange(n_rows) * folds // n_rows
+
+
+def fit_members(
+    seed: tuple[int, int],
+    x: np.ndarray,
+    y: np.ndarray,
+    hidden: np.ndarray,
+    decay: float,
+    shape: Shape,
+    rows: int,
+) -> tuple[Any, np.ndarray]:
+    """Train each member without its `hidden` rows, padded to `rows`. Returns NumPy networks and outputs."""
+    weights = np.zeros((len(hidden), rows), np.float32)
+    weights[:, : len(y)] = ~hidden
+    key = np.random.SeedSequence(seed).generate_state(2)
+    trained = ensemble.train(key, pad_rows(x, rows), pad_rows(y, rows), weights, np.float32(decay), shape)
+    networks, outputs = jax.tree.map(np.asarray, trained)
+    return networks, outputs[:, : len(y)]
+
+
+@storable("forecast.Autoregression")
+@dataclasses.dataclass(frozen=True)
+class Autoregression:
+    """Fitted networks, and what is known of their errors on the scale of the values that they model.
+
+    Attributes:
+        inputs: The lags and scalings.
+        ensemble: The networks.
+        size: The hidden units of each.
+        decay: The weight decay with which they were trained.
+        errors: One-step errors on rows that the networks making them were not fitted to.
+        sigma: The standard deviation of the next error.
+        freedom: The degrees of freedom behind `sigma`, which set how far it may be off.
+    """
+
+    inputs: Inputs
+    ensemble: Ensemble
+    size: int
+    decay: float
+    errors: np.ndarray
+    sigma: float
+    freedom: float
+
+    def fitted(self, values: np.ndarray, regressors: np.ndarray) -> np.ndarray:
+        """One-step predictions, NaN where a window or its target has a gap."""
+        x, _, times = self.inputs.table(values, regressors)
+        fitted = np.full(len(values), np.nan)
+        fitted[times] = call_padded(self.ensemble, x)
+        return self.inputs.center + self.inputs.scale * fitted
+
+    def draw(self, rng: np.random.Generator, kind: str, n_paths: int, steps: int) -> np.ndarray:
+        """Errors for simulated paths. Each path has its own scale, because `sigma` is only an estimate."""
+        scales = self.sigma * np.sqrt(self.freedom / rng.chisquare(self.freedom, (n_paths, 1)))
+        if kind == "normal":
+            return scales * rng.standard_normal((steps, n_paths)).T
+        centered = self.errors - self.errors.mean()
+        return scales * rng.choice(centered / (centered.std() or 1.0), (steps, n_paths)).T
+
+    def simulate(self, past: np.ndarray, regressors: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        """The paths (paths, steps) that follow `past`, which has no gaps, under these errors."""
+        inputs, steps = self.inputs, errors.shape[1]
+        size, memory = padded_size(steps, steps=4), padded_size(max(inputs.lags), smallest=32)
+        window = np.concatenate([np.zeros(memory), inputs.standard(past)])[-memory:]
+        ahead = np.nan_to_num(inputs.standard_regressors(regressors))
+        arrays = window, pad_rows(ahead, size), pad_rows(errors.T / inputs.scale, size).T
+        paths = ensemble.simulate(self.ensemble, np.int32(inputs.lags), *map(np.float32, arrays))
+        return inputs.center + inputs.scale * np.asarray(paths, float)[:, :steps]

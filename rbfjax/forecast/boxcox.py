@@ -1,0 +1,46 @@
+"""The Box-Cox transform (Box and Cox, 1964), and the choice of its λ (Guerrero, 1993)."""
+
+import numpy as np
+
+
+def transform(y: np.ndarray, power: float | None) -> np.ndarray:
+    """ln y for λ = 0, otherwise (sign(y) |y|^λ - 1) / λ. `None` leaves y as it is."""
+    if power is None:
+        return y
+    return np.log(y) if power == 0 else (np.sign(y) * np.abs(y) ** power - 1) / power
+
+
+def inverse(z: np.ndarray, power: float | None) -> np.ndarray:
+    """Undo `transform`. For λ < 0, values past the transform's limit of -1/λ give infinity."""
+    if power is None:
+        return z
+    with np.errstate(divide="ignore", over="ignore"):
+        if power == 0:
+            return np.exp(z)
+        base = power * z + 1
+        return np.sign(base) * np.abs(base) ** (1 / power) if power > 0 else base.clip(0) ** (1 / power)
+
+
+def guerrero(y: np.ndarray, period: int = 1, lower: float = -0.9, upper: float = 2.0) -> float:
+    """The λ that makes sd / mean^(1 - λ) most nearly the same in every block of one period.
+
+    The default range is that of R's ``lambda="auto"``; ``BoxCox.lambda`` has ``lower=-1``. A series too
+    short or too flat to show how its spread follows its level gets λ = 1.
+    """
+    from scipy.optimize import minimize_scalar
+
+    width = max(2, period)
+    blocks = y[len(y) % width :].reshape(-1, width)
+    blocks = blocks[np.isfinite(blocks).sum(axis=1) > 1]
+    means, spreads = np.nanmean(blocks, axis=1), np.nanstd(blocks, axis=1, ddof=1)
+    means, spreads = means[means > 0], spreads[means > 0]
+    if len(y) <= 2 * period or len(means) < 2 or not spreads.any():
+        return 1.0
+    means = means / means.mean()
+
+    def variation(power: float) -> float:
+        ratios = spreads / means ** (1 - power)
+        return ratios.std(ddof=1) / ratios.mean()
+
+    bounds = (max(lower, 0.0) if np.nanmin(y) <= 0 else lower, upper)
+    return float(minimize_scalar(variation, bounds=bounds, method="bounded").x)

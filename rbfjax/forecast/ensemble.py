@@ -1,0 +1,104 @@
+"""Averaged one-layer networks as pure functions: training them, and feeding their output back."""
+
+import dataclasses
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from rbfjax import mlp
+from rbfjax.forecast.bfgs import bfgs
+from rbfjax.initialize import init
+from rbfjax.network import forward
+from rbfjax.records import storable
+from rbfjax.training.loop import minimize
+
+
+class Shape(NamedTuple):
+    """What sets a compiled training program apart, besides the shapes of its data."""
+
+    size: int
+    units: str = "sigmoid"  # or the name of a radial kernel
+    skip: bool = False
+    steps: int = 100
+
+
+@storable("forecast.Ensemble")
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Ensemble:
+    """`share` times the mean of several networks, kept between `low` and `high`. Call it on rows of inputs.
+
+    Attributes:
+        networks: An `mlp.MLP` or a `Network` whose arrays have a first axis over the members.
+    """
+
+    networks: Any
+    share: Any
+    low: Any
+    high: Any
+
+    @jax.jit
+    def __call__(self, x: Array) -> Array:
+        mean = jax.vmap(_output, (0, None))(self.networks, x).mean(axis=0)
+        return jnp.clip(self.share * mean, self.low, self.high)
+
+
+def _output(network: Any, x: Array) -> Array:
+    return mlp.apply(network, x)[:, 0] if isinstance(network, mlp.MLP) else forward(network, x)
+
+
+def _fit_one(key: Array, x: Array, y: Array, weight: Array, decay: Array, shape: Shape) -> Any:
+    """Minimize Σ weight (f(x) - y)² + decay Σ w²."""
+    start: Any
+    if shape.units == "sigmoid":
+        start = mlp.init(
+            key, (x.shape[1], shape.size, 1), "sigmoid", scale=0.7, skip=shape.skip, dtype=x.dtype
+        )
+        rest = jax.tree.map(jnp.zeros_like, start)
+    else:
+        options: dict[str, Any] = {"spread": x.shape[1] ** 0.5, "linear": shape.skip, "distances": "product"}
+        start = init(key, x, y, shape.size, shape.units, centers="sample", sample_weight=weight, **options)
+        # Zero is no natural place for a center or a spread: decay pulls them back to where they started.
+        rest = dataclasses.replace(
+            jax.tree.map(jnp.zeros_like, start), basis=start.basis, origin=start.origin
+        )
+    (flat, unravel), anchor = ravel_pytree(start), ravel_pytree(rest)[0]
+
+    def objective(flat: Array) -> Array:
+        return jnp.sum(weight * (_output(unravel(flat), x) - y) ** 2) + decay * jnp.sum((flat - anchor) ** 2)
+
+    return unravel(minimize(objective, flat, bfgs(flat.size), shape.steps, tolerance=1e-7).params)
+
+
+@partial(jax.jit, static_argnames="shape")
+def train(key: Array, x: Array, y: Array, weights: Array, decay: Array, shape: Shape) -> tuple[Any, Array]:
+    """Fit one network for each row of `weights` (members, rows). Returns them and their outputs on `x`."""
+
+    def member(pair: tuple[Array, Array]) -> tuple[Any, Array]:
+        network = _fit_one(pair[0], x, y, pair[1], decay, shape)
+        return network, _output(network, x)
+
+    # One after another: mapped members would all wait for the slowest line search.
+    return jax.lax.map(member, (jax.random.split(key, len(weights)), weights))
+
+
+@jax.jit
+def simulate(ensemble: Ensemble, lags: Array, past: Array, regressors: Array, errors: Array) -> Array:
+    """Continue a series by yₜ = f(y at the lags, regressorsₜ) + errorₜ.
+
+    `past` ends with the latest value, `regressors` is (steps, columns), and `errors` and the result are
+    (paths, steps). Zero errors give the recursive forecast.
+    """
+    n_paths, steps = errors.shape
+    values = jnp.concatenate([jnp.broadcast_to(past[:, None], (len(past), n_paths)), errors.T])
+
+    def step(values: Array, t: Array) -> tuple[Array, None]:
+        now = jnp.broadcast_to(regressors[t], (n_paths, regressors.shape[1]))
+        inputs = jnp.concatenate([values[len(past) + t - lags].T, now], axis=1)
+        return values.at[len(past) + t].add(ensemble(inputs)), None
+
+    return jax.lax.scan(step, values, jnp.arange(steps))[0][len(past) :].T

@@ -1,0 +1,221 @@
+"""A fitted forecaster: a transform, an optional smoother, and networks on what the smoother leaves."""
+
+import dataclasses
+import warnings
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from rbfjax import validation
+from rbfjax.forecast import boxcox
+from rbfjax.forecast.autoregression import Autoregression
+from rbfjax.forecast.ensemble import Ensemble
+from rbfjax.forecast.order import fill_gaps
+from rbfjax.forecast.result import Forecast
+from rbfjax.forecast.series import Series, read_series
+from rbfjax.forecast.smoother import Smoother, smooth
+from rbfjax.records import storable
+
+# A skewed transform can send a path toward infinity. It stops this many ranges above the largest value.
+_CEILING = 100
+
+
+@storable("forecast.Forecaster")
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Forecaster:
+    """A model of one series, from `fit` or `nnar`.
+
+    Attributes:
+        method: Its name, as in "NNAR(10,6)".
+        series: The values that forecasts continue.
+        boxcox: The λ of its transform, or None.
+        smoother: Its level, trend and season; None where the networks model the values themselves.
+        autoregression: Its networks.
+        notes: What had to be changed or left out. The fit also gives each note as a warning.
+        random_state: The seed of the fit, and by default of the paths.
+    """
+
+    method: str
+    series: Series
+    boxcox: float | None
+    smoother: Smoother | None
+    autoregression: Autoregression
+    notes: tuple[str, ...]
+    random_state: int
+
+    @property
+    def lags(self) -> tuple[int, ...]:
+        """The lags that the networks take as inputs."""
+        return self.autoregression.inputs.lags
+
+    @property
+    def size(self) -> int:
+        """The number of hidden units in each network."""
+        return self.autoregression.size
+
+    @property
+    def period(self) -> int:
+        """The number of steps in a season."""
+        return self.series.period
+
+    @property
+    def fitted(self) -> Any:
+        """The one-step prediction of each value; NaN where the value or one of its lags is missing."""
+        modeled = self._modeled()
+        misses = modeled - self.autoregression.fitted(modeled, self.series.regressors)
+        if self.smoother:
+            # Where the networks lack a window, the smoother's own prediction stands.
+            misses = np.where(np.isnan(misses), modeled, misses) * self.smoother.unsettled
+        return self.series.dated(self._restore(boxcox.transform(self.series.values, self.boxcox) - misses))
+
+    @property
+    def residuals(self) -> Any:
+        """The values less their one-step predictions, in the series' own units."""
+        return self.series.values - self.fitted
+
+    def forecast(
+        self,
+        horizon: int | None = None,
+        xreg: Any = None,
+        *,
+        n_paths: int = 1000,
+        errors: Any = "normal",
+        random_state: int | None = None,
+    ) -> Forecast:
+        """Continue the series.
+
+        Args:
+            horizon: The number of steps. The default is the rows of `xreg`, two seasons, or 10.
+            xreg: The regressors for each step, if the model has any.
+            n_paths: How many futures to simulate for the intervals.
+            errors: "normal", "bootstrap" to resample the held-out errors, or your own errors on the
+                transformed scale, with shape (paths, horizon).
+            random_state: The seed of the paths; by default that of the fit.
+        """
+        if horizon is None:
+            usual = 2 * self.period if self.period > 1 else 10
+            horizon = (
+                usual if xreg is None else len(next(iter(xreg.values())) if type(xreg) is dict else xreg)
+            )
+        horizon, n_paths = validation.count("horizon", horizon), validation.count("n_paths", n_paths)
+        if isinstance(errors, str):
+            validation.one_of("errors", errors, ("normal", "bootstrap"))
+        else:
+            errors = validation.as_matrix(errors, "errors", n_features=horizon)
+        validation.require_memory(96 * n_paths * horizon, "Simulating the paths", "Lower horizon or n_paths.")
+        seed = validation.count(
+            "random_state", self.random_state if random_state is None else random_state, 0
+        )
+        # Steps start after the last known value, so that missing values at the end widen the intervals.
+        regressors = np.vstack([self.series.regressors, self.series.future_regressors(xreg, horizon)])
+        regressors = regressors[self._end() :]
+        point = self._continue(regressors, np.zeros((1, len(regressors))))[0, -horizon:]
+        return Forecast(self.series, point, partial(self._paths, regressors, horizon, errors, n_paths, seed))
+
+    def predict(self, horizon: int | None = None, xreg: Any = None) -> Any:
+        """The point forecast alone."""
+        return self.forecast(horizon, xreg).mean
+
+    def apply(self, y: Any, xreg: Any = None) -> Self:
+        """The same networks, lags and transform on another series, with no training."""
+        series = read_series(y, self.series.season, xreg, like=self.series)
+        check_domain(series, self.boxcox)
+        if not self.smoother and len(series) <= max(self.lags):
+            raise ValueError(
+                f"The model's lags need at least {max(self.lags) + 1} values, not {len(series)}."
+            )
+        smoother = smooth(series, [self.boxcox]) if self.smoother else None
+        model = dataclasses.replace(self, series=series, smoother=smoother, notes=data_notes(series))
+        return announce(model)
+
+    def pure_form(self) -> Ensemble:
+        """The networks as a callable pytree, from standardized lags and regressors to the next value."""
+        return self.autoregression.ensemble
+
+    def _modeled(self) -> np.ndarray:
+        """The series that the networks see."""
+        return self.smoother.errors if self.smoother else boxcox.transform(self.series.values, self.boxcox)
+
+    def _end(self) -> int:
+        return (
+            self.smoother.end if self.smoother else int(np.flatnonzero(~np.isnan(self.series.values))[-1]) + 1
+        )
+
+    def _paths(
+        self, regressors: np.ndarray, horizon: int, errors: Any, n_paths: int, seed: int
+    ) -> np.ndarray:
+        if not isinstance(errors, str):
+            return self._continue(regressors, np.pad(errors, ((0, 0), (len(regressors) - horizon, 0))))[
+                :, -horizon:
+            ]
+        rng = np.random.default_rng(seed)
+        drawn = self.autoregression.draw(rng, errors, n_paths, len(regressors))
+        return self._continue(regressors, drawn, rng)[:, -horizon:]
+
+    def _continue(self, regressors: np.ndarray, errors: np.ndarray, rng: Any = None) -> np.ndarray:
+        past = self._modeled()[: self._end()]
+        past = np.nan_to_num(past) if self.smoother else fill_gaps(past, self.period)
+        paths = self.autoregression.simulate(past, regressors, errors)
+        return self._restore(self.smoother.extend(regressors, paths, rng) if self.smoother else paths)
+
+    def _restore(self, z: np.ndarray) -> np.ndarray:
+        """Undo the transform. A series that was never negative stays so, unless it is heading there."""
+        y, low, high = (
+            boxcox.inverse(z, self.boxcox),
+            np.nanmin(self.series.values),
+            np.nanmax(self.series.values),
+        )
+        if self.boxcox is None:
+            return y.clip(0) if self.smoother and self.smoother.floored else y
+        return y.clip(0 if low >= 0 else None, high + _CEILING * (high - low) if self.boxcox <= 0 else None)
+
+    def __repr__(self) -> str:
+        return f"<{self.method} on {len(self.series)} values>"
+
+    def __str__(self) -> str:
+        networks = self.autoregression
+        held_out = f"{networks.sigma:.4g}" + ("" if self.boxcox is None else " on the transformed scale")
+        names = self.series.regressor_names or range(self.series.regressors.shape[1])
+        lines = {
+            "Transform": "none" if self.boxcox is None else f"Box-Cox, λ = {self.boxcox:.3g}",
+            **(self.smoother.describe() if self.smoother else {"Trend": "none", "Season": "by lags alone"}),
+            "Regressors": ", ".join(map(str, names)) or "none",
+            "Networks": f"{self.size} hidden units on lags {', '.join(map(str, self.lags))}",
+            "Shrinkage": f"weight decay {networks.decay:g}; {float(networks.ensemble.share):.0%} of the output kept",
+            "Held-out error": held_out,
+        }
+        title = f"{self.method} on {len(self.series)} values with period {self.series.season:.4g}"
+        return "\n".join([title, *(f"  {name}: {text}" for name, text in lines.items()), *self.notes])
+
+
+def check_domain(series: Series, power: float | None) -> None:
+    """Refuse a λ that is no number, or a series that its transform cannot take."""
+    if power is None:
+        return
+    if isinstance(power, str | bool) or not np.isfinite(power):
+        raise ValueError(f'boxcox must be a number, "auto" or None, not {power!r}.')
+    remedy = (
+        f"but Box-Cox with λ = {power:g} needs positive values. Use a positive λ or none, or add a constant."
+    )
+    series.refuse((series.values <= 0) & (power <= 0), remedy)
+
+
+def data_notes(series: Series) -> tuple[str, ...]:
+    """What a user should know about the gaps in a series."""
+    missing = np.isnan(series.values)
+    notes = []
+    if missing.any():
+        notes.append(f"{missing.sum()} of the {len(series)} values are missing, and are treated as gaps.")
+    if missing[-1]:
+        notes.append("The last value is missing: the model fills it in, and the intervals widen to match.")
+    if (lacking := np.isnan(series.regressors[~missing]).any(axis=1).sum()) > 0:
+        notes.append(f"{lacking} rows lack a regressor, and are left out of the fit.")
+    return tuple(notes)
+
+
+def announce(model: Any) -> Any:
+    """Give a model's notes as warnings at the user's call, and return it."""
+    for note in model.notes:
+        warnings.warn(note, stacklevel=3)
+    return model

@@ -1,0 +1,153 @@
+"""A user's series and regressors, checked once and laid on a regular grid."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from rbfjax import validation
+from rbfjax.forecast.dates import Calendar, as_dates, read_calendar
+from rbfjax.records import storable
+
+FEWEST_VALUES = 3
+
+
+@storable("forecast.Series")
+@dataclasses.dataclass(frozen=True)
+class Series:
+    """Evenly spaced values with NaN in their gaps.
+
+    Attributes:
+        values: Shape (times,).
+        season: The steps in a season, which need not be whole; 1 for none.
+        regressors: Shape (times, regressors), with no columns if there are none.
+        regressor_names: Their names, if they came with any.
+        calendar: The dates, if the series came with any.
+        name: The series' own name.
+    """
+
+    values: np.ndarray
+    season: float
+    regressors: np.ndarray
+    regressor_names: tuple[str, ...] | None = None
+    calendar: Calendar | None = None
+    name: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def period(self) -> int:
+        """The season as a whole number of steps."""
+        return round(self.season)
+
+    def head(self, n: int) -> "Series":
+        """The first n times."""
+        return dataclasses.replace(self, values=self.values[:n], regressors=self.regressors[:n])
+
+    def times(self, start: int, stop: int) -> Any:
+        """The dates of a range of positions, or the positions themselves if there are no dates."""
+        positions = np.arange(start, stop)
+        return self.calendar.at(positions) if self.calendar else positions
+
+    def dated(self, values: np.ndarray, start: int = 0) -> Any:
+        """Values from position `start` on: a pandas series if there are dates, and otherwise as they are."""
+        if self.calendar is None:
+            return values
+        import pandas as pd
+
+        return pd.Series(values, self.times(start, start + len(values)), name=self.name)
+
+    def refuse(self, bad: np.ndarray, remedy: str) -> None:
+        """Raise an error that names the first value marked `bad`, if there is one."""
+        if bad.any():
+            at = int(np.argmax(bad))
+            place = self.times(at, at + 1)[0] if self.calendar else f"row {at}"
+            raise ValueError(f"The series holds {self.values[at]:g} at {place}, {remedy}")
+
+    def future_regressors(self, xreg: Any, horizon: int) -> np.ndarray:
+        """The regressors for each step ahead, matched by name and, where both have dates, by date."""
+        width = self.regressors.shape[1]
+        if xreg is None:
+            if width:
+                wanted = list(self.regressor_names) if self.regressor_names else f"{width} columns"
+                raise ValueError(f"The model has regressors ({wanted}). Give their future values as xreg.")
+            return np.empty((horizon, 0))
+        if not width:
+            raise ValueError("The model was fitted without regressors. Leave xreg out, or fit with it.")
+        xreg = _as_table(xreg)
+        if self.calendar and (dates := _dates_of(xreg)) is not None:
+            ahead = self.times(len(self), len(self) + horizon)
+            if not (found := ahead.isin(dates)).all():
+                raise ValueError(f"xreg has no row for {ahead[~found][0]}. Give one for each date ahead.")
+            xreg = xreg.set_axis(dates).loc[ahead]
+        rows = validation.as_matrix(xreg, "xreg", n_features=width, columns=self.regressor_names)
+        if len(rows) != horizon:
+            raise ValueError(
+                f"xreg has {len(rows)} rows, but the horizon is {horizon}. Give one for each step."
+            )
+        return rows
+
+
+def read_series(y: Any, period: float | None = None, xreg: Any = None, like: Series | None = None) -> Series:
+    """Check a series and its regressors. With `like`, they must have the regressors of that series."""
+    if isinstance(y, Series):
+        return y
+    if period is not None:
+        validation.positive("period", period)
+    if hasattr(y, "columns") and y.shape[1] == 1:
+        y = y.iloc[:, 0]
+    values = validation.as_numbers(y.astype("Float64") if _is_pandas(y) and y.dtype == object else y, "y")
+    if values.ndim != 1 and values.shape[1:] != (1,):
+        raise ValueError(f"y has shape {values.shape}, but a series has one axis. For several, use fit_many.")
+    values = values.ravel()
+    if (known := int((~np.isnan(values)).sum())) < FEWEST_VALUES:
+        raise ValueError(
+            f"The series is too short: it has {known} values, and needs at least {FEWEST_VALUES}."
+        )
+
+    dates, xreg = _dates_of(y), _as_table(xreg)
+    if dates is not None and (own := _dates_of(xreg)) is not None and not own.equals(dates):
+        if not dates.isin(own).any():
+            raise ValueError("xreg and y have no date in common. Give them the same index.")
+        xreg = xreg.set_axis(own).reindex(dates)
+    xreg = validation.select_columns(xreg, like.regressor_names if like else None, "xreg")
+    regressors = np.empty((len(values), 0)) if xreg is None else validation.as_numbers(xreg, "xreg")
+    regressors = regressors[:, None] if regressors.ndim == 1 else regressors
+    if regressors.ndim != 2 or len(regressors) != len(values):
+        raise ValueError(
+            f"xreg has shape {regressors.shape}, but needs a row for each of {len(values)} values."
+        )
+    if like and regressors.shape[1] != like.regressors.shape[1]:
+        raise ValueError(f"The model takes {like.regressors.shape[1]} regressors, not {regressors.shape[1]}.")
+    validation.finite("xreg", np.where(np.isnan(regressors), 0, regressors))
+
+    calendar = None
+    if dates is not None:
+        calendar, positions = read_calendar(dates)
+        grid = np.full((positions.max() + 1, 1 + regressors.shape[1]), np.nan)
+        grid[positions] = np.column_stack([values, regressors])
+        values, regressors = grid[:, 0], grid[:, 1:]
+    season = max(float(period or (calendar.period if calendar else 1)), 1.0)
+    names = like.regressor_names if like else validation.column_names(xreg)
+    name = getattr(y, "name", None)
+    series = Series(values, season, regressors, names, calendar, None if name is None else str(name))
+    series.refuse(np.isinf(values), "which is infinite. Correct it, or mark it as missing with NaN.")
+    return series
+
+
+def _is_pandas(data: Any) -> bool:
+    return hasattr(data, "iloc")
+
+
+def _dates_of(data: Any) -> Any:
+    return as_dates(data.index) if _is_pandas(data) else None
+
+
+def _as_table(xreg: Any) -> Any:
+    """Give a dictionary of columns, or one pandas column, the form whose names can be matched."""
+    if isinstance(xreg, dict) or (_is_pandas(xreg) and xreg.ndim == 1):
+        import pandas as pd
+
+        return pd.DataFrame(xreg)
+    return xreg
