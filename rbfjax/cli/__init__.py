@@ -3,7 +3,10 @@
 Those modules import only typer at the top and the rest inside the command, which keeps ``--help`` instant.
 """
 
+import atexit
+import contextvars
 import functools
+import gc
 import importlib
 import os
 import warnings
@@ -14,21 +17,27 @@ import typer
 
 import rbfjax
 from rbfjax.cli import output
+from rbfjax.cli.options import DAY_FIRST
 
 COMMANDS = [
     "fit",
     "predict",
     "inspect",
+    "forecast",
 ]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. Any failure becomes one message."""
+    if arguments is None:
+        # Searching the imported libraries for garbage, as they load and again at exit, takes 0.4 s.
+        gc.set_threshold(500_000)
+        atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: output.note(str(message))
-            build_app()(arguments, prog_name="rbfjax")
+            contextvars.copy_context().run(build_app(), arguments, prog_name="rbfjax")
     except SystemExit as stop:
         return int(stop.code or 0)
     except Exception as error:
@@ -62,8 +71,15 @@ def _version(wanted: bool) -> None:
 
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
+    day_first: Annotated[
+        bool | None,
+        typer.Option(
+            "--day-first/--month-first", help="How to read dates like 01/02/2024.", show_default=False
+        ),
+    ] = None,
 ) -> None:
     """Radial basis function networks for tables, time series and scattered points."""
+    DAY_FIRST.set(day_first)
 
 
 def _with_cache(command: Callable[..., None]) -> Callable[..., None]:

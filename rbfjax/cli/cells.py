@@ -3,7 +3,9 @@
 import re
 import unicodedata
 import warnings
+from collections import Counter
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,10 @@ from pandas.tseries.api import guess_datetime_format
 
 from rbfjax.files import from_spreadsheet_text
 
+Kind = Literal["number", "date", "text"]
+
 TEXT = np.dtypes.StringDType()
+MAX_CODES = 20  # Distinct values up to which a mix of numbers and words, as in 1, 2, 3+, can be categories.
 
 MISSING = frozenset({"", "na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "#n/a", "?", "\\n"})
 # Among words these can be categories; among numbers they can only be gaps.
@@ -79,7 +84,32 @@ def is_value(cell: str) -> bool:
     return is_number(cell) or is_date(cell)
 
 
-def date_readings(texts: Sequence[str]) -> list[pd.DatetimeIndex]:
+def kind_of(sample: Sequence[str]) -> Kind:
+    """What a column was meant to hold, judged from some of its cells."""
+    counts = Counter(cell for cell in sample if cell.lower() not in MISSING_NUMBER)
+    if not counts:
+        return "number" if all(cell.lower() in MISSING for cell in sample) else "text"
+    words = Counter({cell: count for cell, count in counts.items() if not is_number(cell)})
+    numbers = len(counts) - len(words)
+    if 2 * sum(count for cell, count in words.items() if is_date(cell)) > counts.total():
+        return "date"
+    if len(words) <= 3 and numbers > MAX_CODES:
+        return "number"  # Measurements, however often "not measured" stands among them.
+    if 2 * sum(count for cell, count in words.items() if not is_quantity(cell)) > counts.total():
+        return "text"
+    # Categories such as 3+ or 4WD recur, and typos do not.
+    recur = min(words.values(), default=0) > 2 if numbers else words.total() > 2 * len(words)
+    return "text" if recur and len(counts) <= MAX_CODES else "number"
+
+
+def words_among_codes(sample: Sequence[str]) -> list[str]:
+    """The words of a column that is mostly numbers."""
+    filled = [cell for cell in sample if cell.lower() not in MISSING_NUMBER]
+    words = [cell for cell in filled if not is_number(cell)]
+    return list(dict.fromkeys(words)) if 2 * len(words) <= len(filled) else []
+
+
+def date_readings(texts: Sequence[str], day_first: bool | None = None) -> list[pd.DatetimeIndex]:
     """The distinct ways to read dates that leave the fewest unread (NaT). Two ways mean ambiguity.
 
     Times with an offset become UTC.
@@ -89,7 +119,7 @@ def date_readings(texts: Sequence[str]) -> list[pd.DatetimeIndex]:
     if re.fullmatch(r"\d{4}[- ]?[qQ]\d", example):
         index = index.str.replace(r"[- ]?[qQ]([1-4])$", lambda q: f"-{3 * int(q[1]) - 2:02}", regex=True)
     readings: list[pd.DatetimeIndex] = []
-    for form in _date_forms(example):
+    for form in _date_forms(example, day_first):
         dates = pd.to_datetime(index, format=form, errors="coerce", utc=True).tz_localize(None)
         if not any(dates.equals(other) for other in readings):
             readings.append(dates)
@@ -100,12 +130,14 @@ def date_readings(texts: Sequence[str]) -> list[pd.DatetimeIndex]:
     return monthly if len(monthly) == 1 and len(texts) > 12 else readings
 
 
-def _date_forms(example: str) -> list[str]:
+def _date_forms(example: str, day_first: bool | None) -> list[str]:
     if numeric := re.match(r"\d\d?([-/.])\d\d?\1(\d+)", example):
         mark, year = numeric[1], "%Y" if len(numeric[2]) == 4 else "%y"
         time = _guess("2000-01-02" + example[numeric.end() :]).removeprefix("%Y-%m-%d")
-        day_first, month_first = (mark.join([*order, year]) + time for order in (["%d", "%m"], ["%m", "%d"]))
-        return [day_first] if mark == "." else [day_first, month_first]
+        by_day, by_month = (mark.join([*order, year]) + time for order in (["%d", "%m"], ["%m", "%d"]))
+        if day_first is not None:
+            return [by_day if day_first else by_month]
+        return [by_day] if mark == "." else [by_day, by_month]
     named = ["%b %Y", "%B %Y", "%b-%y", "%b-%Y", "%Y %b", "%Y-%b", "%d-%b-%y", "%d %b %Y", "%d %B %Y"]
     return ["ISO8601", _guess(example), "%m/%Y", "%b %d, %Y", "%B %d, %Y", *named]
 

@@ -56,7 +56,12 @@ def _separator(top: list[str]) -> str:
         return count if width > 1 else 0
 
     best = max(SEPARATORS, key=agreement)
-    return best if agreement(best) else ","
+    if agreement(best):
+        return best
+    last = lines[-1].split() if lines else []
+    return (
+        " " if len(last) > 1 and all(map(cells.is_number, last)) and not cells.is_number(lines[-1]) else ","
+    )
 
 
 def _usual_width(rows: Iterable[list[str]]) -> tuple[int, int]:

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 class Method(NamedTuple):
     """Where to find the method for each task, as ``"module:name"``.
 
-    A class is an estimator: ``cls(**settings).fit(frame, y)``. A function takes columns of numbers, as they
-    are, and returns a model with `predict`: ``function(x, y, **settings)``.
+    A class is an estimator: ``cls(**settings).fit(frame, y)``. A function takes a frame of numbers without
+    gaps, and returns a model with `predict`: ``function(frame, y, **settings)``.
     """
 
     regression: str | None = None
@@ -63,8 +63,10 @@ def fit_method(
 ) -> Any:
     """Fit one model. `advance` is given fractions of the work that add up to 1 at most."""
     is_estimator = inspect.isclass(method)
-    known = [name for name in inspect.signature(method).parameters if name not in ("x", "y", "sample_weight")]
-    if unknown := [name for name in settings if name not in known]:
+    signature = inspect.signature(method).parameters
+    known = [name for name in signature if name not in ("x", "y", "sample_weight")]
+    takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in signature.values())
+    if not takes_any and (unknown := [name for name in settings if name not in known]):
         raise ValueError(f'{method.__name__} has no setting "{unknown[0]}". It has {", ".join(known)}.')
     if "random_state" in known:
         settings = {"random_state": seed} | settings
@@ -83,13 +85,15 @@ def fit_method(
             advance(reached[-1] - reached[-2])
 
         options["progress"] = progress
-    return fit(task.x if is_estimator else _numbers(method.__name__, task), task.y, **options)
+    if not is_estimator:
+        _require_numbers(method.__name__, task)
+    return fit(task.x, task.y, **options)
 
 
-def _numbers(name: str, task: Task) -> Any:
+def _require_numbers(name: str, task: Task) -> None:
     for column, kind in task.notes["inputs"].items():
         if kind != "number":
             raise ValueError(
                 f'{name} takes only numbers, unlike "{column}". Use --drop, or another --method.'
             )
-    return task.table.matrix(task.notes["inputs"])
+        task.table.numbers(column, complete=True)

@@ -1,5 +1,6 @@
 """One way to read the inputs of any kind of saved model, and to call it."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,6 +31,18 @@ def read_inputs(
         raise ValueError(f"This model finds its inputs by name ({listing(kinds)}). Leave out --input.")
     if not kinds:
         kinds = dict.fromkeys(columns or table.names)
+        width = (
+            model.centers.shape[1] if hasattr(model, "centers") else getattr(model, "n_features_in_", None)
+        )
+        if width not in (None, len(kinds)):
+            raise ValueError(
+                f"This model takes {width} input{'s' * (width != 1)} and knows no names, but is given "
+                f"{listing(kinds)}. Name each input, in order, with --input."
+            )
+        if not columns and len(kinds) > 1:
+            warnings.warn(
+                f"This model knows no names, and takes {listing(kinds)} in that order.", stacklevel=2
+            )
     if _takes_frames(model):
         return table.frame(kinds)
     return pd.DataFrame(table.matrix(kinds), columns=list(kinds))

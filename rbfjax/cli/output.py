@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -77,7 +77,7 @@ def write_table(frame: pd.DataFrame, path: Path | None) -> None:
         import duckdb
 
         with atomic(path) as temporary, duckdb.connect() as database:
-            database.from_df(frame).write_parquet(str(temporary))
+            database.from_df(frame.apply(_typed) if len(frame) else frame).write_parquet(str(temporary))
         return
     frame = frame.rename(columns=_inert)
     for name, column in frame.items():
@@ -88,6 +88,16 @@ def write_table(frame: pd.DataFrame, path: Path | None) -> None:
         return
     with atomic(path) as temporary:
         frame.to_csv(temporary, sep="\t" if suffix == ".tsv" else ",", index=False)
+
+
+def _typed(column: pd.Series) -> pd.Series:
+    """Numbers that were copied as text become numbers again, unless they are codes such as 007."""
+    import pandas as pd
+
+    if column.dtype == object and not column.astype(str).str.match(r"0\d").any():
+        with suppress(TypeError, ValueError):
+            return pd.to_numeric(column)
+    return column
 
 
 def _inert(cell: object) -> object:

@@ -7,19 +7,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, NoReturn
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 
 from rbfjax.cli import cells
+from rbfjax.cli.cells import Kind
 from rbfjax.cli.layout import read_delimited
+from rbfjax.cli.options import DAY_FIRST
 from rbfjax.cli.output import PARQUET
 
-Kind = Literal["number", "date", "text"]
-
 SAMPLE = 1000  # Cells from which the kind of a column and the decimal mark are judged.
-MAX_CODES = 20  # Distinct values up to which a mix of numbers and words, as in 1, 2, 3+, can be categories.
 
 
 def read_table(path: Path) -> "Table":
@@ -47,7 +46,7 @@ def _read_parquet(path: Path) -> dict[str, np.ndarray]:
         raise ValueError(f"{path} is not a whole Parquet file: {str(error).splitlines()[0]}") from None
     return {
         cells.clean(name): column.to_numpy()
-        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf"
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufM"
         else np.array(column.astype("string").fillna("").tolist(), cells.TEXT)
         for name, column in frame.items()
     }
@@ -92,22 +91,14 @@ class Table:
     def kind(self, name: str) -> Kind:
         """What most of a column holds. A stray word among numbers leaves them numbers, and fails later."""
         column = self.columns[self.find(name)]
-        if column.dtype.kind in "iuf":
-            return "number"
-        counts = Counter(cell for cell in _sample(column) if cell.lower() not in cells.MISSING_NUMBER)
-        if not counts:
-            return "number" if all(cell.lower() in cells.MISSING for cell in _sample(column)) else "text"
-        words = {cell: count for cell, count in counts.items() if not cells.is_number(cell)}
-        if 2 * sum(count for cell, count in words.items() if cells.is_date(cell)) > counts.total():
-            return "date"
-        if 2 * sum(count for cell, count in words.items() if not cells.is_quantity(cell)) > counts.total():
-            return "text"
-        if words and len(counts) <= MAX_CODES and min(words.values()) > 2:
-            if len(words) < len(counts):
-                mixed = f'{self.path}: column "{name}" has {listing(words)} among its numbers'
-                warnings.warn(f"{mixed}, and is read as categories.", stacklevel=2)
-            return "text"
-        return "number"
+        if column.dtype != cells.TEXT:
+            return "date" if column.dtype.kind == "M" else "number"
+        sample = _sample(column)
+        kind = cells.kind_of(sample)
+        if kind == "text" and (words := cells.words_among_codes(sample)):
+            mixed = f'{self.path}: column "{name}" has {listing(words)} among its numbers'
+            warnings.warn(f"{mixed}, and is read as categories.", stacklevel=2)
+        return kind
 
     def text(self, name: str) -> np.ndarray:
         """A column as strings, with None in its gaps."""
@@ -128,14 +119,17 @@ class Table:
 
     def dates(self, name: str) -> np.ndarray:
         """A column as datetime64, with NaT in its gaps. Dates that can be read in two ways are an error."""
+        if (column := self.columns[self.find(name)]).dtype.kind == "M":
+            return column
         codes, distinct = self._distinct(name)
         gap = np.array([cell.lower() in cells.MISSING_NUMBER for cell in distinct], bool)
-        dates, *others = cells.date_readings(np.where(gap, "", distinct).tolist())
+        dates, *others = cells.date_readings(np.where(gap, "", distinct).tolist(), DAY_FIRST.get())
         if (unread := (dates.isna() & ~gap)[codes]).any():
             self._refuse(name, unread, "which is no date in the form of the others")
         if others:
             unclear = ((dates != others[0]) & ~gap)[codes]
-            self._refuse(name, unclear, "which may have the day or the month first", "Write it as 2024-01-31")
+            remedy = "Begin the command with rbfjax --day-first or rbfjax --month-first"
+            self._refuse(name, unclear, "which may have the day or the month first", remedy)
         return dates.to_numpy()[codes]
 
     def column(self, name: str, kind: Kind | None = None) -> np.ndarray:
@@ -187,13 +181,13 @@ class Table:
         """The quick way, for a column in which nothing needs a decision."""
         if column.dtype.kind in "iuf":
             return column.astype(float)
+        column = column.astype(cells.TEXT)
         if self._decimal == ",":
             if (np.strings.find(column, ".") >= 0).any():
                 return None
             column = np.strings.replace(column, ",", ".")
         if (np.strings.find(column, "_") >= 0).any():  # Python would read 1_5 as 15.
             return None
-        column = column.copy()
         column[(column == "") | (column == "NA")] = "nan"
         try:
             return column.astype(float)

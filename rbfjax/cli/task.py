@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from rbfjax.cli.table import Kind, Table, listing, read_table
+from rbfjax.cli.cells import Kind
+from rbfjax.cli.table import Table, listing, read_table
 
 MAX_CLASSES = 10  # Distinct whole numbers up to which a target is taken for class labels.
 _IDENTIFIER = re.compile(

@@ -45,7 +45,9 @@ def learning_curve(model: Any, *, ax: Axes | None = None) -> Axes:
 
 def _curves(model: Any) -> dict[str, np.ndarray]:
     histories = {"training": "history", "validation": "validation_history"}
-    found = {name: getattr(model, field, None) for name, field in histories.items()}
+    found = {
+        name: getattr(getattr(model, "training", model), field, None) for name, field in histories.items()
+    }
     curves = model if isinstance(model, Mapping) else getattr(model, "learning_curve_", found)
     arrays = {name: np.asarray(curve, float) for name, curve in curves.items()}
     return {name: curve for name, curve in arrays.items() if curve.ndim == 1 and np.isfinite(curve).any()}

@@ -156,6 +156,20 @@ def test_codes_with_a_recurring_word_are_categories_and_reported(read):
         assert table.kind("rooms") == "text"
 
 
+def test_categories_may_look_like_quantities(read):
+    assert read("drive,y\n" + "2WD,0\n4WD,0\n" * 3 + "6WD,0\n").kind("drive") == "text"
+
+
+def test_a_word_that_outnumbers_the_measurements_makes_no_category(read):
+    table = read("a,y\n" + "".join(f"{index / 7},0\nunknown,0\nunknown,0\n" for index in range(30)))
+    with pytest.raises(ValueError, match='line 3: column "a" holds "unknown"'):
+        table.frame()
+
+
+def test_numbers_may_be_set_in_columns_by_spaces(read):
+    assert read("x    y\n1.5  2\n 10  -3 \n").matrix("xy").tolist() == [[1.5, 2], [10, -3]]
+
+
 def test_none_is_a_category_among_words(read):
     assert read("a,b\nNone,1\nsome,2\nNA,3\n").text("a").tolist() == ["None", "some", None]
 
@@ -183,6 +197,12 @@ def test_cells_are_copied_as_written_beside_the_results(read):
 def test_written_tables_read_back(tmp_path, read, name):
     write_table(read(CLEAN).frame(), tmp_path / name)
     assert_expected(read_table(tmp_path / name))
+
+
+def test_copied_cells_get_their_types_in_parquet(tmp_path, read):
+    write_table(read("id,x\n007,1.5\n008,\n").beside(pd.DataFrame({"y": [1, 2]})), tmp_path / "out.parquet")
+    columns = read_table(tmp_path / "out.parquet").columns
+    assert (columns["id"].tolist(), columns["x"].dtype) == (["007", "008"], float)
 
 
 def test_a_broken_parquet_file_is_refused(tmp_path):
