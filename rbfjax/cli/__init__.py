@@ -24,6 +24,7 @@ COMMANDS = [
     "predict",
     "inspect",
     "forecast",
+    "interpolate",
 ]
 
 

@@ -48,13 +48,15 @@ def predict(
     x = models.read_inputs(fitted, saved.notes, table, inputs)
 
     targets = saved.notes.get("targets", [])
-    results = _named("prediction", models.predict(fitted, x), targets)
+    results = named_columns("prediction", models.predict(fitted, x), targets)
     for level in levels:
         lower, upper = fitted.predict_interval(models.arguments(fitted, x), level=level)
-        results |= _named(f"lower_{100 * level:g}", lower, targets)
-        results |= _named(f"upper_{100 * level:g}", upper, targets)
+        results |= named_columns(f"lower_{100 * level:g}", lower, targets)
+        results |= named_columns(f"upper_{100 * level:g}", upper, targets)
     if probabilities:
-        results |= _named("probability", fitted.predict_proba(models.arguments(fitted, x)), fitted.classes_)
+        results |= named_columns(
+            "probability", fitted.predict_proba(models.arguments(fitted, x)), fitted.classes_
+        )
     output.write_table(table.beside(pd.DataFrame(results)), out)
     if out:
         output.say(f"Wrote {len(table):,} predictions to {out}.")
@@ -75,7 +77,7 @@ def _require(model: Any, ability: str, option: str, *, wanted: bool) -> None:
         raise ValueError(f"{option} does not apply to this {type(model).__name__}. {advice}")
 
 
-def _named(prefix: str, values: np.ndarray, labels: Any) -> dict[str, np.ndarray]:
+def named_columns(prefix: str, values: np.ndarray, labels: Any) -> dict[str, np.ndarray]:
     """One column called `prefix`, or one for each output, with its label or its number added."""
     import numpy as np
 

@@ -50,12 +50,13 @@ def read_task(
     keep: Sequence[str] | None = None,
     text: Sequence[str] | None = None,
     weight: str | None = None,
+    only: Sequence[str] | None = None,
 ) -> Task:
     """Read a table for supervised learning. Every row or column that is left out is reported by a warning."""
     table = read_table(path)
     if not len(table):
         raise ValueError(f"{path} has a header but no rows.")
-    targets, drop, keep, text = (_find_all(table, names) for names in (targets, drop, keep, text))
+    targets, drop, keep, text, only = (_find_all(table, names) for names in (targets, drop, keep, text, only))
     weight = weight and table.find(weight)
 
     goals = {name: _target_kind(table, name, task, name in text) for name in targets}
@@ -72,8 +73,9 @@ def read_task(
     classification = _is_classification(y, task)
 
     unused = {*targets, *drop, weight}
-    kinds = {name: "text" if name in text else table.kind(name) for name in table.names if name not in unused}
-    x = _inputs(table, kinds, {*keep, *text})
+    used = [name for name in only or table.names if name not in unused]
+    kinds = {name: "text" if name in text else table.kind(name) for name in used}
+    x = _inputs(table, kinds, {*keep, *text, *only})
     notes = {"inputs": {name: kinds[name] for name in x}, "targets": targets, "data": path.name}
     return Task(x, _target(y, classification), _weights(table, weight), classification, notes, table)
 

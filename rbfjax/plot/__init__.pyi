@@ -1,4 +1,7 @@
 from . import style as style
+from .forecast import fan_chart as fan_chart
+from .forecast import fan_charts as fan_charts
+from .interpolate import contours as contours
 from .style import save as save
 from .surfaces import centers as centers
 from .surfaces import decision_surface as decision_surface

@@ -1,0 +1,213 @@
+"""``rbfjax interpolate``: from scattered points to other points, or to a grid."""
+
+from __future__ import annotations
+
+import math
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import rbfjax
+from rbfjax.cli import output
+from rbfjax.cli.options import Data, Drop, Target
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
+    from rbfjax.cli.table import Table
+    from rbfjax.cli.task import Task
+
+DENSE_POINTS = 5000  # Up to here one fit to all the points takes about a second.
+
+
+class Method(StrEnum):
+    """How the surface is built."""
+
+    auto = "auto"
+    dense = "dense"
+    partition = "partition"
+    rational = "rational"
+
+
+def interpolate(
+    data: Data,
+    target: Target,
+    at: Annotated[Path | None, typer.Option(help="A table of the points at which values are wanted.")] = None,
+    grid: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Or a grid over the points, such as 100 or 200x50.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="A .csv, .tsv or .parquet file. Default: print.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Draw contours in this .png, .pdf or .svg file.")] = None,
+    save: Annotated[Path | None, typer.Option(help="Save the interpolant, for rbfjax predict.")] = None,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--input", metavar="COLUMN", help="A coordinate. Default: the other columns of numbers."
+        ),
+    ] = None,
+    drop: Drop = None,
+    method: Annotated[
+        Method, typer.Option(help=f"auto is dense up to {DENSE_POINTS:,} points, then partition of unity.")
+    ] = Method.auto,
+    kernel: Annotated[
+        str | None, typer.Option(help="Such as linear or gaussian. Default: thin plate.")
+    ] = None,
+    epsilon: Annotated[float | None, typer.Option(help="1 / width. Default: by leave-one-out.")] = None,
+    smoothing: Annotated[str | None, typer.Option(help="For noisy values: a number, or auto.")] = None,
+    degree: Annotated[int | None, typer.Option(help="Of the polynomial; -1 for none.")] = None,
+    neighbors: Annotated[int | None, typer.Option(help="Fit each point, or patch, to this many.")] = None,
+    rescale: Annotated[
+        bool | None, typer.Option(help="Give all coordinates one extent. Default: if that predicts better.")
+    ] = None,
+) -> None:
+    """Interpolate values at scattered points to other points, or to a grid."""
+    output.check_outputs(out, save, inputs=[data, at], plot=plot)
+    if (at and grid) or (out and not (at or grid)):
+        raise ValueError("Say where values are wanted, with one of --at points.csv and --grid 100.")
+    given = {"kernel": kernel, "epsilon": epsilon, "degree": degree, "neighbors": neighbors}
+    given |= {"smoothing": _smoothing(smoothing), "rescale": "auto" if rescale is None else rescale}
+
+    import pandas as pd
+
+    from rbfjax.cli.predict import named_columns
+    from rbfjax.cli.table import read_table
+    from rbfjax.cli.task import read_task
+
+    task = read_task(data, target, task="regression", drop=drop, only=inputs)
+    names, targets = _coordinates(task), task.notes["targets"]
+    if plot and len(names) > 2:
+        raise ValueError(f"--plot shows one or two coordinates, not {len(names)}. Choose them with --input.")
+    sites, queries = _frame(task.table, names), read_table(at) if at else None
+    x = _frame(queries, names) if queries is not None else _grid(sites, grid) if grid else None
+
+    with _rows_as_lines(task.table, queries):
+        model = _fit(
+            sites, task.y, method, {name: value for name, value in given.items() if value is not None}
+        )
+        report = [str(model), *_accuracy(model, targets)]
+        results = None if x is None else pd.DataFrame(named_columns("prediction", model(x), targets))
+    output.say("\n".join(report), err=results is not None and out is None)
+    # The figure is drawn before anything is written, so that a failure leaves no file.
+    figure = rbfjax.plot.contours(model, name=targets[0]) if plot else None
+    if x is not None:
+        output.write_table(
+            x.join(results, lsuffix="_input") if queries is None else queries.beside(results), out
+        )
+    if save:
+        rbfjax.save(
+            save, model, notes=task.notes | {"inputs": dict.fromkeys(names, "number"), "report": report[1:]}
+        )
+    if plot:
+        rbfjax.plot.save(figure, plot)
+    if written := [str(path) for path in (out, save, plot) if path]:
+        output.say(f"Wrote {', '.join(written)}.", err=results is not None and out is None)
+
+
+def _smoothing(text: str | None) -> float | str | None:
+    try:
+        return text if text in (None, "auto") else float(text)
+    except ValueError:
+        raise ValueError(f"--smoothing takes a number or auto, not {text}.") from None
+
+
+def _coordinates(task: Task) -> list[str]:
+    from rbfjax.cli.table import listing
+
+    kinds = task.notes["inputs"]
+    names = [name for name, kind in kinds.items() if kind == "number"]
+    if not names:
+        raise ValueError(f"{task.table.path} has no column of numbers to take for a coordinate.")
+    if others := [name for name in kinds if name not in names]:
+        output.note(f"Only numbers can be coordinates, which leaves out {listing(others)}.")
+    output.note(f"The coordinates are {listing(names, 10)}.")
+    return names
+
+
+def _frame(table: Table, names: list[str]) -> pd.DataFrame:
+    import pandas as pd
+
+    try:
+        found = [table.find(name) for name in names]
+    except ValueError as error:
+        raise ValueError(f"{error} If it is no coordinate, name it in --drop.") from None
+    return pd.DataFrame(table.matrix(found), columns=names)
+
+
+def _grid(sites: pd.DataFrame, size: str) -> pd.DataFrame:
+    """Points over the sites' bounding box. The first coordinate runs fastest."""
+    import numpy as np
+    import pandas as pd
+
+    from rbfjax.validation import require_memory
+
+    d = sites.shape[1]
+    counts = [int(part) if part.isdecimal() else 0 for part in re.split(r"\s*[xX×,]\s*", size.strip())]
+    if len(counts) not in (1, d) or min(counts) < 1:
+        raise ValueError(f"--grid takes one count, or {d} joined by x, such as {'x'.join(['50'] * d)}.")
+    counts *= d // len(counts)
+    total = math.prod(counts)
+    require_memory(64 * (d + 1) * min(total, 10**30), f"A grid of {total:,} points", "Use a coarser one.")
+    axes = [np.linspace(c.min(), c.max(), n) for (_, c), n in zip(sites.items(), counts, strict=True)]
+    columns = [axis.ravel(order="F") for axis in np.meshgrid(*axes, indexing="ij")]
+    return pd.DataFrame(dict(zip(sites, columns, strict=True)))
+
+
+def _fit(sites: pd.DataFrame, values: np.ndarray, method: Method, settings: dict[str, Any]) -> Any:
+    from rbfjax.interpolate import RationalInterpolator, RBFInterpolator, partition
+
+    if method == Method.rational:
+        if unused := sorted({"smoothing", "degree", "neighbors"} & set(settings)):
+            raise ValueError(f"--{unused[0]} does not apply to --method rational. Leave it out.")
+        return RationalInterpolator(sites, values, **settings)
+    if method == Method.auto and len(sites) > DENSE_POINTS and "neighbors" not in settings:
+        if sites.shape[1] > partition.MAX_DIMENSIONS:
+            return RBFInterpolator(sites, values, 20 * sites.shape[1], **settings)
+        method = Method.partition
+    return (partition.PartitionOfUnity if method == Method.partition else RBFInterpolator)(
+        sites, values, **settings
+    )
+
+
+def _accuracy(model: Any, targets: list[str]) -> list[str]:
+    import numpy as np
+
+    from rbfjax.interpolate.selection import sample_rows
+
+    if not np.ptp(model.y, axis=0).any():
+        return []
+    rows = sample_rows(len(model.y)) if len(model.y) > DENSE_POINTS else slice(None)
+    errors = np.atleast_1d(np.sqrt(np.mean(model.leave_one_out(rows) ** 2, axis=0)))
+    return [
+        f'Leave-one-out RMSE of "{name}": {error:.3g}, against a standard deviation of {deviation:.3g}.'
+        for name, error, deviation in zip(targets, errors, np.atleast_1d(model.d.std(axis=0)), strict=True)
+    ]
+
+
+@contextmanager
+def _rows_as_lines(points: Table, queries: Table | None) -> Iterator[None]:
+    """Reword the library's warnings, which count rows from 0, so that they name the lines of the files."""
+
+    def lines(match: re.Match[str]) -> str:
+        table = queries if match[1] else points
+        if table is None:
+            return match[0]
+        numbers = re.sub(r"\d+(?![\d,]* more)", lambda row: str(table.lines[int(row[0])]), match[4])
+        word = f"{'L' if match[2] == 'R' else 'l'}ine" if table.separator else f"{match[2]}ow"
+        return f"{word}{match[3]} {numbers} of {table.path}"
+
+    with warnings.catch_warnings(record=True) as caught:
+        yield
+    for warning in caught:
+        text = re.sub(
+            r"(query )?([Rr])ow(s?) (\d+(?:, \d+)*(?: and [\d,]*\d(?: more)?)?)", lines, str(warning.message)
+        )
+        output.note(
+            re.sub(r'(smoothing|kernel)="(\w+)"', r"--\1 \2", text).replace("rescale=True", "--rescale")
+        )

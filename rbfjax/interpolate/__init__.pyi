@@ -1,0 +1,13 @@
+from .collocation import collocate as collocate
+from .differentiation import along as along
+from .differentiation import differentiation_matrix as differentiation_matrix
+from .differentiation import laplacian as laplacian
+from .interpolant import Interpolant as Interpolant
+from .interpolant import fit as fit
+from .interpolator import RBFInterpolator as RBFInterpolator
+from .nodes import Nodes as Nodes
+from .nodes import halton as halton
+from .nodes import implicit_nodes as implicit_nodes
+from .nodes import polygon_nodes as polygon_nodes
+from .partition import PartitionOfUnity as PartitionOfUnity
+from .rational import RationalInterpolator as RationalInterpolator

@@ -1,0 +1,119 @@
+"""The pure form of every interpolator, and the pure function that fits one."""
+
+import dataclasses
+from functools import partial
+from typing import Any
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from rbfjax import kernels
+from rbfjax.basis import as_rows
+from rbfjax.interpolate import surface
+from rbfjax.interpolate.checks import SCALE_FREE
+from rbfjax.interpolate.neighbors import Neighborhoods
+from rbfjax.interpolate.surface import Problem
+from rbfjax.precision import as_float, namespace
+from rbfjax.records import storable
+
+
+@storable("interpolate.Units")
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Units:
+    """The map between the user's arrays and the solvers', whose values are real columns within [−1, 1]."""
+
+    origin: Any
+    scale: Any
+    level: Any
+    span: Any
+    shape: tuple[int, ...] = dataclasses.field(metadata={"static": True})
+    is_complex: bool = dataclasses.field(metadata={"static": True})
+
+    def points(self, x: Any) -> Any:
+        """Points as the solvers see them."""
+        return (x - self.origin) / self.scale
+
+    def restore(self, columns: Any, order: int = 0, *, differences: bool = False) -> Any:
+        """Values, or derivatives with their trailing axes of features, as the user sees them."""
+        columns = columns * self.span.reshape(-1, *(1,) * order)
+        for axis in range(order):
+            columns = columns / self.scale.reshape(-1, *(1,) * axis)
+        if order == 0 and not differences:
+            columns = columns + self.level
+        if self.is_complex:
+            real, imaginary = namespace(columns).split(columns, 2, axis=1)
+            columns = real + 1j * imaginary
+        return columns.reshape(len(columns), *self.shape, *columns.shape[2:])
+
+
+def real_columns(values: Any) -> Any:
+    """Values of any shape as a real matrix, imaginary parts last."""
+    xp, columns = namespace(values), values.reshape(len(values), -1)
+    return xp.concatenate([columns.real, columns.imag], axis=1) if xp.iscomplexobj(values) else columns
+
+
+def value_range(columns: Any, *, centered: bool) -> tuple[Any, Any]:
+    """The level and span that bring columns to [−1, 1]. Only a tail with a constant can absorb a level."""
+    xp = namespace(columns)
+    level = columns.min(axis=0) / 2 + columns.max(axis=0) / 2 if centered else xp.zeros_like(columns[0])
+    span = abs(columns - level).max(axis=0)
+    return level, xp.where(span > 0, span, 1)
+
+
+@storable("interpolate.Interpolant")
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Interpolant:
+    """A fitted surface as a pytree. Call it on rows, or on one point, under `jit`, `vmap` and `grad`."""
+
+    form: Any
+    units: Units
+
+    def __call__(self, x: ArrayLike) -> Array:
+        return _call(self, jnp.asarray(x))
+
+
+@jax.jit
+def _call(interpolant: Interpolant, x: Array) -> Array:
+    units, d = interpolant.units, len(interpolant.units.scale)
+    rows = as_float(x).reshape(-1, 1) if d == 1 and x.ndim < 2 else jnp.atleast_2d(as_float(x))
+    chex.assert_shape(rows, (None, d), custom_message="x needs a row for each point, a column for each axis")
+    values = units.restore(surface.tiled(interpolant.form, units.points(rows)))
+    return values[0] if x.ndim == 0 or (x.ndim == 1 and d > 1) else values
+
+
+@partial(jax.jit, static_argnames=("kernel", "degree", "neighbors"))
+def fit(
+    sites: ArrayLike,
+    values: ArrayLike,
+    *,
+    kernel: kernels.KernelLike = "thin_plate",
+    epsilon: ArrayLike | None = None,
+    smoothing: ArrayLike = 0.0,
+    degree: int | None = None,
+    neighbors: int | None = None,
+) -> Interpolant:
+    """Interpolate in JAX alone, differentiably in the sites, values, epsilon and smoothing.
+
+    The precision is that of the inputs, and float32 is rarely enough: use `jax.enable_x64`. Nothing is
+    merged or chosen. A solve that misses its data gives NaN, where `RBFInterpolator` would say why.
+    """
+    sites, values, kernel = as_rows(sites), jnp.asarray(values), kernels.get(kernel)
+    chex.assert_equal_shape_prefix([sites, values], 1, custom_message="sites and values need equal lengths")
+    if epsilon is None and kernel not in SCALE_FREE:
+        raise ValueError(f"The {kernel.name} kernel needs epsilon. RBFInterpolator can choose it.")
+    degree = max(kernel.degree, 0) if degree is None else degree
+    columns = as_float(real_columns(values))
+    level, span = value_range(jax.lax.stop_gradient(columns), centered=degree >= 0)
+    smoothing = jnp.broadcast_to(jnp.asarray(smoothing, sites.dtype), len(sites))
+    epsilon = jnp.asarray(1 if epsilon is None else epsilon, sites.dtype)
+    problem = Problem(sites, (columns - level) / span, smoothing, epsilon, kernel, degree)
+    origin = jnp.zeros_like(sites[0])
+    units = Units(origin, origin + 1, level, span, values.shape[1:], jnp.iscomplexobj(values))
+    if neighbors is not None and neighbors < len(sites):
+        return Interpolant(Neighborhoods(problem, neighbors), units)
+    return Interpolant(surface.solve_or_nan(problem), units)

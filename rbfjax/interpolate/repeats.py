@@ -1,0 +1,68 @@
+"""Sites that repeat, exactly or nearly, become one site."""
+
+import warnings
+
+import numpy as np
+
+from rbfjax.interpolate.checks import listing
+from rbfjax.interpolate.neighbors import kd_tree
+from rbfjax.interpolate.surface import Problem
+
+# Sites this close, as a share of the even spacing, cannot be told apart by a smooth kernel in float64.
+_CLOSE = 1e-6
+
+
+def find_groups(sites: np.ndarray, mergeable: np.ndarray) -> np.ndarray | None:
+    """For each row, the first row at the same site; None if all the sites differ."""
+    n, d = sites.shape
+    low = sites.min(axis=0)
+    extent = sites.max(axis=0) - low
+    points = (sites - low) / np.maximum(extent, 1e-6 * extent.max() or 1)
+    reach = _CLOSE / n ** (1 / d)
+    # Close points are close along any direction, which one sort checks. Few rows pass this sieve.
+    direction = np.cos(np.arange(1, d + 1))
+    along = np.einsum("ij,j->i", points, direction)
+    order = along.argsort()
+    close = np.flatnonzero(np.diff(along[order]) <= reach * d)
+    if not len(close):
+        return None
+    rows = np.union1d(order[close], order[close + 1])
+    rows = rows[mergeable[rows]]
+    if len(rows) < 2:
+        return None
+    from scipy.sparse import coo_array, csgraph
+
+    # Rounding first keeps a site that repeats a thousand times from making a million pairs.
+    cells, cell = np.unique(np.round(points[rows] / reach), axis=0, return_inverse=True)
+    pairs = kd_tree(cells).query_pairs(1, p=np.inf, output_type="ndarray")
+    links = coo_array((np.ones(len(pairs)), pairs.T), shape=(len(cells),) * 2)
+    group = csgraph.connected_components(links, directed=False)[1][cell.ravel()]
+    first = np.arange(n)
+    first[rows] = rows[np.unique(group, return_index=True)[1]][group]
+    return first if (first != np.arange(n)).any() else None
+
+
+def merge(problem: Problem, first: np.ndarray) -> tuple[Problem, np.ndarray, np.ndarray]:
+    """The problem with one row for each site, the rows that were kept, and each old row's new number.
+
+    Repeats are averaged with weights 1 / smoothing, which leaves a smoothed surface as it was.
+    Repeats that were all to be met exactly, and disagree, are averaged with a warning.
+    """
+    kept, group = np.unique(first, return_inverse=True)
+    exact = problem.smoothing == 0
+    pinned = np.bincount(group, exact) > 0
+    weight = np.where(pinned[group], exact, 1 / np.where(exact, 1, problem.smoothing))
+    total = np.bincount(group, weight)
+    values = np.zeros((len(kept), problem.values.shape[1]))
+    np.add.at(values, group, (weight / total[group])[:, None] * problem.values)
+    clashing = np.unique(group[exact & (abs(problem.values - values[group]).max(axis=1) > 1e-6)])
+    if len(clashing):
+        others = f" So do the rows at {len(clashing) - 1:,} more sites." if len(clashing) > 1 else ""
+        warnings.warn(
+            f"Rows {listing(np.flatnonzero(group == clashing[0]))} give different values at the same site."
+            f'{others} Their mean is used. If the values are noisy, use smoothing="auto".',
+            stacklevel=4,
+        )
+    smoothing = np.where(pinned, 0, 1 / total)
+    merged = Problem(problem.sites[kept], values, smoothing, problem.epsilon, problem.kernel, problem.degree)
+    return merged, kept, group

@@ -1,0 +1,197 @@
+"""The interpolation problem, its linear system and its solution: the definitions that every method shares.
+
+Arrays may have leading batch axes. NumPy arrays are computed by NumPy, which spares small jobs a
+compilation that would take far longer than they do.
+"""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rbfjax.basis import exact_distances
+from rbfjax.interpolate.tail import Tail, choose_tail, count_monomials, product
+from rbfjax.kernels import Kernel
+from rbfjax.padding import call_padded, pad_rows, padded_size
+from rbfjax.precision import namespace
+from rbfjax.records import storable
+from rbfjax.tiling import map_rows
+
+# Kernel values that NumPy computes in about 2 ms. Larger jobs are compiled.
+SMALL_JOB = 2**18
+# NumPy's temporaries stay in the cache, and below the size at which each one costs fresh pages.
+_NUMPY_TILE = 2**14 - 2**8
+# The largest miss at a site that passes without a warning, for values scaled to [−1, 1].
+TOLERANCE = 2e-5
+
+
+@storable("interpolate.Problem")
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """Sites (n, d), real values (n, outputs), the smoothing at each site (n,), and the space to fit in."""
+
+    sites: Any
+    values: Any
+    smoothing: Any
+    epsilon: Any
+    kernel: Kernel = dataclasses.field(metadata={"static": True})
+    degree: int = dataclasses.field(metadata={"static": True})
+
+    def take(self, rows: Any) -> "Problem":
+        """The problem on some rows. A matrix of row numbers gives a batch of problems."""
+        sites, values, smoothing = (a.take(rows, axis=0) for a in (self.sites, self.values, self.smoothing))
+        return Problem(sites, values, smoothing, self.epsilon, self.kernel, self.degree)
+
+    @property
+    def diagonal(self) -> Any:
+        """What smoothing adds to the kernel matrix, whose sign is that of the kernel as it is defined."""
+        return self.kernel.sign * self.smoothing
+
+
+@storable("interpolate.Surface")
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Surface:
+    """s(x) = Σⱼ φ(ε‖x − siteⱼ‖) weightsⱼ + tail(x) · coefficients."""
+
+    sites: Any
+    weights: Any
+    tail: Tail
+    coefficients: Any
+    epsilon: Any
+    kernel: Kernel = dataclasses.field(metadata={"static": True})
+
+    def __call__(self, x: Any) -> Any:
+        """The values (rows, outputs) on one tile of rows."""
+        radial = product(kernel_matrix(self, x), self.weights)
+        return radial + product(self.tail(x), self.coefficients)
+
+    @property
+    def width(self) -> int:
+        """What one row counts for in a tile. The factor keeps float64 tiles in a core's own cache."""
+        return 4 * self.sites.size
+
+    def take(self, rows: np.ndarray) -> "Surface":
+        """Some of a batch of surfaces."""
+        return jax.tree.map(lambda a: a.take(rows, axis=0) if np.ndim(a) else a, self)
+
+    def evaluate(self, x: np.ndarray, order: int = 0) -> np.ndarray:
+        """Values or derivatives at any number of rows, from NumPy to NumPy."""
+        n = len(self.sites)
+        if order == 0 and len(x) * n <= SMALL_JOB:
+            return in_numpy_tiles(self, x, n)
+        # Extra sites of weight 0 let one compiled program serve surfaces of about the same size.
+        size = padded_size(n, smallest=32, steps=8)
+        weights = np.pad(self.weights, ((0, size - n), (0, 0)))
+        padded = dataclasses.replace(self, sites=pad_rows(self.sites, size), weights=weights)
+        return call_padded(partial(tiled, padded, order=order), x)
+
+
+class Solved(NamedTuple):
+    """A surface, its miss at each site, whether its tail lost terms, and perhaps leave-one-out errors."""
+
+    surface: Surface
+    misses: Any
+    flat: Any
+    errors: Any = None
+
+
+def kernel_matrix(units: Problem | Surface, x: Any) -> Any:
+    """φ(ε‖x − site‖) for each row of x and each site."""
+    values = units.kernel(exact_distances(x, units.sites) * units.epsilon**2)
+    return namespace(x, units.sites, units.epsilon).asarray(values)
+
+
+def in_numpy_tiles(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray, width: int) -> np.ndarray:
+    """`function(x)` for a small job, a few rows at a time."""
+    step = max(1, _NUMPY_TILE // width)
+    return np.concatenate([function(x[start : start + step]) for start in range(0, max(len(x), 1), step)])
+
+
+def derivative(function: Callable[[Any], Any], order: int) -> Callable[[Any], Any]:
+    """Differentiate a function that treats each row by itself. Every order appends an axis of features."""
+
+    def partials(x: Any) -> Any:
+        def along(direction: Any) -> Any:
+            return jax.jvp(derivative(function, order - 1), (x,), (jnp.broadcast_to(direction, x.shape),))[1]
+
+        return jnp.stack([along(direction) for direction in jnp.eye(x.shape[-1], dtype=x.dtype)], axis=-1)
+
+    return partials if order else function
+
+
+@partial(jax.jit, static_argnames="order")
+def tiled(form: Any, x: Any, order: int = 0) -> Any:
+    """The values or derivatives of a surface, or of anything with a `width` that is called on a tile."""
+    return map_rows(derivative(form, order), x, form.width * x.shape[1] ** order)
+
+
+def bordered(problem: Problem, matrix: Any, terms: Any) -> Any:
+    """[[K + S, P], [Pᵀ, 0]], from the kernel matrix K and the tail's terms P at the sites."""
+    xp, (n, r) = namespace(matrix, terms, problem.smoothing), terms.shape[-2:]
+    smoothed = matrix + problem.diagonal[..., None] * xp.eye(n, dtype=matrix.dtype)
+    # A term that was left out gets the equation "coefficient = 0".
+    corner = xp.where(terms.any(axis=-2)[..., None], 0, xp.eye(r, dtype=matrix.dtype))
+    rows = xp.concatenate([smoothed, terms], axis=-1), xp.concatenate([terms.mT, corner], axis=-1)
+    return xp.concatenate(rows, axis=-2)
+
+
+def system(problem: Problem) -> tuple[Tail, Any, Any]:
+    """The tail, the matrix and the right-hand sides of a problem's equations."""
+    sites, xp = problem.sites, namespace(problem.sites, problem.values)
+    # The tail is only a choice of basis, which the surface does not depend on.
+    tail = choose_tail(sites if xp is np else jax.lax.stop_gradient(sites), problem.degree)
+    matrix = bordered(problem, kernel_matrix(problem, sites), tail(sites))
+    return tail, matrix, right_sides(problem.values, matrix.shape[-1])
+
+
+def right_sides(values: Any, size: int) -> Any:
+    """The values, followed by the zeros that keep the weights orthogonal to the tail."""
+    xp, (*batch, n, outputs) = namespace(values), values.shape
+    return xp.concatenate([values, xp.zeros((*batch, size - n, outputs), values.dtype)], axis=-2)
+
+
+def solve_linear(matrix: Any, rhs: Any) -> Any:
+    """Solve by LU, or by least squares where NumPy meets a zero pivot. The caller judges the residual."""
+    with contextlib.suppress(np.linalg.LinAlgError):
+        return namespace(matrix, rhs).linalg.solve(matrix, rhs)
+    if matrix.ndim > 2:
+        return np.stack([solve_linear(*one) for one in zip(matrix, rhs, strict=True)])
+    return np.linalg.lstsq(np.nan_to_num(matrix), rhs)[0]
+
+
+def assemble(problem: Problem, tail: Tail, solution: Any, misses: Any = None) -> Solved:
+    """The surface for a solution of `system`, with its tail written in plain monomials."""
+    *batch, n, d = problem.sites.shape
+    weights, coefficients = solution[..., :n, :], solution[..., n:, :]
+    flat = np.zeros(batch, bool) | (tail.rank < count_monomials(d, problem.degree))
+    if tail.mix is not None:
+        tail, coefficients = dataclasses.replace(tail, mix=None), product(tail.mix, coefficients)
+    fitted = Surface(problem.sites, weights, tail, coefficients, problem.epsilon, problem.kernel)
+    return Solved(fitted, misses, flat)
+
+
+def solve_system(problem: Problem, tail: Tail, matrix: Any, rhs: Any) -> Solved:
+    """Solve a problem's equations, and measure the residual."""
+    solution = solve_linear(matrix, rhs)
+    misses = abs(product(matrix, solution) - rhs).max(axis=-1)
+    return assemble(problem, tail, solution, misses[..., : problem.sites.shape[-2]])
+
+
+def solve(problem: Problem) -> Solved:
+    """The surface that solves a problem, or a batch of them."""
+    return solve_system(problem, *system(problem))
+
+
+def solve_or_nan(problem: Problem) -> Surface:
+    """The surface, for pure code that cannot warn: NaN where a solve has missed its data."""
+    fitted, misses, *_ = solve(problem)
+    allowed = max(TOLERANCE, 1e4 * float(jnp.finfo(misses.dtype).eps))
+    spoiled = jnp.where(misses.max(axis=-1) <= allowed, 1, jnp.nan)[..., None, None]
+    return dataclasses.replace(fitted, weights=fitted.weights * spoiled)

@@ -1,0 +1,138 @@
+"""Nodes, differentiation matrices and collocation, against closed forms and manufactured solutions."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from matplotlib.path import Path
+from scipy.linalg import expm
+from scipy.spatial import KDTree
+
+from rbfjax.interpolate import (
+    Nodes,
+    along,
+    collocate,
+    differentiation_matrix,
+    halton,
+    implicit_nodes,
+    laplacian,
+    polygon_nodes,
+)
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+L_SHAPE = [(0, 0), (2, 0), (2, 1), (1, 1), (1, 2), (0, 2)]
+HOLE = [(0.3, 0.3), (0.7, 0.3), (0.7, 0.7), (0.3, 0.7)]
+INTERVAL = Nodes(np.linspace(0, 1, 30)[1:-1, None], np.array([[0.0], [1.0]]), np.array([[-1.0], [1.0]]))
+
+
+def exact(x):
+    return np.sin(2 * x[:, 0]) * np.exp(x[:, 1] / 2)
+
+
+def slope(x):
+    return np.c_[2 * np.cos(2 * x[:, 0]) * np.exp(x[:, 1] / 2), exact(x) / 2]
+
+
+def transport(u, x):
+    return -(1 + x[0]) * laplacian(u, x) + along(u, x, [0.0, 2.0]) + u(x)
+
+
+@pytest.mark.parametrize("outline", [L_SHAPE, L_SHAPE[::-1], [*L_SHAPE, L_SHAPE[0]]])
+def test_polygon_nodes(outline):
+    def inside(x):
+        return Path(L_SHAPE).contains_points(x) & ~Path(HOLE).contains_points(x)
+
+    interior, boundary, normals = polygon_nodes(outline, 300, holes=[HOLE])
+    assert interior.shape == (300, 2) and inside(interior).all()
+    assert inside(boundary - 1e-6 * normals).all() and not inside(boundary + 1e-6 * normals).any()
+    assert len(boundary) == pytest.approx(9.6 / np.sqrt(2.84 / 300), abs=2)
+
+
+@pytest.mark.parametrize("corners", [[(0, 0), (1, 1)], [(0, 0), (2, 2), (2, 0), (0, 1)]])
+def test_a_polygon_must_enclose_a_domain(corners):
+    with pytest.raises(ValueError, match="in order"):
+        polygon_nodes(corners, 50)
+
+
+@pytest.mark.parametrize("d", [2, 3])
+def test_implicit_nodes_on_half_a_ball(d):
+    interior, boundary, normals = implicit_nodes(lambda x: x @ x - 1, [0] + [-1.1] * (d - 1), [1.1] * d, 200)
+    assert len(interior) == 200 and (np.linalg.norm(interior, axis=1) < 1).all()
+    cut = abs(boundary[:, 0]) < 1e-9
+    np.testing.assert_allclose(normals, np.where(cut[:, None], -np.eye(d)[0], boundary), atol=1e-8)
+    gaps = KDTree(boundary).query(boundary, 2)[0][:, 1]
+    assert 0.2 < cut.mean() < 0.5 and gaps.max() < 2 * gaps.min()
+
+
+def test_three_neighbors_give_the_classical_stencil():
+    matrix = differentiation_matrix(laplacian, np.arange(6) / 10, neighbors=3)
+    np.testing.assert_allclose(matrix.toarray()[2], [0, 100, -200, 100, 0, 0], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"neighbors": 30}, {"kernel": "gaussian", "epsilon": 3, "degree": -1}]
+)
+def test_differentiation_at_other_points(options):
+    sites, x = halton(150), 0.2 + 0.6 * halton(160)[150:]
+    matrix = differentiation_matrix(laplacian, sites, x, **options)
+    np.testing.assert_allclose(matrix @ exact(sites), -3.75 * exact(x), atol=0.02)
+
+
+@pytest.mark.parametrize("neighbors", [None, 40])
+def test_convergence_with_mixed_conditions(neighbors):
+    errors = []
+    for n in (100, 400):
+        nodes = polygon_nodes(L_SHAPE, n)
+        x, edge = nodes.points, nodes.boundary
+        solution = collocate(
+            transport,
+            (3.75 * (1 + x[:, 0]) + 2) * exact(x),
+            nodes,
+            dirichlet=exact(edge),
+            neumann=(slope(edge) * nodes.normals).sum(axis=1),
+            neumann_where=edge[:, 1] == 0,
+            neighbors=neighbors,
+        )
+        between = polygon_nodes(L_SHAPE, 600).interior[450:]
+        errors.append(np.std(solution(between) - exact(between)))
+    # Halving the spacing: an order above 3.
+    assert errors[1] < min(errors[0] / 8, 1e-4)
+
+
+def test_robin_conditions_and_data_given_as_functions():
+    solution = collocate(laplacian, lambda x: jnp.exp(x[0]), INTERVAL, neumann=[0, 2 * np.e], robin=1)
+    np.testing.assert_allclose(solution([0.31, 0.77]), np.exp([0.31, 0.77]), atol=1e-4)
+
+
+def test_diffusion_decays_at_the_right_rate():
+    x = np.linspace(0, 1, 30)
+    matrix = differentiation_matrix(laplacian, x, neighbors=11)[1:-1, 1:-1].toarray()
+    start = np.sin(np.pi * x[1:-1])
+    np.testing.assert_allclose(expm(0.1 * matrix) @ start, np.exp(-0.1 * np.pi**2) * start, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("operator", "options", "message"),
+    [
+        (lambda u, x: laplacian(u, x) + u(x) ** 2, {"dirichlet": 0}, "linear in u"),
+        (lambda u, x: laplacian(u, x) - 1, {"dirichlet": 0}, "linear in u"),
+        (laplacian, {"dirichlet": 0, "kernel": "thin_plate"}, "no derivatives of order 2"),
+        (laplacian, {"dirichlet": 0, "kernel": "gaussian"}, "needs epsilon"),
+        (laplacian, {"dirichlet": 0, "degree": 1}, "order 2 needs"),
+        (laplacian, {"neumann": 0}, "Any constant"),
+        (laplacian, {"dirichlet": 0, "neumann": 0}, "neumann_where"),
+        (laplacian, {"dirichlet": [0, 1, 2]}, "2 numbers"),
+        (laplacian, {"dirichlet": [0, np.nan]}, "dirichlet holds NaN"),
+        (laplacian, {"neumann": 1, "robin": [-2, -2]}, "singular"),
+    ],
+)
+def test_an_ill_posed_problem_is_refused(operator, options, message):
+    with pytest.raises(ValueError, match=message):
+        collocate(operator, 1.0, INTERVAL, **options)
+
+
+def test_degenerate_nodes_are_named():
+    with pytest.raises(ValueError, match="Nodes 2 and 40 are the same"):
+        differentiation_matrix(laplacian, halton(40)[np.r_[:40, 2]])
+    with pytest.warns(UserWarning, match="too few lines"):
+        differentiation_matrix(laplacian, np.mgrid[:20, :2].reshape(2, -1).T, neighbors=12)
