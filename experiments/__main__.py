@@ -1,6 +1,7 @@
 """Run experiments: `python -m experiments NAME...`, `--all`, and `--check` to compare instead of write."""
 
 import time
+import traceback
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated
@@ -21,6 +22,9 @@ def reproduce(name: str, check: bool, folder: Path = results.RESULTS) -> tuple[b
         fresh = results.record(import_module(f"experiments.{name}").run())
     except results.Unavailable as reason:
         return True, f"skipped, committed result kept. {reason}"
+    except Exception as error:  # One failure should not cost the rest of a long run.
+        traceback.print_exc()
+        return False, f"failed, committed result kept. {error!r}"
     if not check:
         results.write(name, fresh, folder)
         return True, f"wrote results/{name}.json"
@@ -39,6 +43,7 @@ def main(
 ) -> None:
     """Run experiments, write results/NAME.json and draw their figures and tables."""
     import jax
+
     from rbfjax.cache import enable_compilation_cache
 
     known = scripts(Path(__file__).parent, "run")
@@ -53,7 +58,7 @@ def main(
         print(f"[{number}/{len(names)}] {name}", flush=True)
         start = time.perf_counter()
         well, outcome = reproduce(name, check)
-        if not check and name in render.available():
+        if well and not check and name in render.available():
             for table in render.render(name).values():
                 rich.print(table.terminal())
         summary.add_row(name, f"{time.perf_counter() - start:.0f}", Text(outcome))

@@ -106,8 +106,9 @@ def run() -> Result:
             "percent_right": 100 * trials["right"].mean() / len(Y),
             "step_quartiles": np.percentile(steps[solved], [25, 50, 75]) if solved.any() else None,
         }
-        # The picture shows the seed with the median number of steps.
-        shown = np.argsort(steps, kind="stable")[len(steps) // 2]
+        # Of the seeds with the most rows right, the picture shows the one with the median number of steps.
+        best = np.flatnonzero(trials["right"] == trials["right"].max())
+        shown = best[np.argsort(steps[best], kind="stable")[len(best) // 2]]
         drawn = {part: values[shown].round(3) for part, values in trials["drawn"].items()}
         if "paths" in drawn:
             drawn["paths"] = drawn["paths"][: steps[shown] + 1]

@@ -64,7 +64,14 @@ class Table:
         return f"{grid}\n\n{self.caption}".strip()
 
     def terminal(self) -> rich.table.Table:
-        table = rich.table.Table(caption=Text(self.caption), caption_justify="left", box=rich.box.SIMPLE)
+        table = rich.table.Table(
+            caption=Text(self.caption),
+            caption_justify="left",
+            box=rich.box.SIMPLE,
+            collapse_padding=True,
+            pad_edge=False,
+            show_edge=False,
+        )
         for heading, side in zip(self.header, self.alignment, strict=True):
             table.add_column(Text(heading), justify="left" if side == "l" else "right", overflow="fold")
         for row in self.rows:

@@ -2,7 +2,8 @@
 
 No line separates the two classes (Minsky and Papert, 1969). Gaussians exp(−‖x − c‖²) at (0, 0) and (1, 1) send
 both rows of class 1 to the same point, (0.368, 0.368), and the others to (1, 0.135) and (0.135, 1), where a line
-does (Haykin, 1999). Panels a to e show the seed with the median number of steps; the shaded side is class 1.
+does (Haykin, 1999). Panels a to e show a typical seed among those with the most rows right; the shaded side
+is class 1.
 
 The first two methods use Rosenblatt's rule: a step is one pass over the rows, and the goal is no wrong row. The
 others take Adam steps until the mean squared error is 0.01. Learned centers start at random in the unit square
@@ -21,7 +22,7 @@ from rbfjax.plot import style
 
 def figures(result: dict[str, Any]) -> dict[str, Figure]:
     drawing, methods = result["drawing"], result["drawing"]["methods"]
-    figure, axes = style.subplots(2, 3, width=style.PAGE, height=4.6)
+    figure, axes = style.subplots(2, 3, width=style.PAGE, height=4.8)
     line, fixed, hidden, learned, layered, curves = axes.flat
     for ax, name in zip((line, fixed, learned, layered), methods, strict=False):
         _boundary(ax, drawing["axis"], methods[name]["surface"], drawing["x"], drawing["y"])
@@ -33,7 +34,6 @@ def figures(result: dict[str, Any]) -> dict[str, Figure]:
     surface = first * axis + second * axis[:, None] + bias
     _boundary(hidden, axis, surface, methods["2 fixed Gaussians"]["hidden"], drawing["y"])
     hidden.set(xlabel=r"$\varphi_1$, centered on (0, 0)", ylabel=r"$\varphi_2$, centered on (1, 1)")
-    hidden.legend(loc="upper right", handletextpad=0.1)
 
     for path in np.swapaxes(methods["2 learned centers"]["paths"], 0, 1):
         learned.plot(*path.T, "k-D", linewidth=0.8, markevery=[-1], markersize=4)
@@ -45,6 +45,8 @@ def figures(result: dict[str, Any]) -> dict[str, Figure]:
         axes.flat, "abcdef", [*titles, f"{len(result['seeds'])} seeds"], strict=True
     ):
         ax.set_title(f"({letter}) {title}", loc="left")
+    handles = [*hidden.get_legend_handles_labels()[0], *curves.lines]
+    figure.legend(handles=handles, loc="outside lower center", ncols=7, columnspacing=1, handletextpad=0.4)
     return {"xor": figure}
 
 
@@ -64,7 +66,6 @@ def _solved_by_step(ax: Axes, result: dict[str, Any]) -> None:
         solved = np.less_equal.outer(method["steps_to_solve"], steps).sum(axis=0) / len(result["seeds"])
         ax.step(steps, 100 * solved, dashes, where="post", color=color, label=name)
     ax.set(xscale="log", xlabel="steps", ylabel="seeds solved (%)")
-    ax.legend(loc="lower right", bbox_to_anchor=(1.06, 0.04), fontsize=7, handlelength=1.6)
 
 
 def tables(result: dict[str, Any]) -> dict[str, Table]:

@@ -1,6 +1,7 @@
 """Run benchmarks: `python -m experiments.benchmarks [AREA...]` writes results/benchmarks/AREA.json."""
 
 from importlib import import_module
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Annotated
 
@@ -13,12 +14,14 @@ from experiments.discovery import choose, scripts
 from paper_figures import render
 
 FOLDER = results.RESULTS / "benchmarks"
+PEERS = ("catboost", "erbf", "minisom", "pyGRNN", "statsmodels", "torch", "torch-levenberg-marquardt")
 
 
 def run_area(module: str, wanted: list[int], device: str, folder: Path) -> list[Row]:
     """Measure the wanted cases of an area. After each, merge it with the file's rows from the same device."""
     area = module.rpartition(".")[2]
     cases = import_module(module).cases()
+    peers = tuple(name for name in PEERS if any(distributions(name=name)))
     rows = {}
     if (folder / f"{area}.json").exists() and (earlier := results.read(area, folder))["device"] == device:
         rows = {(row["feature"], row["interface"], row["size"]): row for row in earlier["timings"]["cases"]}
@@ -30,7 +33,7 @@ def run_area(module: str, wanted: list[int], device: str, folder: Path) -> list[
         _print_row(rows[case.key])
         settings = {"warm_seconds": harness.WARM_SECONDS, "warm_calls": harness.WARM_CALLS}
         timings = {"cases": [rows[case.key] for case in cases if case.key in rows]}
-        result = results.Result(settings, [harness.SEED], numbers={}, timings=timings)
+        result = results.Result(settings, [harness.SEED], numbers={}, timings=timings, peers=peers)
         results.write(area, results.record(result, device), folder)
     return [rows[case.key] for case in cases if case.key in rows]
 

@@ -145,7 +145,7 @@ def _time_contender(module: str, index: int, name: str, folder: str) -> dict[str
     deadline = time.perf_counter() + (0 if warm else WARM_SECONDS)
     while not warm or (len(warm) < WARM_CALLS and time.perf_counter() < deadline):
         warm.append(_seconds(job))
-    return {"cold": cold, "warm": min(warm), "peak_mb": _peak_megabytes()}
+    return {"cold": cold, "warm": min(warm), "peak_mb": peak_megabytes()}
 
 
 def _seconds(job: Job) -> float:
@@ -158,6 +158,6 @@ def _seconds(job: Job) -> float:
     return time.perf_counter() - start
 
 
-def _peak_megabytes() -> float:
+def peak_megabytes() -> float:
     peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     return peak * (1 if sys.platform == "darwin" else 1024) / 1e6

@@ -76,3 +76,10 @@ def test_scripts_are_found_without_being_imported(tmp_path):
     assert scripts(tmp_path, "run") == ["claim"]
     with pytest.raises(typer.BadParameter, match="Choose from: claim"):
         choose(["helper"], ["claim"])
+
+
+def test_a_failing_experiment_is_reported_and_writes_nothing(toy, tmp_path):
+    toy.run = lambda: 1 / 0
+    well, outcome = reproduce("toy", False, tmp_path)
+    assert not well and "ZeroDivisionError" in outcome
+    assert not list(tmp_path.iterdir())
