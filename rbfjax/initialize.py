@@ -1,6 +1,5 @@
 """The two-stage fit: place centers, set spreads, solve for the weights."""
 
-import warnings
 from functools import partial
 from typing import Literal
 
@@ -135,7 +134,7 @@ def init(
     if center_rule is None:
         n_centers = len(jnp.asarray(centers))
     elif n_centers > len(x):
-        warnings.warn(f"{len(x)} rows cannot place {n_centers} centers; using {len(x)}.", stacklevel=2)
+        validation.warn(f"{len(x)} rows cannot place {n_centers} centers; using {len(x)}.")
         n_centers = len(x)
     if overlap is None:
         overlap = 2.0 if spread_rule == "nearest" and not normalized else 1.0

@@ -1,5 +1,6 @@
 """Floating-point choices: full-precision products, and the type that a computation takes."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -26,3 +27,9 @@ def as_float(values: ArrayLike) -> Array:
         raise ValueError("Complex values are not supported here. Pass real and imaginary parts as columns.")
     floating = jnp.issubdtype(values.dtype, jnp.floating)
     return values.astype(jnp.promote_types(values.dtype, jnp.float32) if floating else float)
+
+
+def in_float64(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Call a pure function in double precision and return its arrays as NumPy, which stays float64."""
+    with jax.enable_x64():
+        return jax.device_get(function(*arguments, **options))

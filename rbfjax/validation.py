@@ -3,6 +3,8 @@
 Rows are counted from 0 in messages, as NumPy indexes them.
 """
 
+import inspect
+import warnings
 from collections.abc import Callable, Collection, Sequence
 from numbers import Integral
 from typing import Any
@@ -10,6 +12,14 @@ from typing import Any
 import jax
 import numpy as np
 import psutil
+
+
+def warn(message: str) -> None:
+    """Tell users of something that was changed for them, pointing at their own line of code."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("rbfjax."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 def as_numbers(values: Any, name: str) -> np.ndarray:
