@@ -1,16 +1,17 @@
 """Learned against fixed centers.
 
-Test error against the number of hidden units on scikit-learn's handwritten digits (1,797 rows, 64 pixels) and on
-Yeh's (1998) concrete strength table (1,005 distinct rows, 8 inputs). Each seed splits the rows 60/20/20. The
-validation rows choose the overlap and ridge of the fixed networks, and the stopping step of the trained ones.
-Learned centers start from the k-means network. Spreads are one for each center, and ellipsoids have one for each
-center and feature. The MLP has one layer of as many tanh units; on the digits it
-minimizes cross-entropy, where the RBF networks fit one-hot targets by least squares, which is poor with fewer
-units than classes. Bars are one standard
-deviation over seeds. The ordering is that of Wettschereck and Dietterich (1991), who did not use these data.
+Test error against the number of hidden units on scikit-learn's handwritten digits (1,797 rows, 64 pixels) and
+on Yeh's (1998) concrete strength table (1,005 distinct rows, 8 inputs). Each seed splits the rows 60/20/20.
+The validation rows choose the overlap and ridge of the fixed networks, and the stopping step of the trained
+ones. Learned centers start from the k-means network. Spreads are one for each center, and ellipsoids have one
+for each center and feature. The MLP has one layer of as many tanh units; on the digits it minimizes
+cross-entropy, where the RBF networks fit one-hot targets by least squares, which is poor with fewer units
+than classes. Bars are one standard deviation over seeds. The ordering is that of Wettschereck and Dietterich
+(1991), who did not use these data.
 
-The map shows eight centers fitted to the depths of 1,000 earthquakes near Fiji (R's `quakes`). K-means puts them
-where the rows are; descent moves them to where they explain the depth. Circles have a radius of one spread.
+The map shows eight centers fitted to the depths of 1,000 earthquakes near Fiji (R's `quakes`). K-means puts
+them where the rows are; descent moves them to where they explain the depth. Circles have a radius of one
+spread.
 """
 
 from typing import Any

@@ -1,23 +1,27 @@
 """NETtalk: learning the centers (Wettschereck and Dietterich, 1991).
 
-The task is to give each letter of an English word its phoneme and stress, from a window of seven letters. Each of
-five draws trains on 1,000 words and tests on 1,000 others. A letter is right when its phoneme and stress both are,
-and a word when all its letters are. The ablation trains on 800 of the training words and scores the other 200.
+The task is to give each letter of an English word its phoneme and stress, from a window of seven letters.
+Each of five draws trains on 1,000 words and tests on 1,000 others. A letter is right when its phoneme and
+stress both are, and a word when all its letters are. The ablation trains on 800 of the training words and
+scores the other 200.
 
 Departures from the paper:
 
 - Its draws are not published. Ours are random, and no word is in two of them.
-- It codes the outputs in 26 articulatory bits and gives no decoding rule. We use one-hot phonemes and stresses,
-  decoded to the nearest pair seen in training. The error-correcting code is not run.
-- Centers start at half of randomly chosen training rows and move by Adam, with the output weights solved at each
-  step. The MLP minimizes cross-entropy by Adam on minibatches. These settings were chosen on one 800/200 split.
-- Every row of the ablation starts from the same 250 k-means centers and takes 60 steps, on three of the draws.
+- It codes the outputs in 26 articulatory bits and gives no decoding rule. We use one-hot phonemes and
+  stresses, decoded to the nearest pair seen in training. The error-correcting code is not run.
+- Centers start at half of randomly chosen training rows and move by Adam, with the output weights solved at
+  each step. The MLP minimizes cross-entropy by Adam on minibatches. These settings were chosen on one 800/200
+  split.
+- Every row of the ablation starts from the same 250 k-means centers and takes 60 steps, on three of the
+  draws.
 
-One finding is not reproduced: in the paper, centers do much worse after feature weights or together with variances.
-Here neither makes much difference.
+One finding is not reproduced: in the paper, centers do much worse after feature weights or together with
+variances. Here neither makes much difference.
 
-The paper's figure shows that both the feature weights and the scatter of the learned centers peak on the middle
-letter. Ours averages over each position's symbols by their frequency; bars are one standard deviation over draws.
+The paper's figure shows that both the feature weights and the scatter of the learned centers peak on the
+middle letter. Ours averages over each position's symbols by their frequency; bars are one standard deviation
+over draws.
 """
 
 from typing import Any
@@ -69,6 +73,6 @@ def tables(result: dict[str, Any]) -> dict[str, Table]:
         "nettalk-ablation": Table(
             ["learned besides the output weights", "published", "rbfjax"],
             ablation,
-            f"Percent of letters correct on the validation words, over {len(numbers['ablation']['nothing'])} draws.",
+            f"Percent of validation letters correct, over {result['settings']['ablation']['draws']} draws.",
         ),
     }

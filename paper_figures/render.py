@@ -63,7 +63,7 @@ def pages(root: Path = results.ROOT) -> list[Path]:
 
 def _make(kind: str, name: str, root: Path) -> dict[str, Any]:
     """Call a script's `figures` or `tables` on its result. A folder of results is passed as a dict."""
-    make = getattr(import_module(f"paper_figures.{name}"), kind, lambda _result: {})
+    make: Any = getattr(import_module(f"paper_figures.{name}"), kind, lambda _result: {})
     folder = root / "results" / name
     if folder.is_dir():
         made = make({path.stem: results.read(path.stem, folder) for path in sorted(folder.glob("*.json"))})

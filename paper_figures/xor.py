@@ -1,13 +1,13 @@
 """XOR: a perceptron fails, two Gaussians succeed.
 
-No line separates the two classes (Minsky and Papert, 1969). Gaussians exp(−‖x − c‖²) at (0, 0) and (1, 1) send
-both rows of class 1 to the same point, (0.368, 0.368), and the others to (1, 0.135) and (0.135, 1), where a line
-does (Haykin, 1999). Panels a to e show a typical seed among those with the most rows right; the shaded side
-is class 1.
+No line separates the two classes (Minsky and Papert, 1969). Gaussians exp(−‖x − c‖²) at (0, 0) and (1, 1)
+send both rows of class 1 to the same point, (0.368, 0.368), and the others to (1, 0.135) and (0.135, 1),
+where a line does (Haykin, 1999). Panels a to e show a typical seed among those with the most rows right; the
+shaded side is class 1.
 
-The first two methods use Rosenblatt's rule: a step is one pass over the rows, and the goal is no wrong row. The
-others take Adam steps until the mean squared error is 0.01. Learned centers start at random in the unit square
-(hollow diamonds), and their output weights are solved at each step.
+The first two methods use Rosenblatt's rule: a step is one pass over the rows, and the goal is no wrong row.
+The others take Adam steps until the mean squared error is 0.01. Learned centers start at random in the unit
+square (hollow diamonds), and their output weights are solved at each step.
 """
 
 from typing import Any

@@ -23,7 +23,7 @@ def targets(row: Row) -> dict[str, float]:
     peers = list(speedups(row))
     if isinstance(row["target"], dict):
         return {name: row["target"][name] for name in peers if name in row["target"]}
-    return dict.fromkeys(peers[:1], row["target"]) if row["target"] else {}
+    return dict.fromkeys(peers[:1], float(row["target"])) if row["target"] else {}
 
 
 def gaps(rows: list[Row]) -> list[tuple[float, str]]:

@@ -9,16 +9,14 @@ from experiments.discovery import scripts
 from paper_figures import render
 from paper_figures.table import Table
 
-AWKWARD = Table(
-    ["a_b", "% right"], [[r"R&D | \input{x}", "1.0 ± 0.1"], ["[first]", "σ² ≤ −2×"]], "50% of\nall"
-)
+AWKWARD = Table(["a_b", "% right"], [[r"R&D | \input{x}", "1 ± 2"], ["[first]", "σ² ≤ −2×"]], "50% of\nall")
 
 
 def test_markdown_keeps_text_as_text():
     assert AWKWARD.markdown().splitlines()[:3] == [
         "| a_b | % right |",
         "| :-- | --: |",
-        r"| R&D \| \\input{x} | 1.0 ± 0.1 |",
+        r"| R&D \| \\input{x} | 1 ± 2 |",
     ]
 
 
