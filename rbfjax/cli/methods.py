@@ -25,6 +25,20 @@ class Method(NamedTuple):
 
 METHODS = {
     "rbf": Method("rbfjax.estimators:RBFRegressor", "rbfjax.estimators:RBFClassifier"),
+    "mlp": Method("rbfjax.neural:newff", "rbfjax.neural:patternnet"),
+    "grnn": Method(regression="rbfjax.estimators:GRNN"),
+    "pnn": Method(classification="rbfjax.estimators:PNN"),
+    "newrb": Method(regression="rbfjax.classic:newrb"),
+    "newrbe": Method(regression="rbfjax.classic:newrbe"),
+    "newgrnn": Method(regression="rbfjax.classic:newgrnn"),
+    "newpnn": Method(classification="rbfjax.classic:newpnn"),
+    "ridge": Method(regression="rbfjax.classic:global_ridge"),
+    "local-ridge": Method(regression="rbfjax.classic:local_ridge"),
+    "forward": Method(regression="rbfjax.classic:forward_selection"),
+    "tree": Method(regression="rbfjax.classic:tree_rbf"),
+    "two-stage": Method(regression="rbfjax.classic:two_stage"),
+    "som": Method(regression="rbfjax.classic:som_rbf"),
+    "ppca": Method(classification="rbfjax.classic:ppca_rbf"),
 }
 
 
