@@ -1,4 +1,7 @@
 from . import style as style
+from .classic import growth as growth
+from .classic import ridge_path as ridge_path
+from .classic import u_matrix as u_matrix
 from .forecast import fan_chart as fan_chart
 from .forecast import fan_charts as fan_charts
 from .interpolate import contours as contours

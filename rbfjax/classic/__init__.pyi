@@ -1,0 +1,17 @@
+from .exact import newrbe as newrbe
+from .forward import forward_selection as forward_selection
+from .growing import newrb as newrb
+from .local import local_ridge as local_ridge
+from .matlab import radbas as radbas
+from .models import RadialClassifier as RadialClassifier
+from .models import RadialModel as RadialModel
+from .models import one_against_all as one_against_all
+from .parzen import newgrnn as newgrnn
+from .parzen import newpnn as newpnn
+from .ppca import ppca_rbf as ppca_rbf
+from .regularized import global_ridge as global_ridge
+from .som import SelfOrganizingMap as SelfOrganizingMap
+from .som import newsom as newsom
+from .staged import som_rbf as som_rbf
+from .staged import two_stage as two_stage
+from .tree import tree_rbf as tree_rbf

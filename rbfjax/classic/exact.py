@@ -1,0 +1,52 @@
+"""MATLAB's `newrbe`: a unit on every input, and no error on the training data."""
+
+from typing import Any
+
+import numpy as np
+
+from rbfjax import validation
+from rbfjax.classic import matlab
+from rbfjax.classic.models import RadialModel, fitted
+from rbfjax.classic.rows import Rows, design, distinct, warn
+
+# A fit further than this from its targets, in their standard deviations, does not interpolate.
+_MISS = 1e-3
+
+
+def newrbe(x: Any, y: Any, spread: float = 1.0, *, rescale: bool = False) -> RadialModel:
+    """Design an exact network (Broomhead and Lowe, 1988).
+
+    Args:
+        x: Inputs, a sample in each row.
+        y: Targets, with shape (rows,) or (rows, outputs). Those of a repeated input are averaged.
+        spread: The distance at which a unit gives ½.
+        rescale: Measure each input, and `spread`, in standard deviations.
+
+    >>> newrbe([1, 2, 3], [2.0, 4.1, 5.9]).predict([1.5, 2]).round(4)
+    array([2.7808, 4.1   ])
+    """
+    rows = _merge_repeats(matlab.read(x, y, spread, rescale))
+    n = len(rows.x)
+    validation.require_memory(48 * n**2, f"newrbe on {n:,} rows", "Use global_ridge, two_stage or newgrnn.")
+    basis = matlab.layer(rows, np.arange(n), spread)
+    model = fitted("newrbe", rows, basis, *matlab.output_layer(design(basis, rows.x), rows.y), spread=spread)
+    miss = np.sqrt(model.mse)
+    failed = miss > _MISS * rows.y.std(axis=0).max() + 1e-12 * np.abs(rows.y).max()
+    matlab.check_spread(rows, spread, missed=f"the fit misses its targets by {miss:.2g}" if failed else "")
+    return model
+
+
+def _merge_repeats(rows: Rows) -> Rows:
+    first, groups = distinct(rows.x)
+    offsets = rows.y - rows.y[first][groups]
+    if offsets.any():
+        row = np.flatnonzero(offsets.any(axis=1))[0]
+        warn(
+            f"Rows {first[groups[row]]} and {row} have the same inputs but different targets; such are averaged."
+        )
+    elif len(first) < len(groups):
+        warn(
+            f"There are only {len(first)} distinct inputs in the {len(groups)} rows, and each gets one center."
+        )
+    shifts = np.column_stack([np.bincount(groups, offset) / np.bincount(groups) for offset in offsets.T])
+    return rows.take(first)._replace(y=rows.y[first] + shifts)

@@ -1,0 +1,53 @@
+"""Centers by any of the usual rules, and the search over spreads."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from rbfjax import validation
+from rbfjax.centers import kmeans
+from rbfjax.classic import som
+from rbfjax.classic.rows import Rows, distinct, extent, in_float64, limit_centers, shared_size
+from rbfjax.padding import pad_rows
+
+T = TypeVar("T")
+
+_RUNGS = 8
+
+
+def place(rows: Rows, centers: Any, n_centers: int | None, default: int, random_state: int) -> np.ndarray:
+    """Centers in the units of the data: by "kmeans", "som" or "sample", or those of an array or a model."""
+    if not isinstance(centers, str):
+        given = getattr(centers, "centers", centers)
+        return validation.as_matrix(given, "centers", n_features=rows.x.shape[1], columns=rows.columns)
+    validation.one_of("centers", centers, ("kmeans", "som", "sample"))
+    seed, pool = validation.count("random_state", random_state, 0), distinct(rows.x)[0]
+    m = limit_centers(n_centers, len(pool), default)
+    if m == len(pool):
+        return rows.x[pool]
+    if centers == "sample":
+        return rows.x[np.sort(np.random.default_rng(seed).choice(pool, m, replace=False))]
+    if centers == "som":
+        short = max(side for side in range(1, int(m**0.5) + 1) if m % side == 0)
+        return rows.restore(som.organize(rows.standardized, rows.weight, som.grid((short, m // short))))
+    x, weight = pad_rows(rows.standardized, shared_size(len(rows.x))), rows.padded()[2]
+    return rows.restore(in_float64(kmeans, jax.random.key(seed), x, m, sample_weight=weight))
+
+
+def search_spreads(fit: Callable[[float], tuple[float, T]], spread: Any, centers: np.ndarray) -> T:
+    """The result of `fit(spread)` with the lowest score, for one spread, a list, or None to search.
+
+    The search climbs from the distance between neighboring `centers` to twice their extent, then refines.
+    """
+    if spread is not None:
+        validation.positive("spread", spread)
+        return min((fit(float(value)) for value in np.ravel(spread)), key=lambda pair: pair[0])[1]
+    gap, diagonal = extent(centers)
+    ladder = np.geomspace(2 * diagonal, max(gap / 2, diagonal / len(centers) / 4), _RUNGS)
+    tried, ratio = {float(value): fit(float(value)) for value in ladder}, ladder[0] / ladder[1]
+    for power in (1 / 2, 1 / 4):
+        best = min(tried, key=lambda value: tried[value][0])
+        tried |= {value: fit(value) for value in (float(best * ratio**power), float(best / ratio**power))}
+    return min(tried.values(), key=lambda pair: pair[0])[1]

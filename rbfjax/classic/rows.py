@@ -1,0 +1,156 @@
+"""Training rows as the classical designs take them, and Gaussian units on those rows as NumPy."""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from rbfjax import validation
+from rbfjax.basis import Basis, activations, map_tiles, squared_distances
+from rbfjax.padding import call_padded, pad_rows, padded_size
+
+_GAP_SAMPLE = 128
+
+
+class Rows(NamedTuple):
+    """Checked training data. A spread s means s · scales in the units of `x`."""
+
+    x: np.ndarray
+    y: np.ndarray  # (rows, outputs)
+    weight: np.ndarray
+    scales: np.ndarray  # (1, features), or (1, 1) for raw distances
+    output_shape: tuple[int, ...]
+    columns: tuple[str, ...] | None
+
+    @property
+    def standardized(self) -> np.ndarray:
+        """The inputs, centered and divided by their scales."""
+        return (self.x - self.x.mean(axis=0)) / self.scales
+
+    def restore(self, standardized: Any) -> np.ndarray:
+        """Points given like `standardized`, in the units of `x`."""
+        return np.asarray(standardized) * self.scales + self.x.mean(axis=0)
+
+    def take(self, indices: np.ndarray) -> "Rows":
+        """Some of the rows."""
+        return self._replace(x=self.x[indices], y=self.y[indices], weight=self.weight[indices])
+
+    def padded(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """x, y and weight, with rows of weight 0 up to one of a few sizes."""
+        size = shared_size(len(self.x))
+        return pad_rows(self.x, size), pad_rows(self.y, size), np.pad(self.weight, (0, size - len(self.x)))
+
+
+def shared_size(n: int) -> int:
+    """The size to pad to, so that fits of about one size share a compiled program."""
+    return padded_size(n, smallest=32, steps=1 if n < 256 else 8)
+
+
+def deviations(x: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
+    """The columns' standard deviations as a row, with 1 for a constant column."""
+    shifted = x - x[0]
+    variance = np.average((shifted - np.average(shifted, 0, weight)) ** 2, 0, weight)
+    return np.sqrt(np.where(variance > 0, variance, 1))[None]
+
+
+def read_rows(x: Any, y: Any, sample_weight: Any = None, *, rescale: bool) -> Rows:
+    """Validate once, and drop the rows of weight 0."""
+    inputs = validation.as_matrix(x)
+    if len(inputs) == 1 < inputs.shape[1] and np.shape(y)[-1:] == inputs.shape[1:] and np.ndim(y) < 3:
+        raise ValueError(
+            f"x is one row of {inputs.shape[1]}. Rows are samples, unlike in MATLAB: pass x.T, y.T."
+        )
+    targets = validation.as_targets(y, len(inputs))
+    weight = validation.as_weights(sample_weight, len(inputs))
+    scales = deviations(inputs[weight > 0], weight[weight > 0]) if rescale else np.ones((1, 1))
+    rows = Rows(
+        inputs,
+        targets.reshape(len(inputs), -1),
+        weight,
+        scales,
+        targets.shape[1:],
+        validation.column_names(x),
+    )
+    return rows if weight.all() else rows.take(np.flatnonzero(weight))
+
+
+def distinct(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each set of equal rows, in order, and for every row the number of its set."""
+    # Rows sort much faster as bytes than column by column. Adding zero turns −0 into 0.
+    keys = np.ascontiguousarray(x + 0.0).view(f"V{x.itemsize * x.shape[1]}").ravel()
+    _, first, groups = np.unique(keys, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    return first[order], np.argsort(order)[groups]
+
+
+def limit_centers(wanted: int | None, available: int, default: int, name: str = "n_centers") -> int:
+    """The number of centers asked for, or `default`, cut down to the number of distinct inputs."""
+    if wanted is not None and validation.count(name, wanted) > available:
+        warn(
+            f"There are only {available} distinct inputs, so {name} is reduced from {wanted} to {available}."
+        )
+    return min(default if wanted is None else wanted, available)
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the first caller outside this package."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and Path(frame.f_code.co_filename).parent == Path(__file__).parent:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
+
+
+def in_float64(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Call a pure function in double precision, and return its arrays as NumPy."""
+    with jax.enable_x64(True):
+        return jax.tree.map(np.asarray, function(*arguments, **options))
+
+
+def gaussians(centers: np.ndarray, spreads: Any) -> Basis:
+    """A Gaussian basis held as NumPy. `spreads` has shape (1 or centers, 1 or features)."""
+    return Basis(centers, np.log(spreads))  # type: ignore[arg-type]
+
+
+def pad_basis(basis: Any) -> Basis:
+    """The basis with masked units added, up to one of a few sizes."""
+    m, size = len(basis.centers), shared_size(len(basis.centers))
+    log_spreads = basis.log_spreads if len(basis.log_spreads) == 1 else pad_rows(basis.log_spreads, size)
+    return Basis(pad_rows(basis.centers, size), log_spreads, mask=1.0 * (np.arange(size) < m))  # type: ignore[arg-type]
+
+
+def design(basis: Basis, x: np.ndarray) -> np.ndarray:
+    """The units' outputs (rows, centers), read-only."""
+    n, m = len(x), len(basis.centers)
+    if n * m > 2**20:  # Here padding would cost a copy of the matrix, and save little.
+        return in_float64(activations, basis, x)
+    return in_float64(activations, pad_basis(basis), pad_rows(x, shared_size(n)))[:n, :m]
+
+
+@jax.jit
+def _nearest_other(basis: Basis, x: Array) -> Array:
+    def tile(basis: Basis, x: Array) -> Array:
+        r2 = squared_distances(basis, x)
+        return jnp.min(jnp.where(r2 > 0, r2, jnp.inf), axis=1)
+
+    return map_tiles(tile, basis, x)
+
+
+def extent(x: np.ndarray) -> tuple[float, float]:
+    """The median distance from a row to the nearest different one, and the diagonal of the rows' box.
+
+    Both are 1 if all rows are equal.
+    """
+    diagonal = float(np.linalg.norm(np.ptp(x, axis=0)))
+    if diagonal == 0:
+        return 1.0, 1.0
+    basis = Basis(pad_rows(x, shared_size(len(x))), np.zeros((1, 1)), distances="exact")  # type: ignore[arg-type]
+    sample = x[np.random.default_rng(0).permutation(len(x))[:_GAP_SAMPLE]]
+    gaps = in_float64(call_padded, partial(_nearest_other, basis), sample)
+    return float(np.sqrt(np.median(gaps))), diagonal

@@ -1,0 +1,74 @@
+"""Kernel-weighted means of the training targets: the computation behind the GRNN and the PNN."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from rbfjax import validation
+from rbfjax.basis import Basis, as_rows, map_tiles, squared_distances
+from rbfjax.precision import dot
+from rbfjax.records import storable
+
+
+@storable("classic.Smoother")
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Smoother:
+    """f(x) = Σⱼ massⱼ exp(−rⱼ²) weightsⱼ / Σⱼ massⱼ exp(−rⱼ²) (Nadaraya, 1964; Specht, 1991).
+
+    Attributes:
+        basis: A Gaussian unit on each training row.
+        weights: The rows' targets, with shape (centers,) or (centers, outputs).
+        mass: Their sample weights, all positive.
+    """
+
+    basis: Basis
+    weights: Any
+    mass: Any
+
+    def __call__(self, x: Any) -> Array:
+        """The outputs for a matrix of rows, or for one row given as a vector."""
+        return smooth(self, x[None])[0] if x.ndim == 1 else smooth(self, x)
+
+
+def kernel_mean(r2: Array, values: Array, mass: Array) -> Array:
+    """For each row of r², the mean of `values` (centers, outputs) weighted by mass · exp(−r²)."""
+    # Relative to the nearest unit, so that it still answers where every unit underflows.
+    kernels = jnp.exp(jax.lax.stop_gradient(jnp.min(r2, axis=1, keepdims=True)) - r2)
+    sums = dot(kernels, jnp.column_stack([values * mass[:, None], mass]))
+    return sums[:, :-1] / sums[:, -1:]
+
+
+@jax.jit
+def smooth(smoother: Smoother, x: ArrayLike) -> Array:
+    """The smoother's outputs for the rows of `x`. They never leave the range of its targets."""
+    x = as_rows(x, smoother.basis)
+    values = smoother.weights.reshape(len(smoother.weights), -1)
+    means = map_tiles(
+        lambda basis, tile: kernel_mean(squared_distances(basis, tile), values, smoother.mass),
+        smoother.basis,
+        x,
+    )
+    # Only rounding can leave the range, so the correction has no slope.
+    means += jax.lax.stop_gradient(jnp.clip(means, values.min(axis=0), values.max(axis=0)) - means)
+    return means.reshape(len(x), *smoother.weights.shape[1:])
+
+
+def with_priors(indicators: np.ndarray, weight: np.ndarray, priors: Any, classes: np.ndarray) -> np.ndarray:
+    """Row weights under which each class's total is its prior: "observed", "equal", a list or a dict."""
+    if isinstance(priors, str):
+        validation.one_of("priors", priors, ("observed", "equal"))
+        if priors == "observed":
+            return weight
+        priors = np.ones(len(classes))
+    elif isinstance(priors, dict):
+        priors = [priors[label] for label in classes.tolist() if label in priors]
+    if np.shape(priors) != classes.shape:
+        raise ValueError(f"priors needs one value for each of the classes {classes.tolist()}.")
+    validation.positive("priors", priors)
+    return weight * (indicators @ np.asarray(priors, float)) / (indicators @ (weight @ indicators))

@@ -1,0 +1,187 @@
+"""Kohonen's self-organizing map, trained in batches."""
+
+import dataclasses
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from rbfjax import validation
+from rbfjax.basis import Basis, make_basis, map_tiles, squared_distances
+from rbfjax.centers import cluster_sums
+from rbfjax.classic.rows import deviations, gaussians, in_float64, read_rows, shared_size
+from rbfjax.classic.smoother import kernel_mean
+from rbfjax.padding import call_padded, pad_rows
+from rbfjax.records import storable
+
+EPOCHS = 20
+FINAL_RADIUS = 0.5
+
+
+def grid(shape: Any, topology: str = "hexagonal") -> np.ndarray:
+    """The places of a line or a sheet of units, neighbors 1 apart. The first side runs fastest, as in MATLAB."""
+    validation.one_of("topology", topology, ("hexagonal", "rectangular"))
+    sides = [validation.count("Each side of shape", side) for side in np.ravel(shape).tolist()]
+    if len(sides) not in (1, 2):
+        raise ValueError(f"shape needs one side or two, as in (5, 8), not {shape!r}.")
+    up, across = np.divmod(np.arange(np.prod(sides)), sides[0])
+    if topology == "rectangular" or 1 in sides:
+        return np.column_stack([across, up]).astype(float)
+    return np.column_stack([across + up % 2 / 2, up * 3**0.5 / 2])
+
+
+@jax.jit
+def train_map(centers: Array, places: Array, x: Array, weight: Array, radii: Array) -> Array:
+    """One epoch for each radius: every center moves to a mean of the rows (Kohonen, 2013).
+
+    A row counts exp(−g² / 2 radius²), where g is the distance on the grid to the unit that wins it.
+    """
+    apart = squared_distances(make_basis(places), places)
+
+    def epoch(centers: Array, radius: Array) -> tuple[Array, None]:
+        shifts, totals = cluster_sums(centers, x, weight)
+        means = centers + shifts / jnp.where(totals > 0, totals, 1)[:, None]
+        return kernel_mean(jnp.where(totals > 0, apart / (2 * radius**2), jnp.inf), means, totals), None
+
+    return jax.lax.scan(epoch, centers, radii)[0]
+
+
+def _principal_sheet(x: np.ndarray, weight: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The grid laid over the leading principal axes of centered `x`, its longer side along the first."""
+    some = slice(None, None, len(x) // 1024 + 1)
+    _, lengths, axes = np.linalg.svd(
+        x[some] * np.sqrt(weight[some] / weight.mean())[:, None], full_matrices=False
+    )
+    axes = axes * np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
+    sheet = ((places - places.mean(axis=0)) / deviations(places))[:, np.argsort(-np.ptp(places, axis=0))]
+    return sheet[:, : len(axes)] @ (axes * lengths[:, None] / len(x[some]) ** 0.5)[:2]
+
+
+def organize(
+    x: np.ndarray,
+    weight: np.ndarray,
+    places: np.ndarray,
+    epochs: int = EPOCHS,
+    radius: float | None = None,
+    final_radius: float = FINAL_RADIUS,
+) -> np.ndarray:
+    """Train the centers of a grid on the rows `x`, in float32 after centering and scaling in float64."""
+    mean, size = x.mean(axis=0), np.ptp(x, axis=0).max() or 1
+    x, padded = (x - mean) / size, shared_size(len(x))
+    start = max(np.ptp(places, axis=0).max() / 4, 1, final_radius) if radius is None else radius
+    ordering = np.geomspace(final_radius, start, epochs - epochs // 4)[::-1]
+    radii = np.pad(ordering, (0, epochs // 4), mode="edge")
+    arrays = _principal_sheet(x, weight, places), places, pad_rows(x, padded)
+    arrays += np.pad(weight / weight.mean(), (0, padded - len(x))), radii  # type: ignore[assignment]
+    with jax.enable_x64(False):
+        return mean + size * np.asarray(train_map(*(a.astype(np.float32) for a in arrays)), np.float64)
+
+
+@jax.jit
+def _two_nearest(basis: Basis, x: Array) -> tuple[Array, Array, Array]:
+    def tile(basis: Basis, x: Array) -> tuple[Array, Array, Array]:
+        r2 = squared_distances(basis, x)
+        first = jnp.argmin(r2, axis=1)
+        second = jnp.argmin(jnp.where(jnp.arange(r2.shape[1]) == first[:, None], jnp.inf, r2), axis=1)
+        return first, second, jnp.linalg.norm((x - basis.centers[first]) / basis.spreads, axis=1)
+
+    return map_tiles(tile, basis, x)
+
+
+@storable("classic.SelfOrganizingMap")
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class SelfOrganizingMap:
+    """A trained map.
+
+    Attributes:
+        centers: Each unit's prototype, in the units of the data.
+        places: Each unit's place on the grid, with shape (units, 2).
+        scales: What each input is divided by in a distance.
+        columns: The inputs' names, if it was fitted to a data frame.
+    """
+
+    centers: np.ndarray
+    places: np.ndarray
+    scales: np.ndarray
+    columns: tuple[str, ...] | None
+
+    def pure_form(self) -> Basis:
+        """The units as a basis, whose largest activation is the winner's."""
+        return gaussians(self.centers, self.scales)
+
+    def _match(self, x: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        rows = validation.as_matrix(x, n_features=self.centers.shape[1], columns=self.columns)
+        return in_float64(call_padded, partial(_two_nearest, self.pure_form()), rows)
+
+    def predict(self, x: Any) -> np.ndarray:
+        """For each row, the number of the unit whose prototype is nearest."""
+        return self._match(x)[0]
+
+    def quantization_error(self, x: Any) -> float:
+        """The mean distance from a row to the nearest prototype."""
+        return float(self._match(x)[2].mean())
+
+    def topographic_error(self, x: Any) -> float:
+        """The share of rows whose two nearest prototypes do not touch on the grid, even at a corner."""
+        first, second, _ = self._match(x)
+        return float(np.mean(np.linalg.norm(self.places[first] - self.places[second], axis=1) > 1.5))
+
+    @property
+    def links(self) -> np.ndarray:
+        """The pairs of units that are neighbors on the grid, with shape (pairs, 2)."""
+        apart = np.linalg.norm(self.places[:, None] - self.places, axis=2)
+        return np.argwhere(np.triu(apart < 1.01, 1))
+
+    @property
+    def u_matrix(self) -> np.ndarray:
+        """For each unit, the mean distance from its prototype to its neighbors' (Ultsch and Siemon, 1990)."""
+        links, m = self.links, len(self.centers)
+        lengths = np.linalg.norm(
+            (self.centers[links[:, 0]] - self.centers[links[:, 1]]) / self.scales, axis=1
+        )
+        return np.bincount(links.ravel(), lengths.repeat(2), m) / np.bincount(
+            links.ravel(), minlength=m
+        ).clip(1)
+
+    def __repr__(self) -> str:
+        return f"newsom: {len(self.centers):,} units in {self.centers.shape[1]}-D"
+
+
+def newsom(
+    x: Any,
+    shape: Any = (5, 8),
+    topology: str = "hexagonal",
+    *,
+    epochs: int = EPOCHS,
+    radius: float | None = None,
+    final_radius: float = FINAL_RADIUS,
+    rescale: bool = False,
+    sample_weight: Any = None,
+) -> SelfOrganizingMap:
+    """Train a self-organizing map from a start on the principal axes. Nothing is random.
+
+    Args:
+        x: Inputs, a sample in each row.
+        shape: The units along each side of the grid; one number gives a line.
+        topology: "hexagonal" or "rectangular".
+        epochs: Passes over the rows. The radius shrinks during the first three quarters.
+        radius: The neighborhood's first radius on the grid; by default a quarter of the longer side.
+        final_radius: Its last. A smaller one quantizes better, and a larger one gives a smoother map.
+        rescale: Measure each input in standard deviations.
+        sample_weight: One weight for each row.
+    """
+    validation.positive("radius", [final_radius, 1 if radius is None else radius])
+    rows, places = (
+        read_rows(x, np.zeros(np.shape(x)[:1]), sample_weight, rescale=rescale),
+        grid(shape, topology),
+    )
+    validation.require_memory(
+        32 * len(places) ** 2, f"A map of {len(places):,} units", "Use a smaller shape."
+    )
+    centers = organize(
+        rows.standardized, rows.weight, places, validation.count("epochs", epochs), radius, final_radius
+    )
+    return SelfOrganizingMap(rows.restore(centers), places, rows.scales, rows.columns)
