@@ -50,6 +50,8 @@ def fit(
     from rbfjax.cli import scores
     from rbfjax.cli.task import read_task
 
+    if task == Goal.auto and method in METHODS and METHODS[method].classification is None:
+        task = Goal.regression
     problem = read_task(data, target, task=task, drop=drop, keep=keep, text=text, weight=weight)
     fitter = find_method(method, problem.classification)
     output.say(problem)

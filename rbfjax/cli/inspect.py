@@ -21,7 +21,7 @@ def inspect(
     from rbfjax import storage
 
     saved = storage.read(model)
-    table = _centers(saved.model, saved.notes) if centers else None
+    table = _centers(saved.model, list(saved.notes.get("inputs", ()))) if centers else None
     output.say(f"{model}: {type(saved.model).__name__}, saved by rbfjax {saved.written_by}\n")
     output.say(_summary(saved.model))
     if saved.notes:
@@ -64,13 +64,7 @@ def _plain(value: Any) -> str:
     return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
-def _centers(model: Any, notes: dict[str, Any]) -> Any:
-    import pandas as pd
-
+def _centers(model: Any, names: list[str]) -> Any:
     from rbfjax.plot.surfaces import centers_of
 
-    table = centers_of(model)[0]
-    if isinstance(table.columns, pd.RangeIndex):
-        names = list(notes.get("inputs", ()))
-        table.columns = names if len(names) == table.shape[1] else [f"x{i + 1}" for i in table.columns]
-    return table
+    return centers_of(model, names)[0]

@@ -26,26 +26,31 @@ def read_inputs(
     model: Any, notes: dict[str, Any], table: Table, columns: Sequence[str] | None
 ) -> pd.DataFrame:
     """The model's inputs, by the names that it knows or else in the order of `columns` or of the file."""
-    kinds = notes.get("inputs") or dict.fromkeys(getattr(model, "feature_names_in_", ()))
-    if kinds and columns:
-        raise ValueError(f"This model finds its inputs by name ({listing(kinds)}). Leave out --input.")
-    if not kinds:
-        kinds = dict.fromkeys(columns or table.names)
-        width = (
-            model.centers.shape[1] if hasattr(model, "centers") else getattr(model, "n_features_in_", None)
+    names = list(notes.get("inputs") or getattr(model, "feature_names_in_", ()))
+    if names and columns:
+        raise ValueError(f"This model finds its inputs by name ({listing(names)}). Leave out --input.")
+    names = names or _by_position(model, table, columns)
+    if not hasattr(model, "encoder_"):
+        return pd.DataFrame(table.matrix(names), columns=names)
+    # A column that the model ignores need not be in the file.
+    kinds = {name: column.kind for name, column in zip(names, model.encoder_.columns, strict=True)}
+    return table.frame({name: kind for name, kind in kinds.items() if kind != "ignored"}).reindex(
+        columns=names
+    )
+
+
+def _by_position(model: Any, table: Table, columns: Sequence[str] | None) -> list[str]:
+    names = list(columns or table.names)
+    width = model.centers.shape[1] if hasattr(model, "centers") else None
+    width = getattr(model, "n_features_in_", width)
+    if width not in (None, len(names)):
+        raise ValueError(
+            f"This model takes {width} input{'s' * (width != 1)} and knows no names, but is given "
+            f"{listing(names)}. Name each input, in order, with --input."
         )
-        if width not in (None, len(kinds)):
-            raise ValueError(
-                f"This model takes {width} input{'s' * (width != 1)} and knows no names, but is given "
-                f"{listing(kinds)}. Name each input, in order, with --input."
-            )
-        if not columns and len(kinds) > 1:
-            warnings.warn(
-                f"This model knows no names, and takes {listing(kinds)} in that order.", stacklevel=2
-            )
-    if _takes_frames(model):
-        return table.frame(kinds)
-    return pd.DataFrame(table.matrix(kinds), columns=list(kinds))
+    if not columns and len(names) > 1:
+        warnings.warn(f"This model knows no names, and takes {listing(names)} in that order.", stacklevel=2)
+    return names
 
 
 def arguments(model: Any, x: pd.DataFrame) -> Any:
@@ -61,7 +66,3 @@ def predict(model: Any, x: pd.DataFrame) -> np.ndarray:
 
     with jax.enable_x64(model.weights.dtype == np.float64):
         return np.asarray(rbfjax.predict(model, x.to_numpy()))
-
-
-def _takes_frames(model: Any) -> bool:
-    return hasattr(model, "get_params")

@@ -196,6 +196,8 @@ class Table:
 
     def _written_numbers(self, name: str) -> np.ndarray:
         codes, distinct = self._distinct(name)
+        if {cell.lower() for cell in distinct} <= {"true", "false", *cells.MISSING}:
+            distinct = [{"true": "1", "false": "0"}.get(cell.lower(), "") for cell in distinct]
         gap = np.array([cell.lower() in cells.MISSING_NUMBER for cell in distinct])[codes]
         point, comma = (np.array([cells.number(cell, mark) for cell in distinct])[codes] for mark in ".,")
         lead = np.isnan(comma).sum() - np.isnan(point).sum()

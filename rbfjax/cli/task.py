@@ -136,7 +136,7 @@ def _target(y: pd.DataFrame, classification: bool) -> np.ndarray:
 
 
 def _inputs(table: Table, kinds: dict[str, Kind], wanted: set[str]) -> pd.DataFrame:
-    columns = {}
+    columns: dict[str, Any] = {}
     for name, kind in kinds.items():
         # An identifier is recognized before it is parsed, since it often mixes numbers with letters.
         if name not in wanted and kind != "date" and _is_identifier(table, name, kind):
@@ -149,7 +149,7 @@ def _inputs(table: Table, kinds: dict[str, Kind], wanted: set[str]) -> pd.DataFr
         if pd.isna(column).all():
             _report(f'Column "{name}" is empty and is left out.')
             continue
-        columns[name] = column
+        columns[name] = pd.Categorical(column) if kind == "text" else column
     if not columns:
         raise ValueError(f"{table.path} has no column left to predict from.")
     return pd.DataFrame(columns)

@@ -11,25 +11,29 @@ from matplotlib.colors import ListedColormap
 
 import rbfjax
 from rbfjax.plot import style
-from rbfjax.plot.tables import MAX_POINTS, label
+from rbfjax.plot.tables import MAX_POINTS, input_names, label
 
 
-def centers_of(model: Any) -> tuple[pd.DataFrame, np.ndarray | None]:
-    """A model's centers, one a row, and their spreads along each input if it has them."""
-    if isinstance(model, rbfjax.Fit):
-        model = model.network
-    if isinstance(model, rbfjax.Network):
-        basis = model.basis
-        used = np.asarray(basis.mask, bool) if basis.mask is not None else slice(None)
-        spreads = np.broadcast_to(np.exp(basis.log_spreads), basis.centers.shape)[used]
-        return pd.DataFrame(np.asarray(basis.centers)[used]), spreads if basis.shear is None else None
-    if hasattr(model, "centers_"):
-        return pd.DataFrame(model.centers_), np.asarray(model.spreads_) if hasattr(
-            model, "spreads_"
-        ) else None
-    if hasattr(model, "centers"):
-        return pd.DataFrame(model.centers), None
-    raise ValueError(f"A {type(model).__name__} has no centers.")
+def centers_of(model: Any, names: Sequence[Any] = ()) -> tuple[pd.DataFrame, np.ndarray | None]:
+    """A model's centers, one a row, and their spreads along each input if it has them.
+
+    `names` label the inputs of a model that knows none.
+    """
+    if isinstance(table := getattr(model, "centers_", None), pd.DataFrame):
+        if not hasattr(model, "feature_names_in_"):
+            table = table.rename(columns=dict(zip(input_names(model, len(names)), names, strict=True)))
+        return table, np.asarray(model.spreads_) if hasattr(model, "spreads_") else None
+    model = model.network if isinstance(model, rbfjax.Fit) else model
+    if not hasattr(model, "centers"):
+        raise ValueError(f"This {type(model).__name__} has no centers.")
+    points, spreads = np.asarray(model.centers), None
+    if isinstance(network := getattr(model, "network", model), rbfjax.Network):
+        basis = network.basis
+        used = np.ones(len(points), bool) if basis.mask is None else np.asarray(basis.mask) > 0
+        if basis.shear is None:
+            spreads = np.broadcast_to(np.exp(basis.log_spreads), points.shape)[used]
+        points = points[used]
+    return pd.DataFrame(points, columns=input_names(model, points.shape[1], names)), spreads
 
 
 def centers(model: Any, x: Any = None, *, columns: Sequence[Any] = (0, 1), ax: Axes | None = None) -> Axes:
@@ -37,18 +41,15 @@ def centers(model: Any, x: Any = None, *, columns: Sequence[Any] = (0, 1), ax: A
 
     `columns` are two names or positions.
     """
-    table, spreads = centers_of(model)
-    pair = _pair(table if x is None or not isinstance(x, pd.DataFrame) else x, columns)
-    pair = _pair(table, pair)
+    rows = None if x is None else _table(model, x)
+    table, spreads = centers_of(model, [] if rows is None else list(rows.columns))
+    pair = _pair(table, columns if rows is None else _pair(rows, columns))
     points = table[pair].to_numpy(float)
     with style.axes(ax) as ax:
-        if x is not None:
-            rows = pd.DataFrame(x) if isinstance(x, pd.DataFrame) else pd.DataFrame(x, columns=table.columns)
-            shown = _some(rows)[pair].to_numpy(float)
-            ax.scatter(shown[:, 0], shown[:, 1], s=4, color=style.GRAY, alpha=0.5, linewidths=0, label="rows")
-        ax.scatter(
-            points[:, 0], points[:, 1], s=18, marker="x", color=style.RED, linewidths=1, label="centers"
-        )
+        if rows is not None:
+            across, up = _some(rows)[pair].to_numpy(float).T
+            ax.scatter(across, up, s=4, color=style.GRAY, alpha=0.5, linewidths=0, label="rows")
+        ax.plot(*points.T, "x", color=style.RED, label="centers")
         if spreads is not None and len(points) <= 50:
             widths, heights = 2 * spreads[:, table.columns.get_indexer(pair)].T
             look: dict[str, Any] = {"facecolors": "none", "edgecolors": style.RED, "linewidths": 0.5}
@@ -56,7 +57,7 @@ def centers(model: Any, x: Any = None, *, columns: Sequence[Any] = (0, 1), ax: A
                 widths, heights, 0, units="xy", offsets=points, offset_transform=ax.transData, **look
             )
             ax.add_collection(ellipses, autolim=False)
-        _label_axes(ax, pair)
+        ax.set(xlabel=label(pair[0], 40), ylabel=label(pair[1], 40))
         ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
     return ax
 
@@ -74,7 +75,8 @@ def decision_surface(
 
     The other inputs are held at their median, or at their commonest category.
     """
-    table = pd.DataFrame(x)
+    model = model.network if isinstance(model, rbfjax.Fit) else model
+    table = _table(model, x)
     pair = _pair(table, columns)
     points = table[pair].to_numpy(float)
     low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
@@ -110,7 +112,7 @@ def decision_surface(
             contours = ax.contourf(across, up, predicted, levels=12)
             ax.scatter(*points[shown].T, **dots | {"c": values.astype(float), "norm": contours.norm})
             ax.figure.colorbar(contours, ax=ax, label="Prediction")
-        _label_axes(ax, pair)
+        ax.set(xlabel=label(pair[0], 40), ylabel=label(pair[1], 40))
     return ax
 
 
@@ -133,6 +135,5 @@ def _some(table: pd.DataFrame) -> pd.DataFrame:
     return table.sample(min(len(table), MAX_POINTS), random_state=0)
 
 
-def _label_axes(ax: Axes, pair: list[Any]) -> None:
-    across, up = (label(name, 40) if isinstance(name, str) else f"$x_{{{name + 1}}}$" for name in pair)
-    ax.set(xlabel=across, ylabel=up)
+def _table(model: Any, x: Any) -> pd.DataFrame:
+    return x if isinstance(x, pd.DataFrame) else pd.DataFrame(x, columns=input_names(model, np.shape(x)[1]))

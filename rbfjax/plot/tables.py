@@ -21,6 +21,11 @@ def label(text: object, width: int = 24) -> str:
     return plot_text(text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}")
 
 
+def input_names(model: Any, count: int, given: Sequence[Any] = ()) -> list[Any]:
+    """The names that a model knows its inputs by, or else those given, or else x0, x1 and so on."""
+    return list(getattr(model, "feature_names_in_", given)) or [f"x{index}" for index in range(count)]
+
+
 def learning_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the error at each step of an estimator, of `rbfjax.train`, or in a dict of curves."""
     curves = _curves(model)
@@ -33,13 +38,15 @@ def learning_curve(model: Any, *, ax: Axes | None = None) -> Axes:
             ax.plot(x, curve, "-" if index % 2 == 0 else "--", label=label(name))
         drawn = np.concatenate(list(curves.values()))
         drawn = drawn[np.isfinite(drawn)]
-        if drawn.size and 0 < 20 * drawn.min() < drawn.max():
+        if 0 < 100 * drawn.min() < drawn.max():
             ax.set_yscale("log")
+        else:
+            ax.set_ylim(bottom=min(0, drawn.min()))
         relative = hasattr(model, "learning_curve_")
         ax.set(xlabel="Step", ylabel="Squared error / variance" if relative else "Loss")
         ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
         if len(curves) > 1:
-            ax.legend(loc="upper right")
+            ax.legend()
     return ax
 
 
@@ -68,7 +75,7 @@ def predicted_against_actual(
         ax.plot(limits, limits, color=style.BLACK, linewidth=0.6)
         ax.set(xlim=limits, ylim=limits, xlabel=f"Actual {label(name)}", ylabel=f"Predicted {label(name)}")
         ax.set_box_aspect(1)
-        ax.locator_params(nbins=4)
+        ax.locator_params(nbins=5)
         ax.ticklabel_format(scilimits=(-3, 5), useMathText=True)
     return ax
 
@@ -110,7 +117,7 @@ def _paired(actual: ArrayLike, predicted: ArrayLike) -> tuple[np.ndarray, np.nda
 def relevance(model: Any, *, top: int = 12, ax: Axes | None = None) -> Axes:
     """Draw the share of each of the `top` inputs in an estimator's `feature_importances_`."""
     shares = np.asarray(model.feature_importances_)
-    names = getattr(model, "feature_names_in_", [f"x{index + 1}" for index in range(len(shares))])
+    names = input_names(model, len(shares))
     order = np.argsort(-shares, kind="stable")[:top]
     with style.axes(ax, height=0.7 + 0.17 * len(order)) as ax:
         ax.barh(range(len(order)), shares[order], height=0.7)

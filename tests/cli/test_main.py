@@ -73,7 +73,7 @@ def test_a_bare_network_predicts_in_its_own_precision(folder):
 def test_a_bare_network_is_inspected(folder, capsys):
     assert main(["inspect", "net.rbf", "--centers", "centers.csv"]) == 0
     assert "gaussian" in capsys.readouterr().out
-    assert (folder / "centers.csv").read_text() == "x1\n1.0\n"
+    assert (folder / "centers.csv").read_text() == "x0\n1.0\n"
 
 
 def test_a_mistake_in_the_options_has_its_own_status(capsys):
