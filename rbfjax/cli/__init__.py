@@ -25,6 +25,7 @@ COMMANDS = [
     "inspect",
     "forecast",
     "interpolate",
+    "sweep",
 ]
 
 

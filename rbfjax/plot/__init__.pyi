@@ -8,6 +8,10 @@ from .interpolate import contours as contours
 from .style import save as save
 from .surfaces import centers as centers
 from .surfaces import decision_surface as decision_surface
+from .sweeps import sweep_curves as sweep_curves
+from .sweeps import sweep_heat_map as sweep_heat_map
+from .sweeps import sweep_overview as sweep_overview
+from .sweeps import sweep_profile as sweep_profile
 from .tables import confusion_matrix as confusion_matrix
 from .tables import learning_curve as learning_curve
 from .tables import overview as overview

@@ -29,6 +29,11 @@ def on_cpu(mesh: Mesh) -> bool:
     return mesh.local_devices[0].platform == "cpu"
 
 
+def is_first_host(mesh: Mesh) -> bool:
+    """Whether this is the one process that writes files and reports."""
+    return not mesh.is_multi_process or jax.process_index() == 0
+
+
 def cores() -> int:
     """How many cores this process may use, which a scheduler may have limited."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

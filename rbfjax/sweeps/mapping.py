@@ -71,16 +71,10 @@ def _trials_that_fit(program: Any, mesh: Mesh) -> int:
 
 def _in_threads(run: Callable[[Any], Any], jobs: Iterable[Any], threads: int) -> Iterator[Any]:
     """`run(job)` for each job, as they finish. Few are queued, so that an interruption is prompt."""
-    jobs, x64 = iter(jobs), jax.config.jax_enable_x64  # type: ignore[attr-defined]
-
-    def work(job: Any) -> Any:
-        with jax.enable_x64(x64):  # The caller's precision does not reach other threads by itself.
-            return run(job)
-
-    pool, running = ThreadPoolExecutor(threads), set[Future[Any]]()
+    jobs, pool, running = iter(jobs), ThreadPoolExecutor(threads), set[Future[Any]]()
     try:
         while running := running | {
-            pool.submit(work, job) for job in islice(jobs, 4 * threads - len(running))
+            pool.submit(run, job) for job in islice(jobs, 4 * threads - len(running))
         }:
             finished, running = wait(running, return_when=FIRST_COMPLETED)
             yield from (future.result() for future in finished)
@@ -95,10 +89,17 @@ def iterate_trials(
     shared: Sequence[Any] = (),
     batch_size: int | None = None,
     devices: Devices = None,
+    x64: bool | None = None,
 ) -> Iterator[tuple[int, Any]]:
-    """As `map_trials`, but yield each trial's index and result as it finishes, in any order."""
+    """As `map_trials`, but yield each trial's index and result as it finishes, in any order.
+
+    `x64` sets JAX's 64-bit mode for the trials alone. By default they have the caller's.
+    """
+    # Entered anew each time: it reaches no other thread, and must not be on while the caller has control.
+    precision = partial(jax.enable_x64, jax.config.jax_enable_x64 if x64 is None else x64)  # type: ignore[attr-defined]
     (table, generator), mesh = _table(keys, settings), make_mesh(devices)
-    n, shared = len(table[0]), place(tuple(shared), mesh)
+    with precision():
+        n, shared = len(table[0]), place(tuple(shared), mesh)
 
     def batch(start: int, size: int) -> Any:
         chosen = np.minimum(np.arange(start, start + size * mesh.size), n - 1)
@@ -106,7 +107,8 @@ def iterate_trials(
         return rows if mesh.size == 1 and devices is None else place(rows, mesh, SPLIT)
 
     def compiled(size: int) -> Any:
-        return _run_batch.lower(batch(0, size), shared, trial, generator, mesh).compile()
+        with precision():
+            return _run_batch.lower(batch(0, size), shared, trial, generator, mesh).compile()
 
     share, size, threads = -(-n // mesh.size), 1, 1
     if batch_size is not None:
@@ -120,7 +122,8 @@ def iterate_trials(
         program = compiled(size)
 
     def run(start: int) -> tuple[int, Any]:
-        return start, jax.tree.map(np.asarray, program(batch(start, size), shared))
+        with precision():
+            return start, jax.tree.map(np.asarray, program(batch(start, size), shared))
 
     starts = range(0, n, size * mesh.size)
     # Hosts must see results in one order, and start nothing between them unless all do.

@@ -1,0 +1,65 @@
+"""Which rows each fold fits, and which it holds out."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rbfjax import validation
+
+Split = tuple[np.ndarray, np.ndarray]
+
+
+def copies(table: pd.DataFrame) -> np.ndarray | None:
+    """A label that is equal for copies of a row, or None if equal rows may well be separate observations.
+
+    They may where every column takes only a few values. Where one nearly identifies the distinct rows,
+    a repeat is a copy, and holding it out while fitting its twin would reward overfitting.
+    """
+    labels = pd.factorize(pd.util.hash_pandas_object(table, index=False))[0]
+    distinct = labels.max() + 1
+    return labels if 20 <= distinct < len(table) and 2 * table.nunique().max() > distinct else None
+
+
+def _shuffled(labels: np.ndarray | None, groups: np.ndarray, folds: Any, random_state: int) -> list[Split]:
+    """Deal the groups out like cards, class by class, so that each fold gets its share of every class."""
+    _, firsts, members = np.unique(groups, return_index=True, return_inverse=True)
+    n = len(firsts)
+    order = np.random.default_rng(random_state).permutation(n)
+    if labels is not None:
+        order = order[np.argsort(labels[firsts][order], kind="stable")]
+    position = np.argsort(order)[members]
+    if isinstance(folds, Integral):
+        if validation.count("folds", folds, minimum=2) > n:
+            raise ValueError(
+                f"{folds} folds need as many distinct rows or groups, but there are {n}. Use fewer folds."
+            )
+        validation.require_memory(8.0 * int(folds) * len(groups), f"Making {folds:,} folds", "Use fewer.")
+        held = (position % folds == fold for fold in range(folds))
+    elif 0 < folds < 1:
+        held = (np.floor((position + 1) * folds) > np.floor(position * folds) for _ in range(1))
+    else:
+        raise ValueError(f"folds must be a whole number, or a share of rows between 0 and 1, not {folds}.")
+    return [(np.flatnonzero(~out), np.flatnonzero(out)) for out in held]
+
+
+def make_splits(
+    folds: Any, x: Any, y: np.ndarray, classification: bool, groups: np.ndarray | None, random_state: int
+) -> list[Split]:
+    """The splits that `sweep`'s `folds` stands for, as pairs of row indices."""
+    rows = np.arange(len(y))
+    if isinstance(folds, Real):
+        return _shuffled(
+            y if classification else None, rows if groups is None else groups, folds, random_state
+        )
+    given = folds.split(x, y, groups) if hasattr(folds, "get_n_splits") else folds
+    try:
+        splits = [(rows[np.asarray(fitted)], rows[np.asarray(held)]) for fitted, held in given]
+    except (IndexError, TypeError) as error:
+        raise ValueError(f"folds must be a number, a splitter, or pairs of lists of rows: {error}.") from None
+    if not splits or any(np.isin(held, fitted).any() for fitted, held in splits):
+        raise ValueError(
+            "folds needs at least one split, and no held-out row may be among its training rows."
+        )
+    return splits

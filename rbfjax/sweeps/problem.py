@@ -1,0 +1,190 @@
+"""A sweep's data: checked once, and then encoded and scaled inside each fold."""
+
+import dataclasses
+import hashlib
+import warnings
+from functools import cached_property
+from numbers import Real
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+
+from rbfjax import validation
+from rbfjax.estimators.encoding import Encoder
+from rbfjax.estimators.warp import standardize
+from rbfjax.network import Network
+from rbfjax.padding import pad_rows
+from rbfjax.sweeps.folds import copies, make_splits
+from rbfjax.sweeps.model import Scaled, SweptModel, as_columns
+from rbfjax.sweeps.settings import Settings
+from rbfjax.sweeps.store import Record
+from rbfjax.sweeps.trial import Outcome, Part
+
+# Distinct whole numbers up to which a target is taken for class labels.
+_MOST_CLASSES = 10
+
+
+class Fold(NamedTuple):
+    """A fold's rows as its trials take them, and what was learned from its training rows to make them so."""
+
+    fitted: Part
+    held_out: Part
+    n_fitted: int
+    encoder: Encoder
+    x_scales: tuple[np.ndarray, np.ndarray]
+    y_scales: tuple[np.ndarray, np.ndarray]
+
+
+def _holds_classes(y: Any) -> bool:
+    values = np.asarray(y)
+    if getattr(getattr(y, "dtype", None), "name", "") == "category":
+        return True
+    kind = pd.api.types.infer_dtype(values.ravel())
+    if kind not in ("integer", "floating", "mixed-integer-float", "decimal", "complex", "empty"):
+        return True
+    if kind != "integer" or values.size != len(values):
+        return False
+    distinct = len(pd.unique(values.ravel()))
+    if 2 < distinct <= min(_MOST_CLASSES, len(values) / 3):
+        warnings.warn(
+            f'The {distinct} values of y are taken for classes. Else give task="regression".', stacklevel=4
+        )
+        return True
+    if _MOST_CLASSES < distinct <= len(values) / 10:
+        warnings.warn(
+            'y is taken for a quantity. If it holds labels, give task="classification".', stacklevel=4
+        )
+    return distinct == 2
+
+
+class Problem:
+    """Inputs, targets, weights and folds. Rows of weight 0 are in no fold."""
+
+    def __init__(
+        self, x: Any, y: Any, sample_weight: Any, task: str, folds: Any, groups: Any, random_state: int
+    ) -> None:
+        validation.one_of("task", task, ("auto", "regression", "classification"))
+        self.x, self.classes = as_columns(x), None
+        n = len(self.x)
+        validation.same_rows("y", np.shape(y), n)
+        if task == "classification" or (task == "auto" and _holds_classes(y)):
+            self.classes, self.y = validation.as_labels(y, n)
+        else:
+            self.y = validation.as_targets(y, n)
+        weight = validation.as_weights(sample_weight, n)
+        self.rows = np.flatnonzero(weight)
+        self.weight = weight / weight[self.rows].mean()
+        self._encoder = Encoder.fit(self._take(self.rows))
+        self.n_features = len(self._encoder.outputs)
+        validation.require_memory(
+            48 * n * (self.n_features + (self.y[0].size if self.classes is None else len(self.classes))),
+            f"Sweeping {n:,} rows of {self.n_features:,} encoded columns",
+            "Sweep a sample of the rows, and fit the best settings on all with rbfjax.scale.",
+        )
+        self.splits = self._splits(folds, groups, random_state)
+        self._n_held = max(len(held) for _, held in self.splits)
+
+    def _splits(self, folds: Any, groups: Any, random_state: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        if groups is not None:
+            validation.same_rows("groups", np.shape(groups), len(self.y))
+            groups = pd.factorize(np.ravel(groups), use_na_sentinel=False)[0]
+        classification, rows = self.classes is not None, self.rows
+        if isinstance(folds, Real):
+            groups = copies(pd.DataFrame(self._numbers[rows, :-1])) if groups is None else groups[rows]
+            dealt = make_splits(folds, None, self.y[rows], classification, groups, random_state)
+            splits = [(rows[fitted], rows[held]) for fitted, held in dealt]
+        else:
+            given = make_splits(folds, self.x, self.y, classification, groups, random_state)
+            splits = [
+                (fitted[self.weight[fitted] > 0], held[self.weight[held] > 0]) for fitted, held in given
+            ]
+        if not all(len(fitted) and len(held) for fitted, held in splits):
+            raise ValueError("A fold has no rows to fit, or none to hold out. Use more rows or other folds.")
+        return splits
+
+    def _take(self, rows: np.ndarray) -> Any:
+        return self.x.iloc[rows] if isinstance(self.x, pd.DataFrame) else self.x[rows]
+
+    @property
+    def _numbers(self) -> np.ndarray:
+        """All the data as one matrix, to compare rows by. No trial sees it."""
+        return np.column_stack([self._encoder.transform(self.x, warn=False), self.y, self.weight])
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the data."""
+        labels = repr((self._encoder.outputs, None if self.classes is None else self.classes.tolist()))
+        return hashlib.sha256(labels.encode() + self._numbers.tobytes()).hexdigest()
+
+    @property
+    def metric(self) -> str:
+        """The name of the score."""
+        return "R²" if self.classes is None else "accuracy"
+
+    def _targets(self, rows: np.ndarray) -> np.ndarray:
+        return (
+            self.y[rows] if self.classes is None else 1.0 * (self.y[rows, None] == range(len(self.classes)))
+        )
+
+    def fold(self, fitted: np.ndarray, held: np.ndarray, size: int) -> Fold:
+        """Encode and scale by the `fitted` rows alone, and pad them to `size`: folds share one shape."""
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # Said once, for all the rows.
+            encoder = Encoder.fit(self._take(fitted))
+        x, x_held = (encoder.transform(self._take(rows), warn=False) for rows in (fitted, held))
+        y, y_held = self._targets(fitted), self._targets(held)
+        origin, scale = standardize(x)
+        level, deviation = np.zeros(y.shape[1:]), np.ones(y.shape[1:])
+        if self.classes is None:
+            level, deviation = (a.reshape(y.shape[1:]) for a in standardize(y.reshape(len(y), -1)))
+            deviation = np.nan_to_num(deviation, posinf=1)
+
+        def part(x: np.ndarray, y: np.ndarray, rows: np.ndarray, size: int) -> Part:
+            x = np.pad(x, [(0, 0), (0, max(0, self.n_features - x.shape[1]))])
+            return Part(
+                pad_rows(x, size), pad_rows(y, size), np.pad(self.weight[rows], (0, size - len(rows)))
+            )
+
+        held_out = part((x_held - origin) / scale, (y_held - level) / deviation, held, self._n_held)
+        return Fold(
+            part(x, y, fitted, size), held_out, len(fitted), encoder, (origin, scale), (level, deviation)
+        )
+
+    @cached_property
+    def _variances(self) -> np.ndarray:
+        y, weight = self.y.reshape(len(self.y), -1)[self.rows], self.weight[self.rows]
+        variances = np.average((y - np.average(y, axis=0, weights=weight)) ** 2, axis=0, weights=weight)
+        return np.where(np.ptp(y, axis=0) > 0, variances, 1)
+
+    def scores(self, outcome: Outcome, fold: Fold) -> Record:
+        """A trial's scores in the targets' units; NaN if it diverged."""
+        if outcome.diverged:
+            return dict.fromkeys(["score", "train_score", "rmse"], np.nan) | {"diverged": True}
+        errors = outcome.squared_errors * fold.y_scales[1] ** 2
+        scores = 1 - (errors / self._variances).mean(axis=1) if self.classes is None else outcome.accuracies
+        train_score, score = np.minimum(scores, 1).tolist()  # type: ignore[arg-type]
+        return {
+            "score": score,
+            "train_score": train_score,
+            "rmse": float(errors[1].mean() ** 0.5),
+            "diverged": False,
+        }
+
+    def model(self, network: Network, fold: Fold, settings: Settings) -> SweptModel:
+        """The front door to a trial's network, without its padding."""
+        m, basis = (
+            min(settings.n_centers, fold.n_fitted),
+            dataclasses.replace(network.basis, mask=None, distances="auto"),
+        )
+        basis, weights = jax.tree.map(lambda a: np.array(a[:m]), (basis, network.weights))
+        network, link = (
+            dataclasses.replace(network, basis=basis, weights=weights),
+            None if self.classes is None else settings.loss,
+        )
+        return SweptModel(
+            fold.encoder,
+            Scaled(network, *fold.x_scales, *fold.y_scales, link),
+            self.classes,
+            settings.in_use(),
+        )

@@ -1,0 +1,168 @@
+"""What a sweep found: its trials and settings as data frames, and the best model."""
+
+import dataclasses
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rbfjax.files import latex_text
+from rbfjax.sweeps.model import SweptModel
+from rbfjax.sweeps.settings import Settings
+from rbfjax.sweeps.store import Record
+
+_CURVE_POINTS = 40
+_SCORES = ["score", "train_score", "rmse"]
+
+
+@cache
+def curve_steps(steps: int) -> np.ndarray:
+    """The steps at which a learning curve is kept. They lie closer early on, where it changes fastest."""
+    return np.unique(np.rint(steps * np.linspace(0, 1, _CURVE_POINTS) ** 2).astype(int))
+
+
+def rank(records: Sequence[Record]) -> pd.DataFrame:
+    """Each setting's means over its last round, best first. One diverged trial rules a setting out."""
+    trials = pd.DataFrame(records, columns=["setting", "round", *_SCORES, "diverged"])
+    latest = trials[trials["round"] == trials.groupby("setting")["round"].transform("max")].groupby("setting")
+    ranking = latest[_SCORES].mean()
+    ranking.insert(1, "score_sd", latest["score"].std())
+    diverged = latest["diverged"].any()
+    ranking[diverged] = np.nan
+    ranking = ranking.assign(trials=latest.size(), diverged=diverged, round=latest["round"].max())
+    # Equal accuracies must tie, whatever their rounding, for the probabilities to decide.
+    order = ranking.assign(score=ranking["score"].round(7))
+    order = order.sort_values(["diverged", "round", "score", "rmse"], ascending=[True, False, False, True])
+    return ranking.loc[order.index]
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class SweepResult:
+    """The outcome of `sweep`.
+
+    Attributes:
+        table: A row for each trial: its settings, `fold`, `seed`, the held-out `score`, the `train_score`,
+            the held-out `rmse` (for classes, of the probabilities), and whether it `diverged`.
+        summary: A row for each setting, best first, with its means over folds and seeds.
+        curves: The training objective, as columns `trial` (a row of `table`), `step` and `loss`.
+        best: The best setting's values of the names in the grid.
+        model: The best setting fitted on all the rows, or None if that was not asked for.
+        metric: What a score is: "R²" or "accuracy".
+        names: The names in the grid.
+    """
+
+    table: pd.DataFrame
+    summary: pd.DataFrame
+    curves: pd.DataFrame
+    best: dict[str, Any]
+    model: SweptModel | None
+    metric: str
+    names: tuple[str, ...]
+
+    @classmethod
+    def of(
+        cls,
+        points: Sequence[dict[str, Any]],
+        settings: Sequence[Settings],
+        records: Sequence[Record],
+        ranking: pd.DataFrame,
+        metric: str,
+        model: SweptModel | None,
+    ) -> "SweepResult":
+        """Lay out the trials' records beside the settings that they belong to."""
+        names = list(dict.fromkeys(name for point in points for name in point))
+        values = pd.DataFrame([one._asdict() | point for one, point in zip(settings, points, strict=True)])[
+            names
+        ]
+        trials, halving = pd.DataFrame(records), ranking["round"].max() > 0
+        rounds = ["round", "steps"] if halving else []
+        table = trials[["setting"]].join(values.drop(columns=rounds, errors="ignore"), on="setting")
+        table = table.join(trials[[*rounds, "fold", "seed", *_SCORES, "diverged"]])
+        summary = values.loc[ranking.index].join(ranking if halving else ranking.drop(columns="round"))
+
+        trained = trials[trials["steps"] > 0].reindex(columns=["steps", "curve"])
+        steps = [curve_steps(count) for count in trained["steps"]]
+        curves = {
+            "trial": np.repeat(trained.index, [len(kept) for kept in steps]),
+            "step": np.concatenate([np.empty(0, int), *steps]),
+            "loss": np.concatenate([np.empty(0), *trained["curve"]]),
+        }
+        best = dict(points[ranking.index[0]])
+        return cls(
+            table,
+            summary.reset_index(names="setting"),
+            pd.DataFrame(curves),
+            best,
+            model,
+            metric,
+            tuple(names),
+        )
+
+    @property
+    def best_score(self) -> float:
+        """The best setting's mean held-out score. Having been chosen for it, it errs on the high side."""
+        return float(self.summary["score"].iloc[0])
+
+    @property
+    def varied(self) -> list[str]:
+        """The names that took more than one value."""
+        return [name for name in self.names if self.summary[name].nunique(dropna=False) > 1]
+
+    def _leaders(self, top: int | None) -> pd.DataFrame:
+        """The best settings and their scores, as text."""
+        rows = self.summary[:top]
+        cells = rows[self.varied or list(self.names)].map(value_text)
+        scores = rows["score"].map("{:.4f}".format) + rows["score_sd"].map(" ± {:.4f}".format).replace(
+            " ± nan", ""
+        )
+        cells[f"held-out {self.metric}"] = scores.mask(rows["diverged"], "diverged")
+        cells[f"training {self.metric}"] = rows["train_score"].map("{:.4f}".format).mask(rows["diverged"], "")
+        if "round" in rows:
+            cells["round"] = rows["round"].map(str)
+        return cells
+
+    def to_latex(self, top: int | None = 10) -> str:
+        """A booktabs tabular of the `top` settings: mean ± standard deviation over folds and seeds."""
+        cells = self._leaders(top)
+        header, *rows = (
+            " & ".join(map(latex_text, row)) + r" \\" for row in [cells.columns, *cells.to_numpy()]
+        )
+        lines = [rf"\begin{{tabular}}{{{'r' * cells.shape[1]}}}", r"\toprule", header, r"\midrule", *rows]
+        text = "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+        return text.replace("±", r"$\pm$").replace("R²", "$R^2$")
+
+    def _edges(self) -> list[str]:
+        """Numeric settings whose best value is the least or greatest of three or more."""
+        numeric = self.summary[self.varied].select_dtypes("number")
+        return [
+            name
+            for name, values in numeric.items()
+            if values.nunique() > 2 and values.iloc[0] in (values.min(), values.max()) and values.iloc[0] != 0
+        ]
+
+    def __repr__(self) -> str:
+        failed = int(self.table["diverged"].sum())
+        lines = [
+            f"{len(self.table):,} trials of {len(self.summary):,} settings"
+            + f"; {failed:,} diverged" * bool(failed)
+            + ".",
+            self._leaders(5).to_string(index=False),
+            "Best: "
+            + (
+                ", ".join(f"{name}={value_text(value)}" for name, value in self.best.items())
+                or "the defaults"
+            )
+            + ".",
+        ]
+        if edges := self._edges():
+            lines.append(
+                f"It lies at the edge of the grid in {' and '.join(edges)}: a wider range may do better."
+            )
+        return "\n".join(lines)
+
+
+def value_text(value: Any) -> str:
+    """A setting's value for a table or an axis."""
+    return "auto" if pd.isna(value) else f"{value:.4g}" if isinstance(value, float) else str(value)

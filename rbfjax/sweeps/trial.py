@@ -1,0 +1,141 @@
+"""One trial of a sweep, as a pure function."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from rbfjax import kernels
+from rbfjax.basis import cancellation
+from rbfjax.centers import kmeans
+from rbfjax.initialize import init
+from rbfjax.network import Network, predict
+from rbfjax.precision import dot
+from rbfjax.sweeps.settings import OPTIMIZERS, Settings
+from rbfjax.training import train
+from rbfjax.training.loop import all_finite
+
+
+class Part(NamedTuple):
+    """Standardized rows. Classes are one-hot, and padding has weight 0."""
+
+    x: Any
+    y: Any
+    weight: Any
+
+
+class Numbers(NamedTuple):
+    """The settings that are traced, and so never cause a compilation."""
+
+    n_centers: Any
+    spread: Any
+    overlap: Any
+    ridge: Any
+    learning_rate: Any
+    steps: Any
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Numbers":
+        """The numbers among the settings."""
+        overlap = settings.overlap or (1.0 if settings.normalized else 2.0)
+        spread, rate = settings.spread or 1.0, settings.learning_rate
+        return cls(settings.n_centers, spread, overlap, settings.ridge, rate, settings.steps)
+
+
+class Outcome(NamedTuple):
+    """A trial's network, and its errors on the training rows and then the held-out ones."""
+
+    network: Network
+    squared_errors: Array  # (2, outputs)
+    accuracies: Array | None  # (2,)
+    history: Array | None
+    diverged: Array
+    cancelled: Array  # The spreads were too narrow for distances by product: repeat it with `exact`.
+
+
+def probabilities(outputs: Any, loss: str) -> Any:
+    """Class probabilities from NumPy or JAX outputs: logits, or else estimates that may leave [0, 1]."""
+    xp = outputs.__array_namespace__()
+    top = outputs.max(axis=1, keepdims=True)
+    if loss == "cross_entropy":
+        mass = xp.exp(outputs - top)
+    else:
+        mass = xp.where(top > 0, xp.maximum(outputs, 0), outputs == top)
+    return mass / mass.sum(axis=1, keepdims=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class Placing:
+    """k-means for any number of centers up to `size`. Trials that differ in other ways share the result."""
+
+    size: int
+
+    def __call__(self, key: Array, n_centers: Array, x: Array, weight: Array) -> Array:
+        """`size` centers, of which the first `n_centers` count."""
+        mask = (jnp.arange(self.size) < n_centers).astype(x.dtype)
+        return kmeans(key, x, self.size, sample_weight=weight, mask=mask)
+
+
+@dataclasses.dataclass(frozen=True)
+class Program:
+    """The trials that share one compiled program.
+
+    In `structure`, `n_centers` and `steps` are the most of any trial, and the other numbers mean nothing.
+    """
+
+    structure: Settings
+    classification: bool
+    same_size: bool
+    same_steps: bool
+    exact: bool = False
+
+    def __call__(self, key: Array, centers: Array, numbers: Numbers, fitted: Part, held_out: Part) -> Outcome:
+        """Fit from these centers, and score."""
+        s = self.structure
+        # Checking at every step, as "auto" distances do, would take as long as a small step itself.
+        product = not self.exact and kernels.get(s.kernel).smooth and centers.shape[1] > 2
+        common: dict[str, Any] = {"ridge": numbers.ridge, "sample_weight": fitted.weight}
+        network = start = init(
+            key,
+            fitted.x,
+            fitted.y,
+            kernel=s.kernel,
+            centers=centers,
+            spread="nearest" if s.spread is None else numbers.spread,
+            overlap=numbers.overlap,
+            layout=s.layout,  # type: ignore[arg-type]
+            normalized=s.normalized,
+            linear=s.linear,
+            n_active=None if self.same_size else numbers.n_centers,
+            distances="product" if product else "exact",
+            **common,
+        )
+        history = None
+        if s.steps:
+            common |= {"loss": s.loss, "solve": s.solve, "batch_size": s.batch_size, "key": key}
+            optimizer, last = (
+                OPTIMIZERS[s.optimizer](numbers.learning_rate),
+                None if self.same_steps else numbers.steps,
+            )
+            fit = train(network, fitted.x, fitted.y, optimizer, s.steps, stop_after=last, **common)
+            network, history = fit.network, fit.history
+        errors, accuracies = self._score(network, fitted, held_out)
+        diverged = ~all_finite((network, errors))
+        worst = jnp.maximum(cancellation(start.basis), jnp.where(diverged, 0, cancellation(network.basis)))
+        cancelled = product & (worst > jnp.finfo(worst.dtype).eps ** -0.5)
+        return Outcome(network, errors, accuracies, history, diverged, cancelled)
+
+    def _score(self, network: Network, fitted: Part, held_out: Part) -> tuple[Array, Array | None]:
+        x, y, weight = (jnp.concatenate(pair) for pair in zip(fitted, held_out, strict=True))
+        first = jnp.arange(len(x)) < len(fitted.x)
+        shares = jnp.stack([first, ~first]) * weight
+        shares /= jnp.sum(shares, axis=1, keepdims=True)
+        outputs, accuracies = predict(network, x), None
+        if self.classification:
+            right = jnp.argmax(outputs, axis=1) == jnp.argmax(y, axis=1)
+            outputs, accuracies = (
+                probabilities(outputs, self.structure.loss),
+                dot(shares, right.astype(x.dtype)),
+            )
+        return dot(shares, (outputs - y).reshape(len(x), -1) ** 2), accuracies
