@@ -1,9 +1,26 @@
-"""Forecasting: the textbook `nnar`, the recommended `fit`, its batched form `fit_many`, and backtests."""
+"""Forecasting: the textbook `nnar`, the recommended `fit`, `fit_many` for collections, and backtests."""
 
 from rbfjax.forecast.automatic import fit
 from rbfjax.forecast.boxcox import guerrero
+from rbfjax.forecast.many import Forecasters, Forecasts, fit_many
 from rbfjax.forecast.model import Forecaster
 from rbfjax.forecast.result import Forecast
+from rbfjax.forecast.rolling import Backtest, backtest
+from rbfjax.forecast.scores import coverage, mase, smape
 from rbfjax.forecast.textbook import nnar
 
-__all__ = ["Forecast", "Forecaster", "fit", "guerrero", "nnar"]
+__all__ = [
+    "Backtest",
+    "Forecast",
+    "Forecaster",
+    "Forecasters",
+    "Forecasts",
+    "backtest",
+    "coverage",
+    "fit",
+    "fit_many",
+    "guerrero",
+    "mase",
+    "nnar",
+    "smape",
+]

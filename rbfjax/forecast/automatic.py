@@ -1,7 +1,7 @@
 """The recommended forecaster, which takes every choice from the training data."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,15 +12,24 @@ from rbfjax.forecast.ensemble import Ensemble, Shape
 from rbfjax.forecast.model import Forecaster, announce, check_domain, data_notes
 from rbfjax.forecast.order import aic_order, autocorrelations
 from rbfjax.forecast.series import Series, read_series
-from rbfjax.forecast.smoother import Smoother, has_season, smooth, trust
+from rbfjax.forecast.smoother import has_season, smooth, trust
 from rbfjax.padding import padded_size
 
-SHAPE = Shape(size=4, skip=True, steps=60)
-DECAYS = (10.0, 1.0, 0.1, 0.01)
-DOUBT = 1.0
-MARGIN = 0.8
-FREEDOM = 8
-WIDEN = 1.0
+
+class _Recipe(NamedTuple):
+    shape: Shape
+    members: int
+    fewest_lags: int
+    decays: tuple[float, ...]  # from the strongest down
+    error_scale: float  # over the root mean square error; below 1, as Student's t is wider than its scale
+
+
+_CORRECTION = _Recipe(Shape(size=4, skip=True, steps=60), FOLDS, 4, (10.0, 1.0, 0.1, 0.01), 0.78)
+_CYCLE = _Recipe(Shape(size=6, steps=60), 4 * FOLDS, 12, (0.3, 0.03, 0.003), 0.85)
+# Real errors have heavier tails than normal ones: about those of Student's t with this many degrees.
+_FREEDOM = 5.0
+# A freer model must bring the held-out squared error down to this share.
+_CLEAR_GAIN = 0.9
 
 
 def fit(
@@ -30,7 +39,7 @@ def fit(
 
     A smoother follows the level, trend and season, and five networks with a skip connection predict its
     next error from its last ones. Decay shrinks them toward "no change" as far as held-out rows advise.
-    A series that cycles around a fixed level is modeled by the networks alone.
+    A series that cycles around a fixed level is modeled by networks alone.
 
     Args:
         y: The series, with NaN in its gaps. A pandas series with dates gets dated results.
@@ -39,20 +48,21 @@ def fit(
         boxcox: "auto" chooses among no transform, square roots and logarithms. Or give λ, or None.
         random_state: The seed.
     """
-    return announce(choose(read_series(y, period, xreg), boxcox, random_state))
-
-
-def choose(series: Series, boxcox: Any = "auto", random_state: int = 0) -> Forecaster:
-    """`fit` for a series that has been read. It gives no warnings, so threads may call it."""
-    seed, notes = validation.count("random_state", random_state, 0), list(data_notes(series))
+    series = read_series(y, period, xreg)
+    seed, notes = validation.count("random_state", random_state, 0), data_notes(series)
     if series.period > 1 and not has_season(series):
-        notes.append(f"The series is too short to show a season of {series.period}; the model has none.")
+        notes += (f"The series is too short to show a season of {series.period}; the model has none.",)
     smoother = smooth(series, _powers(series, boxcox))
-    networks = _fit_networks(smoother.errors, series, seed, around_zero=True)
-    model = Forecaster(
-        "Smoother with networks", series, smoother.power, smoother, networks, tuple(notes), seed
-    )
-    return _cyclic(model, smoother) or model
+    networks = _fit_networks(smoother.errors, series, _CORRECTION, seed)
+    model = Forecaster("Smoother with networks", series, smoother.power, smoother, networks, notes, seed)
+
+    # Where networks find a pattern that the smoother misses, they may do better without it.
+    z, alone = transform(series.values, smoother.power), np.nanmean(smoother.errors**2)
+    if networks.error**2 < _CLEAR_GAIN * alone and _returns_to_mean(z):
+        cycle = _fit_networks(z, series, _CYCLE, seed)
+        if cycle.error**2 < min(_CLEAR_GAIN**2 * alone, (networks.error / _CLEAR_GAIN) ** 2):
+            model = dataclasses.replace(model, method="Networks alone", smoother=None, autoregression=cycle)
+    return announce(model)
 
 
 def _powers(series: Series, boxcox: Any) -> list[float | None]:
@@ -61,68 +71,64 @@ def _powers(series: Series, boxcox: Any) -> list[float | None]:
         check_domain(series, boxcox)
         return [boxcox]
     low, high = np.nanmin(series.values), np.nanmax(series.values)
-    return [None] if low < 0 or low == high else [None, 0.5] if low == 0 else [None, 0.5, 0.0]
+    # Among many zeros, as in intermittent demand, a transform would pull the forecast far below the mean.
+    if low < 0 or low == high or np.mean(series.values == 0) > 0.1:
+        return [None]
+    return [None, 0.5] if low == 0 else [None, 0.5, 0.0]
 
 
-def _cyclic(model: Forecaster, smoother: Smoother) -> Forecaster | None:
-    """Networks on the values themselves, if the series keeps returning to its mean and they do clearly better."""
-    z = transform(model.series.values, model.boxcox)
+def _returns_to_mean(z: np.ndarray) -> bool:
+    """Whether a long and nearly whole series crosses its mean too often to have a trend."""
     known = z[~np.isnan(z)]
-    if len(known) < 40 or np.isnan(z).mean() > 0.1 or autocorrelations(known, len(known) // 6).min() > -0.1:
-        return None
-    networks = _fit_networks(z, model.series, model.random_state, around_zero=False)
-    error, rival = np.mean(networks.errors**2), np.mean(model.autoregression.errors**2)
-    if error >= min(MARGIN * np.nanmean(smoother.errors**2), 1.1 * rival):
-        return None
-    return dataclasses.replace(model, method="Networks on a cycle", smoother=None, autoregression=networks)
+    return len(known) >= max(40, 0.9 * len(z)) and autocorrelations(known, len(known) // 6).min() < -0.05
 
 
-def _lags(values: np.ndarray, period: int) -> tuple[int, ...]:
+def _lags(values: np.ndarray, period: int, fewest: int) -> tuple[int, ...]:
     """Lags up to the order by AIC, and one season. Their number is rounded up, so that few shapes compile."""
     known = values[~np.isnan(values)]
-    count = min(aic_order(known) // 4 + 1, max(len(known) // 24, 1)) * 4
+    count = 4 * min(max(aic_order(known) // 4 + 1, fewest // 4), max(len(known) // 24, 1))
     return (*range(1, count), period if count < period < len(known) / 3 else count)
 
 
-def _fit_networks(values: np.ndarray, series: Series, seed: int, around_zero: bool) -> Autoregression:
-    """Five networks, each of which leaves out a block of rows, under the decay that suits those rows."""
-    inputs = Inputs.measure(values, series.regressors, _lags(values, series.period))
-    if around_zero:
+def _fit_networks(values: np.ndarray, series: Series, recipe: _Recipe, seed: int) -> Autoregression:
+    """Networks that each leave out a block of rows, under the decay that suits those rows."""
+    inputs = Inputs.measure(values, series.regressors, _lags(values, series.period, recipe.fewest_lags))
+    correcting, lead = recipe is _CORRECTION, 0
+    if correcting:
+        # The errors before the start were as likely up as down, so taking them as 0 costs no rows.
+        lead = max(inputs.lags)
         inputs = inputs._replace(center=0.0, scale=float(np.sqrt(np.nanmean(values**2))) or 1.0)
-    # An unknown lag counts as the center, so that neither gaps nor the start cost any rows.
-    lead = max(inputs.lags)
-    filled = np.concatenate([np.full(lead, inputs.center), np.nan_to_num(values, nan=inputs.center)])
-    x, y, times = inputs.table(filled, np.pad(series.regressors, ((lead, 0), (0, 0))))
-    real = ~np.isnan(values[times - lead]) & (around_zero | (times >= 2 * lead))
-    x, y, times = x[real], y[real], times[real]
-    hidden = blocks(len(y), FOLDS)
-    rows = max(128, padded_size(len(y)))
+    filled = np.pad(np.nan_to_num(values, nan=inputs.center), (lead, 0))
+    table = inputs.table(filled, np.pad(series.regressors, ((lead, 0), (0, 0))))
+    x, y, times = (part[~np.isnan(values[table[2] - lead])] for part in table)
+    hidden = blocks(len(y), recipe.members)
 
-    best: Any = None
-    for decay in DECAYS:
-        networks, outputs = fit_members((seed, 0), x, y, hidden, decay, SHAPE, rows)
+    tried: list[tuple[float, float, Any, np.ndarray]] = []
+    for decay in recipe.decays:
+        rows = padded_size(len(y), smallest=128)
+        networks, outputs = fit_members((seed, 0), x, y, hidden, decay, recipe.shape, rows)
         guesses = outputs.mean(axis=0, where=hidden)
         error = np.mean((y - guesses) ** 2)
-        if best and error >= best[0]:
+        if tried and error >= _CLEAR_GAIN**0.5 * tried[-1][0]:
             break
-        best = error, decay, networks, guesses
-        if error >= 0.9 * np.mean(y**2):
+        tried.append((error, decay, networks, guesses))
+        if error >= _CLEAR_GAIN * np.mean(y**2):
             break
-    _, decay, networks, guesses = best
+    _, decay, networks, guesses = tried[-1]
 
-    share = _share(y, guesses)
+    share = _share(y, guesses) if correcting else 1.0
     errors = inputs.scale * (y - share * guesses).astype(float)
-    credit = trust(times, series.period) if around_zero else np.ones(len(y))
-    sigma = WIDEN * float(np.sqrt(np.average(errors**2, weights=credit)))
-    limits = np.float32([y.min() - np.ptp(y) / 4, y.max() + np.ptp(y) / 4])
-    ensemble = Ensemble(networks, np.float32(share), *limits)
-    return Autoregression(inputs, ensemble, SHAPE.size, decay, errors, sigma, float(min(len(y), FREEDOM)))
+    typical = np.sqrt(np.average(errors**2, weights=trust(times, series.period) if correcting else None))
+    # Few rows understate the errors, because the same rows chose the model.
+    sigma = float(recipe.error_scale * (1 + 6 / len(y)) * typical)
+    ensemble = Ensemble(networks, np.float32(share), y.min() - np.ptp(y) / 4, y.max() + np.ptp(y) / 4)
+    return Autoregression(inputs, ensemble, recipe.shape.size, decay, errors, sigma, _FREEDOM)
 
 
 def _share(y: np.ndarray, guesses: np.ndarray) -> float:
-    """The slope of the targets on their held-out predictions, less what chance could give."""
+    """The slope b of the targets on their held-out predictions, shrunk by 1 - 2 var(b) / b²."""
     terms = y * guesses
-    if terms.sum() <= 0:
+    if terms.sum() <= 1e-12:
         return 0.0
     chance = np.sum((terms - terms.mean()) ** 2) / terms.sum() ** 2
-    return float(np.clip(terms.sum() / (guesses @ guesses), 0, 1) * max(1 - DOUBT * chance, 0))
+    return float(min(terms.sum() / (guesses @ guesses), 1) * max(1 - 2 * chance, 0))

@@ -88,8 +88,8 @@ class Autoregression:
         size: The hidden units of each.
         decay: The weight decay with which they were trained.
         errors: One-step errors on rows that the networks making them were not fitted to.
-        sigma: The standard deviation of the next error.
-        freedom: The degrees of freedom behind `sigma`, which set how far it may be off.
+        sigma: The scale of future errors.
+        freedom: Degrees of freedom, which set how far a path's own scale may be from `sigma`.
     """
 
     inputs: Inputs
@@ -99,6 +99,11 @@ class Autoregression:
     errors: np.ndarray
     sigma: float
     freedom: float
+
+    @property
+    def error(self) -> float:
+        """The root mean square of the held-out errors."""
+        return float(np.sqrt(np.mean(self.errors**2)))
 
     def fitted(self, values: np.ndarray, regressors: np.ndarray) -> np.ndarray:
         """One-step predictions, NaN where a window or its target has a gap."""

@@ -20,7 +20,7 @@ class _Curvature(NamedTuple):
 
 
 def _scale_by_bfgs() -> optax.GradientTransformation:
-    """H ← (I - ρsyᵀ) H (I - ρysᵀ) + ρssᵀ with ρ = 1/sᵀy, starting again from I where sᵀy ≤ 0 or H is stale."""
+    """H ← (I - ρsyᵀ) H (I - ρysᵀ) + ρssᵀ with ρ = 1/sᵀy, restarted from I where sᵀy ≤ 0 or H is stale."""
 
     def init(params: Any) -> _Curvature:
         return _Curvature(jnp.eye(params.size, dtype=params.dtype), params, 0 * params, jnp.int32(0))

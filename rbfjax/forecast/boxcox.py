@@ -4,21 +4,33 @@ import numpy as np
 
 
 def transform(y: np.ndarray, power: float | None) -> np.ndarray:
-    """ln y for λ = 0, otherwise (sign(y) |y|^λ - 1) / λ. `None` leaves y as it is."""
+    """ln y for λ = 0, otherwise sign(y) |y|^λ / λ. `None` leaves y as it is.
+
+    The customary shift of -1/λ is left out: no model here notices it, and it would round tiny powers away.
+    """
     if power is None:
         return y
-    return np.log(y) if power == 0 else (np.sign(y) * np.abs(y) ** power - 1) / power
+    return np.log(y) if power == 0 else np.sign(y) * np.abs(y) ** power / power
 
 
 def inverse(z: np.ndarray, power: float | None) -> np.ndarray:
-    """Undo `transform`. For λ < 0, values past the transform's limit of -1/λ give infinity."""
+    """Undo `transform`. For λ < 0, values past the transform's limit of 0 give infinity."""
     if power is None:
         return z
     with np.errstate(divide="ignore", over="ignore"):
         if power == 0:
             return np.exp(z)
-        base = power * z + 1
-        return np.sign(base) * np.abs(base) ** (1 / power) if power > 0 else base.clip(0) ** (1 / power)
+        size = np.abs(power * z) ** (1 / power)
+    return np.sign(z) * size if power > 0 else np.where(z < 0, size, np.inf)
+
+
+def reach(y: np.ndarray, power: float | None, ranges: float | np.ndarray = 1.0) -> np.ndarray:
+    """The transformed values that lie just under `ranges` times the range of y below and above it."""
+    low, high = np.nanmin(y), np.nanmax(y)
+    margin = 0.99 * np.asarray(ranges) * (high - low)
+    ends = np.array([low - margin, high + margin])
+    with np.errstate(all="ignore"):
+        return np.where((ends <= 0) & (power is not None and power <= 0), -np.inf, transform(ends, power))
 
 
 def guerrero(y: np.ndarray, period: int = 1, lower: float = -0.9, upper: float = 2.0) -> float:

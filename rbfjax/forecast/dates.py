@@ -79,7 +79,13 @@ def as_dates(index: pd.Index) -> pd.Index | None:
         return index
     # Filtering and sorting leave holes in a table's row numbers, so only a named index counts time.
     if index.inferred_type == "integer":
-        return index if index.name is not None else None
+        if index.name is None:
+            return None
+        for form, first, last in (("%Y%m", 1800_01, 2199_12), ("%Y%m%d", 1800_01_01, 2199_12_31)):
+            if first <= index.min() <= index.max() <= last:
+                dates = pd.to_datetime(index.astype(str), format=form, errors="coerce")
+                return index if dates.hasnans else dates
+        return index
     if index.inferred_type in ("date", "datetime"):
         return pd.DatetimeIndex(index)
     if index.inferred_type == "string" and index.str.match(r"\d{4}-\d\d").all():
@@ -128,9 +134,9 @@ def _ticks(dates: pd.DatetimeIndex) -> tuple[str, np.ndarray, int]:
     if not apart.all():
         return "time", dates.as_unit("us").asi8, 1
     # Months differ in length, and their first or last working days wander.
-    if apart.min() >= 26 and (apart % 28).any() and len(set(months)) == len(dates):
-        if np.ptp(dates.day) <= 6:
-            return "month", months, 31 if dates.is_month_end.mean() > 0.5 else int(np.median(dates.day))
+    monthly = apart.min() >= 26 and (apart % 28).any() and len(set(months)) == len(dates)
+    if monthly and np.ptp(dates.day) <= 6:
+        return "month", months, 31 if dates.is_month_end.mean() > 0.5 else int(np.median(dates.day))
     if apart.min() == 1 and apart.max() >= 3 and np.is_busday(days).all():
         return "weekday", np.busday_count(_MONDAY, days), 1
     return "time", (days + (local - days).min()).astype("M8[us]").astype(np.int64), 1

@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from functools import partial
+from contextvars import ContextVar
 from typing import Any, Self
 
 import numpy as np
@@ -13,12 +13,14 @@ from rbfjax.forecast.autoregression import Autoregression
 from rbfjax.forecast.ensemble import Ensemble
 from rbfjax.forecast.order import fill_gaps
 from rbfjax.forecast.result import Forecast
-from rbfjax.forecast.series import Series, read_series
+from rbfjax.forecast.series import Series, as_table, read_series
 from rbfjax.forecast.smoother import Smoother, smooth
 from rbfjax.records import storable
 
-# A skewed transform can send a path toward infinity. It stops this many ranges above the largest value.
+# With λ < 0 a finite error can send a path to infinity. It stops this many ranges above the largest value.
 _CEILING = 100
+# `fit_many` turns this off in its threads, and sums the notes up in one warning.
+ANNOUNCING = ContextVar("announcing", default=True)
 
 
 @storable("forecast.Forecaster")
@@ -60,6 +62,11 @@ class Forecaster:
         return self.series.period
 
     @property
+    def usual_horizon(self) -> int:
+        """Two seasons, or 10 steps without a season."""
+        return 2 * self.period if self.period > 1 else 10
+
+    @property
     def fitted(self) -> Any:
         """The one-step prediction of each value; NaN where the value or one of its lags is missing."""
         modeled = self._modeled()
@@ -94,10 +101,7 @@ class Forecaster:
             random_state: The seed of the paths; by default that of the fit.
         """
         if horizon is None:
-            usual = 2 * self.period if self.period > 1 else 10
-            horizon = (
-                usual if xreg is None else len(next(iter(xreg.values())) if type(xreg) is dict else xreg)
-            )
+            horizon = self.usual_horizon if xreg is None else len(as_table(xreg))
         horizon, n_paths = validation.count("horizon", horizon), validation.count("n_paths", n_paths)
         if isinstance(errors, str):
             validation.one_of("errors", errors, ("normal", "bootstrap"))
@@ -110,8 +114,18 @@ class Forecaster:
         # Steps start after the last known value, so that missing values at the end widen the intervals.
         regressors = np.vstack([self.series.regressors, self.series.future_regressors(xreg, horizon)])
         regressors = regressors[self._end() :]
-        point = self._continue(regressors, np.zeros((1, len(regressors))))[0, -horizon:]
-        return Forecast(self.series, point, partial(self._paths, regressors, horizon, errors, n_paths, seed))
+        free = self._continue(regressors, np.zeros((1, len(regressors))))[0, -horizon:]
+        point = self._rein_in(free)
+
+        def paths() -> np.ndarray:
+            rng, steps = np.random.default_rng(seed), len(regressors)
+            if isinstance(errors, str):
+                z = self._continue(regressors, self.autoregression.draw(rng, errors, n_paths, steps), rng)
+            else:
+                z = self._continue(regressors, np.pad(errors, ((0, 0), (steps - horizon, 0))))
+            return self._restore(z[:, -horizon:] + (point - free))
+
+        return Forecast(self.series, self._restore(point), paths)
 
     def predict(self, horizon: int | None = None, xreg: Any = None) -> Any:
         """The point forecast alone."""
@@ -142,51 +156,49 @@ class Forecaster:
             self.smoother.end if self.smoother else int(np.flatnonzero(~np.isnan(self.series.values))[-1]) + 1
         )
 
-    def _paths(
-        self, regressors: np.ndarray, horizon: int, errors: Any, n_paths: int, seed: int
-    ) -> np.ndarray:
-        if not isinstance(errors, str):
-            return self._continue(regressors, np.pad(errors, ((0, 0), (len(regressors) - horizon, 0))))[
-                :, -horizon:
-            ]
-        rng = np.random.default_rng(seed)
-        drawn = self.autoregression.draw(rng, errors, n_paths, len(regressors))
-        return self._continue(regressors, drawn, rng)[:, -horizon:]
-
     def _continue(self, regressors: np.ndarray, errors: np.ndarray, rng: Any = None) -> np.ndarray:
+        """Paths on the transformed scale, from the last known value on."""
         past = self._modeled()[: self._end()]
         past = np.nan_to_num(past) if self.smoother else fill_gaps(past, self.period)
         paths = self.autoregression.simulate(past, regressors, errors)
-        return self._restore(self.smoother.extend(regressors, paths, rng) if self.smoother else paths)
+        return self.smoother.extend(regressors, paths, rng) if self.smoother else paths
+
+    def _rein_in(self, z: np.ndarray) -> np.ndarray:
+        """Keep a noisy trend within one range of the data or, if further, within twice its mean pace."""
+        if not self.smoother or self.smoother.exact or self.series.regressors.size:
+            return z
+        ranges = np.maximum(2 * np.arange(1, len(z) + 1) / len(self.series), 1)
+        return z.clip(*boxcox.reach(self.series.values, self.boxcox, ranges))
 
     def _restore(self, z: np.ndarray) -> np.ndarray:
-        """Undo the transform. A series that was never negative stays so, unless it is heading there."""
-        y, low, high = (
-            boxcox.inverse(z, self.boxcox),
-            np.nanmin(self.series.values),
-            np.nanmax(self.series.values),
+        """Undo the transform, and keep a series that was never negative from becoming so."""
+        y = boxcox.inverse(z, self.boxcox)
+        low, high = np.nanmin(self.series.values), np.nanmax(self.series.values)
+        # Without a transform, NNAR is left as the textbook has it, and an exact line may cross zero.
+        free = self.boxcox is None and (not self.smoother or self.smoother.exact)
+        unbounded = self.boxcox is not None and self.boxcox < 0
+        return y.clip(
+            -np.inf if free or low < 0 else 0, high + _CEILING * (high - low) if unbounded else np.inf
         )
-        if self.boxcox is None:
-            return y.clip(0) if self.smoother and self.smoother.floored else y
-        return y.clip(0 if low >= 0 else None, high + _CEILING * (high - low) if self.boxcox <= 0 else None)
 
     def __repr__(self) -> str:
         return f"<{self.method} on {len(self.series)} values>"
 
     def __str__(self) -> str:
-        networks = self.autoregression
-        held_out = f"{networks.sigma:.4g}" + ("" if self.boxcox is None else " on the transformed scale")
+        networks, share = self.autoregression, float(self.autoregression.ensemble.share)
+        held_out = f"{networks.error:.4g}" + ("" if self.boxcox is None else " on the transformed scale")
         names = self.series.regressor_names or range(self.series.regressors.shape[1])
         lines = {
             "Transform": "none" if self.boxcox is None else f"Box-Cox, λ = {self.boxcox:.3g}",
             **(self.smoother.describe() if self.smoother else {"Trend": "none", "Season": "by lags alone"}),
             "Regressors": ", ".join(map(str, names)) or "none",
             "Networks": f"{self.size} hidden units on lags {', '.join(map(str, self.lags))}",
-            "Shrinkage": f"weight decay {networks.decay:g}; {float(networks.ensemble.share):.0%} of the output kept",
+            "Shrinkage": f"weight decay {networks.decay:g}; {share:.0%} of the output kept",
             "Held-out error": held_out,
+            **({"Notes": " ".join(self.notes)} if self.notes else {}),
         }
         title = f"{self.method} on {len(self.series)} values with period {self.series.season:.4g}"
-        return "\n".join([title, *(f"  {name}: {text}" for name, text in lines.items()), *self.notes])
+        return "\n".join([title, *(f"  {name}: {text}" for name, text in lines.items())])
 
 
 def check_domain(series: Series, power: float | None) -> None:
@@ -216,6 +228,6 @@ def data_notes(series: Series) -> tuple[str, ...]:
 
 def announce(model: Any) -> Any:
     """Give a model's notes as warnings at the user's call, and return it."""
-    for note in model.notes:
+    for note in model.notes if ANNOUNCING.get() else ():
         warnings.warn(note, stacklevel=3)
     return model

@@ -70,5 +70,12 @@ class Forecast:
 
         return pd.DataFrame(columns(self.point, bounds(self.point, self.paths, levels), levels), self.index)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            **vars(self),
+            "paths": self.paths,
+            "simulate": self.paths.copy,
+        }  # A closure cannot be pickled.
+
     def __repr__(self) -> str:
         return f"Forecast of {len(self.point)} steps: {np.array2string(self.point, precision=4, threshold=8)}"

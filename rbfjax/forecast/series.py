@@ -10,6 +10,7 @@ from rbfjax.forecast.dates import Calendar, as_dates, read_calendar
 from rbfjax.records import storable
 
 FEWEST_VALUES = 3
+_EXTREME = 1e60  # Powers of values beyond this, or of its inverse, overflow.
 
 
 @storable("forecast.Series")
@@ -75,7 +76,7 @@ class Series:
             return np.empty((horizon, 0))
         if not width:
             raise ValueError("The model was fitted without regressors. Leave xreg out, or fit with it.")
-        xreg = _as_table(xreg)
+        xreg = as_table(xreg)
         if self.calendar and (dates := _dates_of(xreg)) is not None:
             ahead = self.times(len(self), len(self) + horizon)
             if not (found := ahead.isin(dates)).all():
@@ -106,7 +107,7 @@ def read_series(y: Any, period: float | None = None, xreg: Any = None, like: Ser
             f"The series is too short: it has {known} values, and needs at least {FEWEST_VALUES}."
         )
 
-    dates, xreg = _dates_of(y), _as_table(xreg)
+    dates, xreg = _dates_of(y), as_table(xreg)
     if dates is not None and (own := _dates_of(xreg)) is not None and not own.equals(dates):
         if not dates.isin(own).any():
             raise ValueError("xreg and y have no date in common. Give them the same index.")
@@ -133,6 +134,9 @@ def read_series(y: Any, period: float | None = None, xreg: Any = None, like: Ser
     name = getattr(y, "name", None)
     series = Series(values, season, regressors, names, calendar, None if name is None else str(name))
     series.refuse(np.isinf(values), "which is infinite. Correct it, or mark it as missing with NaN.")
+    sizes = np.abs(values)
+    unwieldy = (sizes > _EXTREME) | ((sizes > 0) & (np.nanmax(sizes) < 1 / _EXTREME))
+    series.refuse(unwieldy, "which is too extreme to compute with. Change the series' units.")
     return series
 
 
@@ -144,7 +148,7 @@ def _dates_of(data: Any) -> Any:
     return as_dates(data.index) if _is_pandas(data) else None
 
 
-def _as_table(xreg: Any) -> Any:
+def as_table(xreg: Any) -> Any:
     """Give a dictionary of columns, or one pandas column, the form whose names can be matched."""
     if isinstance(xreg, dict) or (_is_pandas(xreg) and xreg.ndim == 1):
         import pandas as pd

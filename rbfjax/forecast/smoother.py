@@ -19,26 +19,26 @@ from rbfjax.records import storable
 # The bank holds every combination of a level, a trend and a season. Each row ends with its log prior weight,
 # fitted to M1, to M3 outside the benchmark sample, and to series from R's packages.
 # The share of a step's variance that moves the level for good; the rest is noise.
-LEVELS = [(0.005, -0.6), (0.03, 1.1), (0.12, 0.1), (0.45, -0.6), (0.97, 0.7)]
+LEVELS = [(0.005, -0.6), (0.03, 1.1), (0.12, 0.0), (0.45, -0.2), (0.97, 0.4)]
 # The variance of the slope's shocks, the slope's damping, and the variance of the constant drift.
 TRENDS = [
-    (0.0, 0.0, 0.0, 1.3),
-    (0.0, 0.0, 1.0, 1.9),
+    (0.0, 0.0, 0.0, 1.6),
+    (0.0, 0.0, 1.0, 2.0),
     (0.003, 0.95, 0.01, 0.0),
-    (0.05, 0.8, 0.1, -0.5),
-    (0.5, 0.8, 1.0, -1.0),
-    (0.05, 0.98, 30.0, -1.0),
+    (0.05, 0.8, 0.1, 0.0),
+    (0.5, 0.8, 1.0, -1.2),
+    (0.05, 0.98, 30.0, -1.8),
 ]
 # The variance of the pattern, that of its change in one season, and how fast higher harmonics fade.
 SEASONS = [
-    (0.0, 0.0, 0.0, 0.0),
+    (0.0, 0.0, 0.0, -0.3),
     (1.0, 0.02, 0.0, 0.1),
-    (10.0, 0.05, 1.0, 0.0),
+    (10.0, 0.05, 1.0, -0.2),
     (100.0, 0.5, 0.5, -0.5),
     (1000.0, 2.0, 1.0, 1.3),
     (1000.0, 12.0, 1.0, -0.3),
 ]
-TRANSFORMS = {None: 0.0, 0.5: 2.2, 0.0: -2.2}
+TRANSFORMS = {None: 0.0, 0.5: 2.0, 0.0: -2.0}
 
 MEMORY = 2048  # The values that are filtered, counted back from the last.
 _MOST_HARMONICS = 26
@@ -62,7 +62,8 @@ class Smoother:
         damping: Each model's damping of the slope.
         errors: The one-step errors, each divided by its `unsettled`; NaN in gaps.
         unsettled: How many times larger than now an error was expected to be, while the bank was learning.
-        floored: Whether forecasts stop at zero: the values did, and follow no near-exact course through it.
+        exact: Whether the errors are so slight beside the values' spread that their course can be trusted
+            wherever it leads: through zero, or far out of their range.
     """
 
     power: float | None
@@ -76,7 +77,7 @@ class Smoother:
     damping: np.ndarray
     errors: np.ndarray
     unsettled: np.ndarray
-    floored: bool
+    exact: bool
 
     def extend(self, regressors: np.ndarray, errors: np.ndarray, rng: Any = None) -> np.ndarray:
         """The values (paths, steps) that these one-step errors would lead to.
@@ -102,16 +103,17 @@ class Smoother:
     def describe(self) -> dict[str, str]:
         """The weight that the data gave to each kind of level, trend and season."""
         levels, trends, seasons = (self.weights.sum(axis=axes) for axes in ((1, 2), (0, 2), (0, 1)))
+        stable, changing = seasons[1:3].sum(), seasons[3:].sum()
         return {
             "Level": f"{levels @ [row[0] for row in LEVELS]:.0%} of each step's variance is lasting",
-            "Trend": f"none {trends[0]:.0%}, steady {trends[1]:.0%}, damped and changing {trends[2:].sum():.0%}",
-            "Season": f"none {seasons[0]:.0%}, stable {seasons[1:3].sum():.0%}, changing {seasons[3:].sum():.0%}",
+            "Trend": f"none {trends[0]:.0%}, steady {trends[1]:.0%}, changing {trends[2:].sum():.0%}",
+            "Season": f"none {seasons[0]:.0%}, stable {stable:.0%}, changing {changing:.0%}",
         }
 
 
 def trust(times: np.ndarray, period: int) -> np.ndarray:
-    """How much the error at each of these times counts as evidence. Series change, so recent ones count most."""
-    lasting = 0.5 if 1 < period <= 4 else 0.06
+    """How much the error at each of these times counts as evidence. Recent ones count most."""
+    lasting = 0.45 if 1 < period <= 4 else 0.15
     return lasting + 0.75 * 0.5 ** ((times[-1] - times) / (8 + 3 * period))
 
 
@@ -169,7 +171,7 @@ def smooth(series: Series, powers: Sequence[float | None]) -> Smoother:
         np.asarray(damping),
         misses,
         unsettled,
-        bool(y.min() >= 0 and typical[best] @ weights > 0.02),
+        bool(np.nanstd(misses) < 0.025 * scalings[best].scale),
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from rbfjax import kernels, validation
 from rbfjax.forecast.autoregression import FOLDS, Autoregression, Inputs, blocks, fit_members
-from rbfjax.forecast.boxcox import guerrero, transform
+from rbfjax.forecast.boxcox import guerrero, reach, transform
 from rbfjax.forecast.ensemble import Ensemble, Shape
 from rbfjax.forecast.model import Forecaster, announce, check_domain, data_notes
 from rbfjax.forecast.order import choose_order, lag_set
@@ -106,12 +106,8 @@ def _orders(series: Series, z: np.ndarray, p: int | None, P: int, notes: list[st
 
 def _limits(series: Series, inputs: Inputs, power: float | None) -> np.ndarray:
     """Outputs stay within one range of the data, both before and after the transform."""
-    ends = np.array([np.nanmin(series.values), np.nanmax(series.values)])
-    widen = lambda pair: pair + 0.99 * np.ptp(pair) * np.array([-1, 1])  # noqa: E731
-    with np.errstate(all="ignore"):
-        before = np.where(widen(ends) > 0, transform(widen(ends), power), np.nan)
-    low, high = widen(transform(ends, power))
-    return np.float32(inputs.standard(np.array([np.fmax(low, before[0]), np.fmin(high, before[1])])))
+    before, after = reach(series.values, power), reach(transform(series.values, power), None)
+    return inputs.standard(np.array([max(before[0], after[0]), min(before[1], after[1])])).astype(np.float32)
 
 
 def _train(

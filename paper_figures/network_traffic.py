@@ -1,0 +1,47 @@
+"""Network traffic: RBF against linear and sigmoid autoregressions.
+
+The number of users connected to a server in each of 100 minutes (R's `WWWusage`; Durbin and Koopman, 2001). Each
+method is fitted to the first 70 minutes, and forecasts from every later minute without refitting. The
+autoregressions share the lags that AIC chooses. The test minutes climb above anything in training, where sigmoid
+units saturate; the RBF networks have a linear tail, which carries on.
+"""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from paper_figures.table import Table, mean_sd
+from rbfjax.plot import style
+
+LOOKS = {"linear AR": (style.GREEN, ":"), "NNAR": (style.BLUE, "-"), "RBF, thin-plate": (style.RED, "--")}
+
+
+def figures(result: dict[str, Any]) -> dict[str, Figure]:
+    drawn, start = result["drawing"], result["settings"]["training_minutes"]
+    minutes, values = np.array(drawn["minutes"]), np.array(drawn["values"])
+    figure, (series, errors) = style.subplots(1, 2, width=style.PAGE, height=2.7, width_ratios=[3, 2])
+    series.plot(minutes, values, "o", color=style.BLACK, markersize=1.6, label="observed", zorder=3)
+    series.axvline(minutes[start] - 0.5, color=style.GRAY, linewidth=0.6)
+    errors.axhline(0, color=style.GRAY, linewidth=0.6)
+    for name, (color, dashes) in LOOKS.items():
+        series.plot(minutes[start:], drawn["forecasts"][name], dashes, color=color, label=name)
+        errors.plot(minutes[start:], values[start:] - drawn["forecasts"][name], dashes, color=color)
+    series.set(xlabel="minute", ylabel="users")
+    errors.set(xlabel="minute", ylabel="observed − forecast")
+    series.set_title("(a) forecasts one minute ahead", loc="left")
+    errors.set_title("(b) their errors", loc="left")
+    figure.legend(loc="outside lower center", ncols=4)
+    return {"network_traffic": figure}
+
+
+def tables(result: dict[str, Any]) -> dict[str, Table]:
+    rows = [
+        [name, *(mean_sd(seeds, ".2f") if np.ptp(seeds) else f"{seeds[0]:.2f}" for seeds in errors.values())]
+        for name, errors in result["numbers"]["rmse"].items()
+    ]
+    header = ["method", *(f"{steps} min ahead" for steps in result["settings"]["steps_ahead"])]
+    caption = (
+        f"Root mean square error in users over the test minutes, mean ± sd of {len(result['seeds'])} seeds."
+    )
+    return {"network_traffic": Table(header, rows, caption)}

@@ -1,0 +1,205 @@
+"""Many series at once. Padded to a few lengths, they share a few compiled programs, run on every core."""
+
+import dataclasses
+import os
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rbfjax import validation
+from rbfjax.forecast.automatic import fit
+from rbfjax.forecast.model import ANNOUNCING, Forecaster
+from rbfjax.forecast.result import LEVELS, Forecast, bounds, columns
+from rbfjax.forecast.series import read_series
+from rbfjax.records import storable
+
+# Beyond this, threads only wait for the interpreter.
+_MOST_THREADS = 8
+
+
+def fit_many(
+    series: Any,
+    period: Any = None,
+    *,
+    xreg: Any = None,
+    method: Callable[..., Forecaster] = fit,
+    **options: Any,
+) -> "Forecasters":
+    """`fit` for each of many series, with the results that separate fits would give.
+
+    A series that cannot be fitted is named in a warning and in `failures`, and its forecasts are NaN.
+
+    Args:
+        series: A list of series of any lengths, a dictionary of them, or a data frame with one a column.
+        period: One period for all, or a list or dictionary with one for each. By default from the dates.
+        xreg: A list or dictionary with each series' regressors.
+        method: `fit`, or `nnar`, which compiles a program for each shape of network.
+        options: Passed to `method`, as `boxcox` and `random_state` are.
+    """
+    named = dict(series.items() if hasattr(series, "items") else enumerate(series))
+    if not named or (hasattr(series, "columns") and len(named) < series.shape[1]):
+        raise ValueError("fit_many needs at least one series, each under a name of its own.")
+    names = tuple(name if isinstance(name, str | int | np.integer) else str(name) for name in named)
+    periods = _each(period, named, "period") if np.iterable(period) else [period] * len(named)
+    jobs = list(zip(named.values(), periods, _each(xreg, named, "xreg"), strict=True))
+    read = _attempt(lambda job: read_series(*job), jobs)
+
+    # Series of one period and length share their Kalman gains, so they are fitted one after another.
+    order = sorted(range(len(read)), key=lambda i: (getattr(read[i], "season", 0), len(read[i])))
+    fitted = _attempt(lambda one: method(one, **options), [read[i] for i in order])
+    results = [fitted[place] for place in np.argsort(order)]
+    failures = _report(names, results, "fitted")
+    models = tuple(None if isinstance(result, str) else result for result in results)
+    if noted := [
+        (name, model.notes) for name, model in zip(names, models, strict=True) if model and model.notes
+    ]:
+        name, notes = noted[0]
+        warnings.warn(f"{len(noted)} series have notes, such as {name!r}: {' '.join(notes)}", stacklevel=2)
+    return Forecasters(names, models, failures)
+
+
+@storable("forecast.Forecasters")
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Forecasters:
+    """One model for each series. Index it by position, or by name if the series had names.
+
+    Attributes:
+        names: The series' names, or their positions.
+        models: Their models, with None for a failure.
+        failures: The reason for each failure, by name.
+    """
+
+    names: tuple[Any, ...]
+    models: tuple[Forecaster | None, ...]
+    failures: dict[Any, str]
+
+    def __len__(self) -> int:
+        return len(self.models)
+
+    def __iter__(self) -> Iterator[Forecaster | None]:
+        return iter(self.models)
+
+    def __getitem__(self, name: Any) -> Forecaster | None:
+        return self.models[self.names.index(name) if name in self.names else name]
+
+    def forecast(self, horizon: int, xreg: Any = None, **options: Any) -> "Forecasts":
+        """Continue each series. `xreg` is a list or dictionary; `options` are as in `Forecaster.forecast`."""
+        horizon = validation.count("horizon", horizon)
+        ahead = _each(xreg, dict.fromkeys(self.names), "xreg")
+        jobs = [(model, x) if model else None for model, x in zip(self.models, ahead, strict=True)]
+        results = _attempt(lambda job: job and job[0].forecast(horizon, job[1], **options), jobs)
+        failures = self.failures | _report(self.names, results, "forecast")
+        return Forecasts(self.names, tuple(None if isinstance(r, str) else r for r in results), failures)
+
+    def __repr__(self) -> str:
+        return f"<Forecasters of {len(self)} series, {len(self.failures)} of them failed>"
+
+    def __str__(self) -> str:
+        shown = [f"{name}: {self[name] or self.failures[name]}" for name in self.names[:3]]
+        more = [f"and {len(self) - 3} more"] if len(self) > 3 else []
+        return "\n".join([repr(self).strip("<>"), *shown, *more])
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Forecasts:
+    """The results of `Forecast` with a first axis over the series. Rows of failed series are NaN."""
+
+    names: tuple[Any, ...]
+    forecasts: tuple[Forecast | None, ...]
+    failures: dict[Any, str]
+    _ends: dict[float, np.ndarray] = dataclasses.field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.forecasts)
+
+    def __iter__(self) -> Iterator[Forecast | None]:
+        return iter(self.forecasts)
+
+    def __getitem__(self, name: Any) -> Forecast | None:
+        return self.forecasts[self.names.index(name) if name in self.names else name]
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """The point forecasts, with shape (series, steps)."""
+        return self._stack(lambda one: one.point)
+
+    @cached_property
+    def paths(self) -> np.ndarray:
+        """Simulated futures, with shape (series, paths, steps). Intervals do not need them all at once."""
+        return self._stack(lambda one: one.simulate())
+
+    def interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+        """The lower and upper ends, each with shape (series, steps)."""
+        lower, upper = self._bounds([level])[0].copy()
+        return lower, upper
+
+    def to_frame(self, levels: Sequence[float] = LEVELS) -> Any:
+        """A long data frame of the series that have forecasts, indexed by name and by date or position."""
+        import pandas as pd
+
+        kept = [i for i, one in enumerate(self) if one]
+        named = columns(self.mean, self._bounds(levels), levels)
+        first, *rest = (pd.Index(one.index) for one in self if one)
+        names = pd.Index([self.names[i] for i in kept], name="series").repeat(self.mean.shape[1])
+        index = pd.MultiIndex.from_arrays([names, first.append(rest)])
+        return pd.DataFrame({name: values[kept].ravel() for name, values in named.items()}, index)
+
+    def _bounds(self, levels: Sequence[float]) -> np.ndarray:
+        """Shape (levels, 2, series, steps). One pass over the paths also serves the usual levels."""
+        if not set(levels) <= set(self._ends):
+            wanted = sorted({*levels, *LEVELS})
+            ends = self._stack(lambda one: bounds(one.point, one.simulate(), wanted))
+            self._ends.update(zip(wanted, np.moveaxis(ends, 0, 2), strict=True))
+        return np.array([self._ends[level] for level in levels])
+
+    def _stack(self, part: Callable[[Forecast], np.ndarray]) -> np.ndarray:
+        parts = _in_threads(lambda one: one and part(one), self.forecasts)
+        blank = np.full_like(next(p for p in parts if p is not None), np.nan)
+        return np.array([blank if p is None else p for p in parts])
+
+    def __repr__(self) -> str:
+        return f"<Forecasts of {len(self)} series, {self.mean.shape[1]} steps each>"
+
+
+def _each(values: Any, named: Mapping[Any, Any], what: str) -> list[Any]:
+    """One value for each series, from a dictionary by name or a list in order."""
+    if values is None or isinstance(values, Mapping):
+        return [(values or {}).get(name) for name in named]
+    if hasattr(values, "columns") or len(values) != len(named):
+        raise ValueError(
+            f"{what} must be a list or dictionary with an entry for each of {len(named)} series."
+        )
+    return list(values)
+
+
+def _in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    threads = min(os.cpu_count() or 1, _MOST_THREADS)
+    with ThreadPoolExecutor(threads, initializer=ANNOUNCING.set, initargs=(False,)) as pool:
+        return list(pool.map(function, items))
+
+
+def _attempt(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """Each item's result, or the message of its error. A message from an earlier stage is passed on."""
+
+    def guarded(item: Any) -> Any:
+        try:
+            return item if isinstance(item, str) else function(item)
+        except ValueError as error:
+            return str(error)
+
+    return _in_threads(guarded, items)
+
+
+def _report(names: Sequence[Any], results: Sequence[Any], verb: str) -> dict[Any, str]:
+    """Warn of the failures and return them, or raise if there is nothing else."""
+    failures = {name: result for name, result in zip(names, results, strict=True) if isinstance(result, str)}
+    reasons = " ".join(f"Series {name!r}: {reason}" for name, reason in list(failures.items())[:5])
+    if all(result is None or isinstance(result, str) for result in results):
+        raise ValueError(f"No series could be {verb}. {reasons}")
+    if failures:
+        warnings.warn(f"{len(failures)} of {len(names)} series could not be {verb}. {reasons}", stacklevel=3)
+    return failures

@@ -1,0 +1,75 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from rbfjax import forecast
+from rbfjax.forecast.series import read_series
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def dates(freq, start="2021-03-01", **options):
+    return pd.date_range(start, periods=40, freq=freq, **options)
+
+
+@pytest.mark.parametrize(
+    ("index", "period"),
+    [
+        (dates("MS"), 12),
+        (dates("ME"), 12),
+        (dates("MS") + pd.Timedelta(days=14), 12),
+        (dates("QE"), 4),
+        (dates("YS", "1700"), 1),
+        (dates("W"), 52),
+        (dates("4W"), 13),
+        (dates("D", tz="Europe/Paris"), 7),
+        (dates("B"), 5),
+        (dates("h", "2021-03-27", tz="Europe/Paris"), 24),
+        (dates("30min"), 48),
+        (pd.period_range("2020Q2", periods=40, freq="Q"), 4),
+        (pd.period_range("2020-01-06", periods=40, freq="W"), 52),
+        (pd.Index(range(1900, 2100, 5), name="year"), 1),
+    ],
+)
+def test_dates_give_the_period_the_gaps_and_the_future(index, period):
+    y = pd.Series(np.arange(40.0), index)[:30]
+    series = read_series(y.drop(index[[4, 11, 12]])[::-1])
+    assert series.period == period
+    np.testing.assert_array_equal(series.values, y.mask(y.isin([4, 11, 12])))
+    assert list(series.times(0, 40)) == list(index)
+
+
+def test_row_numbers_are_no_dates_but_coded_months_are():
+    assert len(read_series(pd.Series([1.0, 2, 3], [0, 7, 9]))) == 3
+    coded = pd.Series([1.0, 2, 3], pd.Index([202011, 202012, 202101], name="month"))
+    assert (len(read_series(coded)), read_series(coded).period) == (3, 12)
+
+
+@pytest.mark.parametrize(
+    ("stamps", "cause"),
+    [
+        (["2020-01-01", "2020-01-02", "2020-01-02"], "more than once"),
+        (["2020-01-01", None, "2020-01-03"], "Row 1 has no date"),
+        (["2020-01-01", "2020-01-18", "2020-05-02"], "not evenly spaced"),
+    ],
+)
+def test_unusable_dates_are_named(stamps, cause):
+    with pytest.raises(ValueError, match=cause):
+        read_series(pd.Series([1.0, 2, 3], pd.DatetimeIndex(stamps)))
+
+
+def test_regressors_are_matched_by_date():
+    index = dates("MS")
+    x = pd.DataFrame({"a": np.arange(40.0)}, index)[::-1]
+    series = read_series(pd.Series(np.ones(30), index[:30]), xreg=x)
+    np.testing.assert_array_equal(series.regressors[:, 0], range(30))
+    np.testing.assert_array_equal(series.future_regressors(x, 3)[:, 0], [30, 31, 32])
+    with pytest.raises(ValueError, match="no row for 2024-07"):
+        series.future_regressors(x, 11)
+
+
+def test_a_dated_series_gets_dated_forecasts(sales):
+    index = pd.date_range("2015-01", periods=72, freq="MS")
+    ahead = forecast.fit(pd.Series(sales, index[:60])).forecast(12)
+    assert list(ahead.mean.index) == list(ahead.interval()[0].index) == list(index[60:])
+    np.testing.assert_array_equal(ahead.to_frame()["mean"], forecast.fit(sales, 12).predict(12))
