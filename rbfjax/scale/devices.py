@@ -1,7 +1,6 @@
 """The devices of all hosts as one axis, and how arrays get onto them."""
 
 import json
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -32,11 +31,6 @@ def on_cpu(mesh: Mesh) -> bool:
 def is_first_host(mesh: Mesh) -> bool:
     """Whether this is the one process that writes files and reports."""
     return not mesh.is_multi_process or jax.process_index() == 0
-
-
-def cores() -> int:
-    """How many cores this process may use, which a scheduler may have limited."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def device_memory(mesh: Mesh) -> int:

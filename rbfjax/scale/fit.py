@@ -1,7 +1,7 @@
 """`kmeans`, `init`, `train` and `predict` for rows that are spread over devices or read from a file.
 
-Each is the core's function, with its sums over rows taken by `Rows.fold`. They take any array that can be
-sliced by rows, such as `np.memmap`, and return NumPy. Two options are common:
+Each is the core's function, with its sums over rows taken by `SplitRows.fold`. They take any array that
+can be sliced by rows, such as `np.memmap`, and return NumPy. Two options are common:
 
 - `devices`: where the rows go; by default every device of every host.
 - `chunk_rows`: read this many rows at a time. By default, rows stay on the devices if they fit easily.
@@ -24,20 +24,20 @@ from rbfjax.network import Network
 from rbfjax.padding import pad_rows, padded_size
 from rbfjax.ridge import DEFAULT_RIDGE, basis_moments, merge, solve_network
 from rbfjax.scale.devices import SPLIT, Devices, make_mesh, over_devices, place
-from rbfjax.scale.rows import CHUNK, Rows, Source, Survey, distribute, read, sliceable
+from rbfjax.scale.rows import Source, SplitRows, Survey, chunk_size, distribute, read, sliceable
 from rbfjax.training import Fit
 
 # The sample that starts k-means and sets the optimizer's scales: at least this many rows, and per center.
 SAMPLE_ROWS = 2**16
 _ROWS_PER_CENTER = 64
 # Minibatches come from a sample of at most this many numbers.
-_MINIBATCH_NUMBERS = 2**26
+_MINIBATCH_NUMBERS = 2**25
 
 
 class _Objective(NamedTuple):
     """What `rbfjax.train` needs of all the rows."""
 
-    rows: Rows
+    rows: SplitRows
     weight: Array
 
     def loss(self, loss: Callable[..., Array], network: Network, ridge: Array) -> Array:
@@ -62,7 +62,7 @@ class _Objective(NamedTuple):
 
 
 @jax.jit
-def _lloyd(start: Array, rows: Rows, passes: int) -> Array:
+def _lloyd(start: Array, rows: SplitRows, passes: int) -> Array:
     def move(_: Array, placed: Array) -> Array:
         shifts, totals = rows.fold(
             lambda placed, x, _, weight: centers.cluster_sums(placed, x, weight), placed
@@ -76,7 +76,7 @@ def _survey(key: Array, source: Source, n_centers: int) -> Survey:
     return source.survey(max(SAMPLE_ROWS, _ROWS_PER_CENTER * validation.count("n_centers", n_centers)), key)
 
 
-def _kmeans(key: Array, sample: Survey, rows: Rows, n_centers: int, passes: int) -> np.ndarray:
+def _kmeans(key: Array, sample: Survey, rows: SplitRows, n_centers: int, passes: int) -> np.ndarray:
     start = np.asarray(centers.kmeans(key, sample.x, n_centers, sample_weight=sample.weight))
     passes = validation.count("passes", passes, minimum=0)
     return start if sample.complete else np.asarray(_lloyd(start, rows, passes))
@@ -120,7 +120,7 @@ def init(
 ) -> Network:
     """`rbfjax.init`, whose other options it takes: centers by `kmeans`, weights solved on all the rows."""
     source = Source(x, y, sample_weight)
-    _require_room(min(n_centers, source.n), source)
+    _require_room(min(validation.count("n_centers", n_centers), source.n), source)
     sample = _survey(key, source, n_centers)
     with distribute(source, devices, chunk_rows) as rows:
         rule = options.get("centers", "kmeans")
@@ -150,7 +150,7 @@ def train(
     """`rbfjax.train`, whose other options it takes.
 
     Each step passes over all the rows, unless `batch_size` is given. Minibatches are drawn from a sample of
-    `steps * batch_size` rows, or of 2**26 numbers if that is less; the final weights and loss use all rows.
+    `steps * batch_size` rows, or of 2**25 numbers if that is less; the final weights and loss use all rows.
     """
     source = Source(x, y, sample_weight)
     _require_room(len(network.centers), source)
@@ -177,10 +177,12 @@ def predict(
     network: Network, x: Any, *, out: Any = None, devices: Devices = None, chunk_rows: int | None = None
 ) -> np.ndarray:
     """`rbfjax.predict`, a chunk at a time. Results go into `out`, such as an `np.memmap`, if it is given."""
-    x, mesh, d = sliceable(x), make_mesh(devices), network.centers.shape[1]
+    x = sliceable(x)
+    d = network.centers.shape[1]
     if x.shape[1:] != (d,) and (d, len(x.shape)) != (1, 1):
         raise ValueError(f"x has shape {x.shape}, but the network takes rows of {d} features.")
-    shape, dtype = (len(x), *network.weights.shape[1:]), jax.dtypes.canonicalize_dtype(network.weights.dtype)
+    shape = len(x), *network.weights.shape[1:]
+    dtype = jax.dtypes.canonicalize_dtype(network.weights.dtype)
     if out is None:
         advice = "Pass out=np.lib.format.open_memmap(...) to write them to a file."
         validation.require_memory(
@@ -189,11 +191,10 @@ def predict(
         out = np.empty(shape, dtype)
     elif out.shape != shape or out.dtype.kind != "f":
         raise ValueError(f"out must hold floats and have shape {shape}, not {out.dtype} and {out.shape}.")
-    size = max(1, CHUNK // d) if chunk_rows is None else validation.count("chunk_rows", chunk_rows)
-    size, network = (
-        min(size, padded_size(-(-len(x) // mesh.size))) * mesh.size,
-        place(jax.device_get(network), mesh),
-    )
+
+    mesh = make_mesh(devices)
+    network = place(jax.device_get(network), mesh)
+    size = mesh.size * min(chunk_size(chunk_rows, d), padded_size(-(-len(x) // mesh.size)))
     for start in range(0, len(x), size):
         chunk = read(x, "x", start, start + size, dtype)
         outputs = _predict(place(pad_rows(chunk, size), mesh, SPLIT), network, mesh)

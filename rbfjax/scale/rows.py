@@ -29,6 +29,11 @@ CHUNK = 2**21
 _CPU_HOLDS = 2**27
 
 
+def chunk_size(chunk_rows: int | None, width: int) -> int:
+    """How many rows of this many numbers to read at a time."""
+    return max(1, CHUNK // width) if chunk_rows is None else validation.count("chunk_rows", chunk_rows)
+
+
 def sliceable(values: Any) -> Any:
     """Arrays on disk (NumPy, HDF5, Zarr) as they are; anything else as a NumPy array."""
     return values if hasattr(values, "dtype") and not hasattr(values, "iloc") else np.asarray(values)
@@ -74,10 +79,11 @@ class Source:
     def _arrays(self) -> list[tuple[str, Any]]:
         return [("x", self.x), ("y", self.y), ("sample_weight", self.weight)]
 
-    def block(self, start: int, size: int) -> np.ndarray:
+    def block(self, start: int, size: int, dtype: Any = None) -> np.ndarray:
         """`size` rows of the table. Those past its end have weight 0."""
         first, stop = min(start, self.n - 1), min(start + size, self.n)
-        table = np.hstack([read(values, name, first, stop, self.dtype) for name, values in self._arrays])
+        dtype = dtype or self.dtype
+        table = np.hstack([read(values, name, first, stop, dtype) for name, values in self._arrays])
         if (table[:, -1] < 0).any():
             raise ValueError(f"sample_weight is negative at row {first + np.argmax(table[:, -1] < 0)}.")
         table = pad_rows(table, size)
@@ -86,25 +92,28 @@ class Source:
 
     def survey(self, size: int, key: Array | None) -> Survey:
         """Check every row, and draw one from each of `size` equal runs of those that have weight."""
-        step = max(1, CHUNK // self.width)
+        step = chunk_size(None, self.width)
         starts = range(0, self.n, step)
         n = sum(np.count_nonzero(self.weight[start : start + step]) for start in starts)
         if n == 0:
             raise ValueError("sample_weight is zero in every row.")
         size = min(size, n)
-        validation.require_memory(
-            3 * size * self.width * self.dtype.itemsize, "The sample", "Use fewer centers."
-        )
+        validation.require_memory(24 * size * self.width, "A sample of the rows", "Use fewer centers.")
         rng = np.random.default_rng(0 if key is None else np.asarray(jax.random.key_data(key)))
         edges = np.arange(size + 1) * n // size
-        wanted, sample, seen, total = rng.integers(edges[:-1], edges[1:]), [], 0, 0.0
+        wanted = rng.integers(edges[:-1], edges[1:])
+        sample = []
+        seen, total = 0, 0.0
         for start in starts:
-            table = self.block(start, min(step, self.n - start))
+            # In double precision, so that the core can tell whether single precision would ruin the data.
+            table = self.block(start, min(step, self.n - start), np.float64)
             counting = np.flatnonzero(table[:, -1])
             first, stop = np.searchsorted(wanted, [seen, seen + len(counting)])
             sample.append(table[counting[wanted[first:stop] - seen]])
-            seen, total = seen + len(counting), total + table[:, -1].sum(dtype=float)
-        return Survey(*_columns(np.concatenate(sample), self.n_features, self.y.shape[1:]), total, size == n)
+            seen += len(counting)
+            total += table[:, -1].sum()
+        x, y, weight = _columns(np.concatenate(sample), self.n_features, self.y.shape[1:])
+        return Survey(x.astype(np.float32) if self.x.dtype == "f4" else x, y, weight, total, size == n)
 
 
 def _columns(table: Any, n_features: int, output_shape: tuple[int, ...]) -> tuple[Any, Any, Any]:
@@ -130,7 +139,7 @@ _STATIC = {"static": True}
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class Rows:
+class SplitRows:
     """A source, for use inside `jit`: its table on the devices, or else its number and count of chunks."""
 
     table: Array | None
@@ -150,7 +159,7 @@ class Rows:
         def part(params: Any, table: Array) -> T:
             return function(*params, *_columns(table, self.n_features, self.output_shape))
 
-        def on_device(table: Array | None, number: Array, chunks: Array, params: Any) -> T:
+        def on_device(table: Array | None, number: Any, chunks: Any, params: Any) -> T:
             chunk = jax.ShapeDtypeStruct(self.chunk_shape, self.dtype)
             zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(part, params, chunk))
             device = jax.lax.axis_index(AXIS) if self.mesh.size > 1 else 0
@@ -168,10 +177,11 @@ class Rows:
         specs: dict[str, Any] = {"in_specs": (SPLIT, WHOLE, WHOLE, WHOLE), "out_specs": WHOLE}
         if self.mesh.size > 1:
             on_device = jax.shard_map(on_device, mesh=self.mesh, check_vma=False, **specs)
-        return on_device(self.table, self.number, self.chunks, jax.lax.stop_gradient(params))  # type: ignore[arg-type]
+        return on_device(self.table, self.number, self.chunks, jax.lax.stop_gradient(params))
 
     def _fetch(self, number: Array, chunk: Array) -> Array:
-        (size, width), words = self.chunk_shape, self.dtype.itemsize // 4
+        size, width = self.chunk_shape
+        words = self.dtype.itemsize // 4
         bits = jax.pure_callback(
             _Fetch(size), jax.ShapeDtypeStruct((size, width * words), jnp.uint32), number, chunk
         )
@@ -179,7 +189,7 @@ class Rows:
 
 
 @contextmanager
-def distribute(source: Source, devices: Devices, chunk_rows: int | None) -> Iterator[Rows]:
+def distribute(source: Source, devices: Devices, chunk_rows: int | None) -> Iterator[SplitRows]:
     """Give each device an equal run of rows. Wait for results inside the block, while they can be read."""
     mesh = make_mesh(devices)
     share = -(-source.n // mesh.size)
@@ -190,10 +200,10 @@ def distribute(source: Source, devices: Devices, chunk_rows: int | None) -> Iter
         table = jax.make_array_from_callback(
             shape, sharding, lambda at: source.block(at[0].start or 0, share)
         )
-        yield Rows(table, None, None, mesh, (share, source.width), *layout)
+        yield SplitRows(table, None, None, mesh, (share, source.width), *layout)
         return
-    size = max(1, CHUNK // source.width) if chunk_rows is None else validation.count("chunk_rows", chunk_rows)
-    size, number = min(size, share), next(_numbers)
+    size = min(chunk_size(chunk_rows, source.width), share)
+    number = next(_numbers)
     _SOURCES[number] = source
-    counters = place((np.int32(number), np.int32(-(-share // size))), mesh)
-    yield Rows(None, counters[0], counters[1], mesh, (size, source.width), *layout)
+    on_devices, chunks = place((np.int32(number), np.int32(-(-share // size))), mesh)
+    yield SplitRows(None, on_devices, chunks, mesh, (size, source.width), *layout)

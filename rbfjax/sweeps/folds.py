@@ -4,22 +4,26 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from rbfjax import validation
+from rbfjax.classic.rows import distinct
 
 Split = tuple[np.ndarray, np.ndarray]
 
+_FEWEST_DISTINCT = 20
 
-def copies(table: pd.DataFrame) -> np.ndarray | None:
+
+def copies(table: np.ndarray) -> np.ndarray | None:
     """A label that is equal for copies of a row, or None if equal rows may well be separate observations.
 
     They may where every column takes only a few values. Where one nearly identifies the distinct rows,
     a repeat is a copy, and holding it out while fitting its twin would reward overfitting.
     """
-    labels = pd.factorize(pd.util.hash_pandas_object(table, index=False))[0]
-    distinct = labels.max() + 1
-    return labels if 20 <= distinct < len(table) and 2 * table.nunique().max() > distinct else None
+    first, labels = distinct(table)
+    if not _FEWEST_DISTINCT <= len(first) < len(table):
+        return None
+    most_values = max(len(np.unique(column)) for column in table[first].T)
+    return labels if 2 * most_values > len(first) else None
 
 
 def _shuffled(labels: np.ndarray | None, groups: np.ndarray, folds: Any, random_state: int) -> list[Split]:
@@ -36,9 +40,9 @@ def _shuffled(labels: np.ndarray | None, groups: np.ndarray, folds: Any, random_
                 f"{folds} folds need as many distinct rows or groups, but there are {n}. Use fewer folds."
             )
         validation.require_memory(8.0 * int(folds) * len(groups), f"Making {folds:,} folds", "Use fewer.")
-        held = (position % folds == fold for fold in range(folds))
+        held = [position % folds == fold for fold in range(folds)]
     elif 0 < folds < 1:
-        held = (np.floor((position + 1) * folds) > np.floor(position * folds) for _ in range(1))
+        held = [np.floor((position + 1) * folds) > np.floor(position * folds)]
     else:
         raise ValueError(f"folds must be a whole number, or a share of rows between 0 and 1, not {folds}.")
     return [(np.flatnonzero(~out), np.flatnonzero(out)) for out in held]

@@ -2,8 +2,10 @@
 
 import dataclasses
 import hashlib
+import json
 import warnings
 from functools import cached_property
+from itertools import chain
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -16,7 +18,7 @@ from rbfjax.estimators.encoding import Encoder
 from rbfjax.estimators.warp import standardize
 from rbfjax.network import Network
 from rbfjax.padding import pad_rows
-from rbfjax.sweeps.folds import copies, make_splits
+from rbfjax.sweeps.folds import Split, copies, make_splits
 from rbfjax.sweeps.model import Scaled, SweptModel, as_columns
 from rbfjax.sweeps.settings import Settings
 from rbfjax.sweeps.store import Record
@@ -24,6 +26,9 @@ from rbfjax.sweeps.trial import Outcome, Part
 
 # Distinct whole numbers up to which a target is taken for class labels.
 _MOST_CLASSES = 10
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "complex", "empty")
+# How many copies of the data exist while a fold runs.
+_COPIES = 6
 
 
 class Fold(NamedTuple):
@@ -38,24 +43,19 @@ class Fold(NamedTuple):
 
 
 def _holds_classes(y: Any) -> bool:
+    """Whether targets are categories, are not numbers, or are a column of a few different integers."""
     values = np.asarray(y)
-    if getattr(getattr(y, "dtype", None), "name", "") == "category":
-        return True
     kind = pd.api.types.infer_dtype(values.ravel())
-    if kind not in ("integer", "floating", "mixed-integer-float", "decimal", "complex", "empty"):
+    if kind not in _NUMBERS or isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
         return True
     if kind != "integer" or values.size != len(values):
         return False
     distinct = len(pd.unique(values.ravel()))
     if 2 < distinct <= min(_MOST_CLASSES, len(values) / 3):
-        warnings.warn(
-            f'The {distinct} values of y are taken for classes. Else give task="regression".', stacklevel=4
-        )
+        validation.warn(f'The {distinct} values of y are taken for classes. Else give task="regression".')
         return True
     if _MOST_CLASSES < distinct <= len(values) / 10:
-        warnings.warn(
-            'y is taken for a quantity. If it holds labels, give task="classification".', stacklevel=4
-        )
+        validation.warn('y is taken for a quantity. If it holds labels, give task="classification".')
     return distinct == 2
 
 
@@ -66,40 +66,39 @@ class Problem:
         self, x: Any, y: Any, sample_weight: Any, task: str, folds: Any, groups: Any, random_state: int
     ) -> None:
         validation.one_of("task", task, ("auto", "regression", "classification"))
-        self.x, self.classes = as_columns(x), None
+        self.x = as_columns(x)
         n = len(self.x)
         validation.same_rows("y", np.shape(y), n)
-        if task == "classification" or (task == "auto" and _holds_classes(y)):
-            self.classes, self.y = validation.as_labels(y, n)
-        else:
-            self.y = validation.as_targets(y, n)
+        self.classification = task == "classification" or (task == "auto" and _holds_classes(y))
+        self.classes, self.y = (
+            validation.as_labels(y, n) if self.classification else (None, validation.as_targets(y, n))
+        )
         weight = validation.as_weights(sample_weight, n)
         self.rows = np.flatnonzero(weight)
         self.weight = weight / weight[self.rows].mean()
         self._encoder = Encoder.fit(self._take(self.rows))
         self.n_features = len(self._encoder.outputs)
         validation.require_memory(
-            48 * n * (self.n_features + (self.y[0].size if self.classes is None else len(self.classes))),
+            8 * _COPIES * n * (self.n_features + self._targets(self.rows[:1]).size),
             f"Sweeping {n:,} rows of {self.n_features:,} encoded columns",
             "Sweep a sample of the rows, and fit the best settings on all with rbfjax.scale.",
         )
         self.splits = self._splits(folds, groups, random_state)
         self._n_held = max(len(held) for _, held in self.splits)
 
-    def _splits(self, folds: Any, groups: Any, random_state: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _splits(self, folds: Any, groups: Any, random_state: int) -> list[Split]:
         if groups is not None:
             validation.same_rows("groups", np.shape(groups), len(self.y))
             groups = pd.factorize(np.ravel(groups), use_na_sentinel=False)[0]
-        classification, rows = self.classes is not None, self.rows
         if isinstance(folds, Real):
-            groups = copies(pd.DataFrame(self._numbers[rows, :-1])) if groups is None else groups[rows]
-            dealt = make_splits(folds, None, self.y[rows], classification, groups, random_state)
+            rows = self.rows
+            groups = copies(self._numbers()[rows]) if groups is None else groups[rows]
+            dealt = make_splits(folds, None, self.y[rows], self.classification, groups, random_state)
             splits = [(rows[fitted], rows[held]) for fitted, held in dealt]
         else:
-            given = make_splits(folds, self.x, self.y, classification, groups, random_state)
-            splits = [
-                (fitted[self.weight[fitted] > 0], held[self.weight[held] > 0]) for fitted, held in given
-            ]
+            counts = self.weight > 0
+            given = make_splits(folds, self.x, self.y, self.classification, groups, random_state)
+            splits = [(fitted[counts[fitted]], held[counts[held]]) for fitted, held in given]
         if not all(len(fitted) and len(held) for fitted, held in splits):
             raise ValueError("A fold has no rows to fit, or none to hold out. Use more rows or other folds.")
         return splits
@@ -107,16 +106,19 @@ class Problem:
     def _take(self, rows: np.ndarray) -> Any:
         return self.x.iloc[rows] if isinstance(self.x, pd.DataFrame) else self.x[rows]
 
-    @property
     def _numbers(self) -> np.ndarray:
-        """All the data as one matrix, to compare rows by. No trial sees it."""
-        return np.column_stack([self._encoder.transform(self.x, warn=False), self.y, self.weight])
+        """The inputs and targets as one matrix, to compare rows by. No trial sees it."""
+        return np.column_stack([self._encoder.transform(self.x, warn=False), self.y])
 
-    @property
-    def fingerprint(self) -> str:
-        """A hash of the data."""
-        labels = repr((self._encoder.outputs, None if self.classes is None else self.classes.tolist()))
-        return hashlib.sha256(labels.encode() + self._numbers.tobytes()).hexdigest()
+    def fingerprints(self) -> dict[str, str]:
+        """Hashes of the data and of the folds. Stored sweeps hold them, so their definitions are fixed."""
+        labels = [self._encoder.outputs, [] if self.classes is None else list(map(str, self.classes))]
+        data = hashlib.sha256(json.dumps(labels).encode())
+        data.update(np.column_stack([self._numbers(), self.weight]).astype("<f8").tobytes())
+        folds = hashlib.sha256()
+        for rows in chain.from_iterable(self.splits):
+            folds.update(np.append(rows, -1).astype("<i8").tobytes())
+        return {"data": data.hexdigest(), "folds": folds.hexdigest()}
 
     @property
     def metric(self) -> str:
@@ -162,29 +164,19 @@ class Problem:
         if outcome.diverged:
             return dict.fromkeys(["score", "train_score", "rmse"], np.nan) | {"diverged": True}
         errors = outcome.squared_errors * fold.y_scales[1] ** 2
-        scores = 1 - (errors / self._variances).mean(axis=1) if self.classes is None else outcome.accuracies
-        train_score, score = np.minimum(scores, 1).tolist()  # type: ignore[arg-type]
-        return {
-            "score": score,
-            "train_score": train_score,
-            "rmse": float(errors[1].mean() ** 0.5),
-            "diverged": False,
-        }
+        scores: Any = (
+            outcome.accuracies if self.classification else 1 - (errors / self._variances).mean(axis=1)
+        )
+        train_score, score = np.minimum(scores, 1).tolist()
+        rmse = float(np.sqrt(errors[1].mean()))
+        return {"score": score, "train_score": train_score, "rmse": rmse, "diverged": False}
 
     def model(self, network: Network, fold: Fold, settings: Settings) -> SweptModel:
         """The front door to a trial's network, without its padding."""
-        m, basis = (
-            min(settings.n_centers, fold.n_fitted),
-            dataclasses.replace(network.basis, mask=None, distances="auto"),
-        )
-        basis, weights = jax.tree.map(lambda a: np.array(a[:m]), (basis, network.weights))
-        network, link = (
-            dataclasses.replace(network, basis=basis, weights=weights),
-            None if self.classes is None else settings.loss,
-        )
-        return SweptModel(
-            fold.encoder,
-            Scaled(network, *fold.x_scales, *fold.y_scales, link),
-            self.classes,
-            settings.in_use(),
-        )
+        n_centers = min(settings.n_centers, fold.n_fitted)
+        basis = dataclasses.replace(network.basis, mask=None, distances="auto")
+        basis, weights = jax.tree.map(lambda a: np.array(a[:n_centers]), (basis, network.weights))
+        network = dataclasses.replace(network, basis=basis, weights=weights)
+        link = settings.loss if self.classification else None
+        form = Scaled(network, *fold.x_scales, *fold.y_scales, link)
+        return SweptModel(fold.encoder, form, self.classes, settings.in_use())

@@ -1,13 +1,25 @@
 """Choose the few programs that serve all of a sweep's settings."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
 
 from rbfjax.sweeps.settings import Settings
 from rbfjax.sweeps.trial import Numbers, Placing, Program
 
-# Roughly the arithmetic that a CPU does in the time that it takes to compile one program.
+# Costs are rough counts of a CPU's arithmetic operations. They decide padding, and so never a result.
 COMPILING = 4e10
+_KERNEL = 30
+_KMEANS_PASSES = 30  # Fifteen iterations, each of which also searches for the nearest center.
+
+
+def grouped(items: Iterable[Any], key: Callable[[Any], Any]) -> dict[Any, list[Any]]:
+    """The items that share each key, in order."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
 
 
 def buckets(counts: Counter[int], cost: Callable[[int], float]) -> dict[int, int]:
@@ -16,7 +28,8 @@ def buckets(counts: Counter[int], cost: Callable[[int], float]) -> dict[int, int
     A size gets a program of its own only when padding it would waste more than compiling one, and it is at
     most two thirds of the size above. `counts` says how often each size runs, and `cost` what one run takes.
     """
-    padded, bucket, waste = {}, max(counts), 0.0
+    padded = {}
+    bucket, waste = max(counts), 0.0
     for size in sorted(counts, reverse=True):
         waste += counts[size] * (cost(bucket) - cost(size))
         if waste > COMPILING and 3 * size <= 2 * bucket:
@@ -25,52 +38,49 @@ def buckets(counts: Counter[int], cost: Callable[[int], float]) -> dict[int, int
     return padded
 
 
-def work(settings: Settings, n_centers: int, shape: tuple[int, int]) -> float:
-    """Roughly the arithmetic of a trial on data of this shape: distances, exponentials and Gram matrices."""
+def work(settings: Settings, n_centers: int, shape: tuple[int, int], repeats: int = 1) -> float:
+    """The cost of trials on data of this shape: distances, kernels and Gram matrices."""
     n, d = shape
-    solves = 1 + settings.steps * (settings.solve is not False and settings.loss == "mse")
-    gradients = 3 * settings.steps * min(n, settings.batch_size or n)
-    return n_centers * ((2 * d + 30) * (gradients + n * solves) + 2 * n * n_centers * solves)
+    solves_each_step = settings.solve is not False and settings.loss == "mse"
+    solved_rows = n * (1 + settings.steps if solves_each_step else 1)
+    gradient_rows = settings.steps * min(n, settings.batch_size or n)
+    units = (2 * d + _KERNEL) * (solved_rows + 3 * gradient_rows)
+    return repeats * n_centers * (units + 2 * n_centers * solved_rows)
 
 
 def _structure(settings: Settings) -> Settings:
     """The settings without their numbers, and without those of training if there is none."""
+    blank: dict[str, Any] = dict.fromkeys(Numbers._fields, 0)
+    blank["spread"] = None if settings.spread is None else 0
+    blank["steps"] = min(settings.steps, 1)
     # A single solve is cheap, and a small ridge needs the digits.
-    precision = settings.precision or ("float32" if settings.steps else "float64")
-    blank = dict.fromkeys(Numbers._fields, 0) | {
-        "spread": settings.spread and 1.0,
-        "steps": min(settings.steps, 1),
-    }
-    return Settings(**settings.in_use())._replace(precision=precision, **blank)  # type: ignore[arg-type]
+    blank["precision"] = settings.precision or ("float32" if settings.steps else "float64")
+    return Settings(**settings.in_use() | blank)
 
 
 def plan(
     settings: Sequence[Settings], repeats: int, shape: tuple[int, int], classification: bool, halving: bool
 ) -> list[Program]:
     """The program of each setting, when each runs `repeats` times on data of this shape."""
-    groups: dict[Settings, list[int]] = defaultdict(list)
-    for index, one in enumerate(settings):
-        groups[_structure(one)].append(index)
     programs = {}
-    for structure, members in groups.items():
-        steps = {settings[index].steps for index in members}
-        structure = structure._replace(steps=max(steps))
-        counts = Counter(settings[index].n_centers for index in members)
-        padded = buckets(counts, lambda m, structure=structure: repeats * work(structure, m, shape))  # type: ignore[misc]
-        same_steps = len(steps) == 1 and not (halving and structure.steps)
-        for index in members:
-            size = padded[settings[index].n_centers]
-            same_size = [*padded.values()].count(size) == 1
-            programs[index] = Program(
-                structure._replace(n_centers=size), classification, same_size, same_steps
+    for structure, members in grouped(settings, _structure).items():
+        steps = {one.steps for one in members}
+        same_steps = steps == {0} or (len(steps) == 1 and not halving)
+        longest = structure._replace(steps=max(steps))
+        cost = partial(work, longest, shape=shape, repeats=repeats)
+        padded = buckets(Counter(one.n_centers for one in members), cost)
+        sharing = Counter(padded.values())
+        for one in members:
+            size = padded[one.n_centers]
+            programs[one] = Program(
+                longest._replace(n_centers=size), classification, sharing[size] == 1, same_steps
             )
-    return [programs[index] for index in range(len(settings))]
+    return [programs[one] for one in settings]
 
 
 def placings(settings: Sequence[Settings], repeats: int, shape: tuple[int, int]) -> dict[int, Placing]:
     """The k-means program for each number of centers."""
     n, d = shape
-    padded = buckets(
-        Counter({one.n_centers for one in settings}), lambda m: 15 * repeats * n * m * (2 * d + 60)
-    )
+    per_center = repeats * _KMEANS_PASSES * n * (d + _KERNEL)
+    padded = buckets(Counter({one.n_centers for one in settings}), lambda size: size * per_center)
     return {n_centers: Placing(size) for n_centers, size in padded.items()}

@@ -10,11 +10,10 @@ import pandas as pd
 
 from rbfjax.files import latex_text
 from rbfjax.sweeps.model import SweptModel
-from rbfjax.sweeps.settings import Settings
+from rbfjax.sweeps.schedule import SCORES, Schedule
 from rbfjax.sweeps.store import Record
 
 _CURVE_POINTS = 40
-_SCORES = ["score", "train_score", "rmse"]
 
 
 @cache
@@ -23,19 +22,15 @@ def curve_steps(steps: int) -> np.ndarray:
     return np.unique(np.rint(steps * np.linspace(0, 1, _CURVE_POINTS) ** 2).astype(int))
 
 
-def rank(records: Sequence[Record]) -> pd.DataFrame:
-    """Each setting's means over its last round, best first. One diverged trial rules a setting out."""
-    trials = pd.DataFrame(records, columns=["setting", "round", *_SCORES, "diverged"])
-    latest = trials[trials["round"] == trials.groupby("setting")["round"].transform("max")].groupby("setting")
-    ranking = latest[_SCORES].mean()
-    ranking.insert(1, "score_sd", latest["score"].std())
-    diverged = latest["diverged"].any()
-    ranking[diverged] = np.nan
-    ranking = ranking.assign(trials=latest.size(), diverged=diverged, round=latest["round"].max())
-    # Equal accuracies must tie, whatever their rounding, for the probabilities to decide.
-    order = ranking.assign(score=ranking["score"].round(7))
-    order = order.sort_values(["diverged", "round", "score", "rmse"], ascending=[True, False, False, True])
-    return ranking.loc[order.index]
+def _curves(trials: pd.DataFrame) -> pd.DataFrame:
+    trained = trials[trials["steps"] > 0].reindex(columns=["steps", "curve"])
+    steps = [curve_steps(count) for count in trained["steps"]]
+    columns = {
+        "trial": np.repeat(trained.index, [len(kept) for kept in steps]),
+        "step": np.concatenate([np.empty(0, int), *steps]),
+        "loss": np.concatenate([np.empty(0), *trained["curve"]]),
+    }
+    return pd.DataFrame(columns)
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -63,42 +58,20 @@ class SweepResult:
 
     @classmethod
     def of(
-        cls,
-        points: Sequence[dict[str, Any]],
-        settings: Sequence[Settings],
-        records: Sequence[Record],
-        ranking: pd.DataFrame,
-        metric: str,
-        model: SweptModel | None,
+        cls, schedule: Schedule, records: Sequence[Record], ranking: pd.DataFrame, model: SweptModel | None
     ) -> "SweepResult":
         """Lay out the trials' records beside the settings that they belong to."""
-        names = list(dict.fromkeys(name for point in points for name in point))
-        values = pd.DataFrame([one._asdict() | point for one, point in zip(settings, points, strict=True)])[
-            names
-        ]
-        trials, halving = pd.DataFrame(records), ranking["round"].max() > 0
-        rounds = ["round", "steps"] if halving else []
+        names = list(dict.fromkeys(name for point in schedule.grid for name in point))
+        filled = [one | point for one, point in zip(schedule.settings, schedule.grid, strict=True)]
+        values = pd.DataFrame(filled)[names]
+        trials = pd.DataFrame(records)
+        rounds = ["round", "steps"] if schedule.n_rounds > 1 else []
         table = trials[["setting"]].join(values.drop(columns=rounds, errors="ignore"), on="setting")
-        table = table.join(trials[[*rounds, "fold", "seed", *_SCORES, "diverged"]])
-        summary = values.loc[ranking.index].join(ranking if halving else ranking.drop(columns="round"))
-
-        trained = trials[trials["steps"] > 0].reindex(columns=["steps", "curve"])
-        steps = [curve_steps(count) for count in trained["steps"]]
-        curves = {
-            "trial": np.repeat(trained.index, [len(kept) for kept in steps]),
-            "step": np.concatenate([np.empty(0, int), *steps]),
-            "loss": np.concatenate([np.empty(0), *trained["curve"]]),
-        }
-        best = dict(points[ranking.index[0]])
-        return cls(
-            table,
-            summary.reset_index(names="setting"),
-            pd.DataFrame(curves),
-            best,
-            model,
-            metric,
-            tuple(names),
-        )
+        table = table.join(trials[[*rounds, "fold", "seed", *SCORES, "diverged"]])
+        summary = values.loc[ranking.index].join(ranking if rounds else ranking.drop(columns="round"))
+        summary = summary.reset_index(names="setting")
+        best = dict(schedule.grid[ranking.index[0]])
+        return cls(table, summary, _curves(trials), best, model, schedule.metric, tuple(names))
 
     @property
     def best_score(self) -> float:
@@ -114,9 +87,8 @@ class SweepResult:
         """The best settings and their scores, as text."""
         rows = self.summary[:top]
         cells = rows[self.varied or list(self.names)].map(value_text)
-        scores = rows["score"].map("{:.4f}".format) + rows["score_sd"].map(" ± {:.4f}".format).replace(
-            " ± nan", ""
-        )
+        deviations = rows["score_sd"].map(" ± {:.4f}".format).mask(rows["score_sd"].isna(), "")
+        scores = rows["score"].map("{:.4f}".format) + deviations
         cells[f"held-out {self.metric}"] = scores.mask(rows["diverged"], "diverged")
         cells[f"training {self.metric}"] = rows["train_score"].map("{:.4f}".format).mask(rows["diverged"], "")
         if "round" in rows:
@@ -143,18 +115,13 @@ class SweepResult:
         ]
 
     def __repr__(self) -> str:
-        failed = int(self.table["diverged"].sum())
+        failed = self.table["diverged"].sum()
+        counts = f"{len(self.table):,} trials of {len(self.summary):,} settings"
+        best = ", ".join(f"{name}={value_text(value)}" for name, value in self.best.items())
         lines = [
-            f"{len(self.table):,} trials of {len(self.summary):,} settings"
-            + f"; {failed:,} diverged" * bool(failed)
-            + ".",
+            f"{counts}; {failed:,} diverged." if failed else f"{counts}.",
             self._leaders(5).to_string(index=False),
-            "Best: "
-            + (
-                ", ".join(f"{name}={value_text(value)}" for name, value in self.best.items())
-                or "the defaults"
-            )
-            + ".",
+            f"Best: {best or 'the defaults'}.",
         ]
         if edges := self._edges():
             lines.append(

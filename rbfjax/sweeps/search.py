@@ -1,32 +1,25 @@
 """The front door: grid search, random search and successive halving."""
 
-import hashlib
-import json
-import math
 import sys
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, Literal
 
 import numpy as np
+from jax.sharding import Mesh
 
-import rbfjax
 from rbfjax import validation
 from rbfjax.files import PathLike
 from rbfjax.scale.devices import Devices, from_first_host, is_first_host, make_mesh
 from rbfjax.sweeps.problem import Problem
-from rbfjax.sweeps.result import SweepResult, rank
-from rbfjax.sweeps.runner import Runner, Trial
-from rbfjax.sweeps.settings import DEFAULT_GRID, Grid, Settings, complete, expand
-from rbfjax.sweeps.store import Record, open_store
-
-Progress = Callable[[int, int], Any]
+from rbfjax.sweeps.result import SweepResult
+from rbfjax.sweeps.runner import Runner
+from rbfjax.sweeps.schedule import ALL_ROWS, Progress, Schedule, Trial, halving_rounds, rank
+from rbfjax.sweeps.settings import DEFAULT_GRID, Grid, complete, expand
+from rbfjax.sweeps.store import Record, Store, open_store, read_store
 
 RANDOM_SETTINGS = 50
-# Each round of halving keeps one setting in this many, and gives it this many times the effort.
-_FACTOR = 3
-_FEWEST_STEPS = 10
+_BYTES_PER_TRIAL = 4000
 
 
 def sweep(
@@ -71,112 +64,98 @@ def sweep(
     """
     validation.one_of("search", search, ("grid", "random", "halving"))
     random_state = validation.count("random_state", random_state, minimum=0)
-    if isinstance(seeds, Sequence | np.ndarray):
-        seeds = list(dict.fromkeys(validation.count("A seed", seed, minimum=0) for seed in seeds))
-    else:
-        seeds = range(random_state, random_state + validation.count("seeds", seeds))
-    validation.count("The number of seeds", len(seeds))
-    n_settings = RANDOM_SETTINGS if search == "random" and n_settings is None else n_settings
+    if search == "random" and n_settings is None:
+        n_settings = RANDOM_SETTINGS
     points = expand(DEFAULT_GRID if grid is None else grid, n_settings, random_state)
     problem = Problem(x, y, sample_weight, task, folds, groups, random_state)
-    settings = _fitting([complete(point, problem.classes is not None) for point in points], problem)
-    n_trials = len(settings) * len(seeds) * len(problem.splits)
-    validation.require_memory(
-        4e3 * n_trials, f"A sweep of {n_trials:,} trials", "Use fewer settings or seeds."
-    )
-
-    repeats = [(fold, seed) for seed in seeds for fold in range(len(problem.splits))]
-    rounds = _rounds(settings, len(repeats)) if search == "halving" else [(len(settings), 1.0)]
-    runner = Runner(problem, settings, len(seeds), halving=len(rounds) > 1, refit=refit, devices=devices)
-    description = {
-        "data": problem.fingerprint,
-        "folds": _digest(
-            np.concatenate([np.append(part, -1) for split in problem.splits for part in split]).tobytes()
-        ),
-        "settings": _digest(json.dumps([settings, rounds]).encode()),
-        "seeds": list(seeds),
-        "code (another version of rbfjax)": rbfjax.__version__,
-    }
+    schedule = _schedule(problem, points, _seeds(seeds, random_state), halving=search == "halving")
+    runner = Runner(problem, schedule, refit, devices)
     mesh = make_mesh(devices)
+    description = problem.fingerprints() | schedule._asdict()
+
+    with _shared_store(out, description, mesh) as store, _reporting(progress, is_first_host(mesh)) as report:
+
+        def run(trials: list[Trial]) -> Iterator[Record]:
+            for record in runner.run(trials):
+                store.add(record)
+                yield record
+
+        records = schedule.follow(store.records, run, report)
+        ruled_out = _failed_refits(store.records)
+        while True:
+            ranking = rank(records, ruled_out)
+            best = int(ranking.index[0])
+            if ranking["diverged"].all():
+                raise ValueError("Every setting diverged. Try lower learning rates, or steps=0.")
+            model = runner.refit(best, schedule.seeds[0]) if refit else None
+            if model is not None or not refit:
+                return SweepResult.of(schedule, records, ranking, model)
+            validation.warn(f"{points[best]} diverged on all the rows, so the next best is chosen.")
+            store.add(Trial(best, runner.settings[best].steps, ALL_ROWS, schedule.seeds[0])._asdict())
+            ruled_out.append(best)
+
+
+def read(folder: PathLike) -> SweepResult:
+    """The result of the finished sweep in a folder, without its model. The data are not needed."""
+    description, stored = read_store(folder)
+    schedule = Schedule(*(description[name] for name in Schedule._fields))
+
+    def refuse(missing: list[Trial]) -> list[Record]:
+        if missing:
+            raise ValueError(f"The sweep in {folder} stopped after {len(stored):,} trials. Run it again.")
+        return []
+
+    records = schedule.follow(stored, refuse, lambda done, total: None)
+    ranking = rank(records, _failed_refits(stored))
+    if ranking["diverged"].all():
+        raise ValueError(f"Every setting of the sweep in {folder} diverged.")
+    return SweepResult.of(schedule, records, ranking, None)
+
+
+def _failed_refits(stored: Sequence[Record]) -> list[int]:
+    return [record["setting"] for record in stored if record["fold"] == ALL_ROWS]
+
+
+def _seeds(seeds: Any, random_state: int) -> Sequence[int]:
+    if not isinstance(seeds, Sequence | np.ndarray):
+        return range(random_state, random_state + validation.count("seeds", seeds))
+    validation.count("The number of seeds", len(seeds))
+    return list(dict.fromkeys(validation.count("A seed", seed, minimum=0) for seed in seeds))
+
+
+def _schedule(
+    problem: Problem, points: list[dict[str, Any]], seeds: Sequence[int], halving: bool
+) -> Schedule:
+    n_folds = len(problem.splits)
+    n_trials = len(points) * len(seeds) * n_folds
+    job = f"A sweep of {n_trials:,} trials"
+    validation.require_memory(_BYTES_PER_TRIAL * n_trials, job, "Use fewer settings or seeds.")
+
+    settings = [complete(point, problem.classification) for point in points]
+    fewest_rows = min(len(fitted) for fitted, _ in problem.splits)
+    most_centers = max(one.n_centers for one in settings)
+    if most_centers > fewest_rows:
+        validation.warn(f"A fold's {fewest_rows} rows cannot place {most_centers} centers; using one a row.")
+    possible = [one._asdict() | {"n_centers": min(one.n_centers, len(problem.rows))} for one in settings]
+    n_rounds = halving_rounds(settings, len(seeds) * n_folds) if halving else 1
+    return Schedule(points, possible, list(seeds), n_folds, n_rounds, problem.metric)
+
+
+@contextmanager
+def _shared_store(folder: PathLike | None, description: dict[str, Any], mesh: Mesh) -> Iterator[Store]:
+    """The first host's store. The others get its records, or its refusal, so that none is left waiting."""
     if from_first_host(description, mesh) != description:
         raise ValueError("Every host must call sweep with the same data and settings.")
-    first = is_first_host(mesh)
-    with (
-        open_store(out if first else None, description) as (stored, keep),
-        _reporting(progress, first) as report,
-    ):
-        records = _search(runner, rounds, repeats, from_first_host(stored, mesh), keep, report)
-    return _conclude(runner, points, records, seeds[0] if refit else None)
-
-
-def _fitting(settings: list[Settings], problem: Problem) -> list[Settings]:
-    """The settings with no more centers than there are rows."""
-    fewest, most = min(len(fitted) for fitted, _ in problem.splits), max(one.n_centers for one in settings)
-    if most > fewest:
-        warnings.warn(
-            f"A fold's {fewest} rows cannot place {most} centers; using one for each row.", stacklevel=3
-        )
-    return [one._replace(n_centers=min(one.n_centers, len(problem.rows))) for one in settings]
-
-
-def _rounds(settings: Sequence[Settings], n_repeats: int) -> list[tuple[int, float]]:
-    """For each round of halving, how many settings run, and with what share of the full effort."""
-    steps = max(one.steps for one in settings)
-    divisible = min(steps / _FEWEST_STEPS if steps else 2 * n_repeats - 1, len(settings) / 2)
-    last = int(math.log(max(divisible, 1), _FACTOR) + 1e-9)
-    return [(math.ceil(len(settings) / _FACTOR**k), 1 / _FACTOR ** (last - k)) for k in range(last + 1)]
-
-
-def _search(
-    runner: Runner,
-    rounds: Sequence[tuple[int, float]],
-    repeats: Sequence[tuple[int, int]],
-    stored: Sequence[Record],
-    keep: Callable[[Record], Any],
-    report: Progress,
-) -> list[Record]:
-    """The records of every round. Trials that are stored, or that an earlier round ran, do not run again."""
-    settings, trained = runner.settings, any(one.steps for one in runner.settings)
-    known = {Trial.of(record): record for record in stored}
-    repeated = [repeats if trained else repeats[: math.ceil(share * len(repeats))] for _, share in rounds]
-    total = sum(size * len(used) for (size, _), used in zip(rounds, repeated, strict=True))
-    order, records = list(range(len(settings))), list[Record]()
-    for number, ((size, share), used) in enumerate(zip(rounds, repeated, strict=True)):
-        trials = [
-            Trial(i, math.ceil(share * settings[i].steps), *repeat)
-            for i in sorted(order[:size])
-            for repeat in used
-        ]
-        missing = [trial for trial in trials if trial not in known]
-        done = len(records) + len(trials) - len(missing)
-        report(done, total)
-        for count, record in enumerate(runner.run(missing), done + 1):
-            keep(record)
-            known[Trial.of(record)] = record
-            report(count, total)
-        records += [known[trial] | {"round": number} for trial in trials]
-        order = rank(records).index.tolist()
-    return records
-
-
-def _conclude(
-    runner: Runner, points: list[dict[str, Any]], records: list[Record], seed: int | None
-) -> SweepResult:
-    """The result, with the best setting that diverges neither in a fold nor, given a seed, on all rows."""
-    ranking = rank(records)
-    while not ranking["diverged"].iloc[0]:
-        best = int(ranking.index[0])
-        model = None if seed is None else runner.refit(best, seed)
-        if model is not None or seed is None:
-            return SweepResult.of(points, runner.settings, records, ranking, runner.problem.metric, model)
-        warnings.warn(f"{points[best]} diverged on all the rows, so the next best is chosen.", stacklevel=3)
-        ranking.loc[best, ["diverged", "score"]] = [True, np.nan]
-        ranking = ranking.sort_values("diverged", kind="stable")
-    raise ValueError("Every setting diverged. Try lower learning rates, or steps=0 for no training.")
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+    with ExitStack() as stack:
+        try:
+            store = stack.enter_context(open_store(folder if is_first_host(mesh) else None, description))
+        except (OSError, ValueError) as error:
+            from_first_host(str(error), mesh)
+            raise
+        records = from_first_host(store.records, mesh)
+        if isinstance(records, str):
+            raise ValueError(records)
+        yield store._replace(records=records)
 
 
 @contextmanager

@@ -4,12 +4,13 @@ import difflib
 from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import optax
 
 from rbfjax import kernels, validation
+from rbfjax.initialize import Layout
 from rbfjax.ridge import DEFAULT_RIDGE
 from rbfjax.training.fit import LOSSES
 
@@ -25,6 +26,7 @@ OPTIMIZERS: dict[str, Callable[[Any], optax.GradientTransformation]] = {
     "lbfgs": lambda _: optax.lbfgs(),  # Its line search finds the rate.
 }
 TRAINING_STEPS = 100
+_BYTES_PER_SETTING = 10_000
 DEFAULT_GRID = {"n_centers": [16, 32, 64], "ridge": [1e-3, 1e-1, 1.0], "steps": [0, 30], "layout": "feature"}
 
 
@@ -36,7 +38,7 @@ class Settings(NamedTuple):
     overlap: float | None = None
     ridge: float = DEFAULT_RIDGE
     kernel: str = "gaussian"
-    layout: str = "center"
+    layout: Layout = "center"
     normalized: bool = False
     linear: bool = False
     steps: int = 0
@@ -56,7 +58,7 @@ class Settings(NamedTuple):
 _TRAINING = {"learning_rate", "optimizer", "loss", "solve", "batch_size"}
 _COUNTS = {"n_centers": 1, "steps": 0, "batch_size": 1}
 _CHOICES: dict[str, Any] = {
-    "layout": ("shared", "center", "feature", "center_feature", "rotated"),
+    "layout": get_args(Layout),
     "normalized": (False, True),
     "linear": (False, True),
     "solve": (False, True),
@@ -119,7 +121,7 @@ def expand(grid: Grid, n_settings: int | None, random_state: int) -> list[dict[s
     size = np.inf if drawn else sum(np.prod([*map(len, part.values())], dtype=float) for part in axes)
     wanted = size if n_settings is None else min(size, validation.count("n_settings", n_settings))
     validation.require_memory(
-        1e4 * wanted, f"A sweep of {wanted:,.0f} settings", "Draw a few with n_settings."
+        _BYTES_PER_SETTING * wanted, f"A sweep of {wanted:,.0f} settings", "Draw a few with n_settings."
     )
     if wanted == size:
         points = [dict(zip(part, values, strict=True)) for part in axes for values in product(*part.values())]
@@ -143,7 +145,8 @@ def _draw(name: str, values: Any, rng: np.random.Generator) -> Any:
 
 def complete(point: dict[str, Any], classification: bool) -> Settings:
     """A point of the grid with the defaults filled in."""
-    settings = Settings(**({"steps": TRAINING_STEPS} if _TRAINING & point.keys() else {}) | point)  # type: ignore[arg-type]
+    steps = TRAINING_STEPS if _TRAINING & point.keys() else 0
+    settings = Settings(steps=steps)._replace(**point)
     if settings.loss == "cross_entropy" and not (classification and settings.steps):
         raise ValueError('loss="cross_entropy" needs classes to predict, and at least one step of training.')
     if settings.solve and settings.loss != "mse":

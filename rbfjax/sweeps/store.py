@@ -1,7 +1,7 @@
 """Finished trials on disk, so that a sweep that is killed goes on where it stopped.
 
 SQLite commits each trial whole or not at all, and its lock, which ends with the process, keeps a second
-sweep out of the folder.
+sweep out of the folder. docs/sweeps.md describes the format.
 """
 
 import json
@@ -9,63 +9,101 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rbfjax.files import PathLike
 
 FILE = "trials.sqlite"
+VERSION = 1
+"""The newest version of the format, which is the one written."""
 
 Record = dict[str, Any]
 
+# How a message calls the parts of a description whose names are not plain.
+_PARTS = {"grid": "settings", "n_folds": "folds", "n_rounds": "rounds of halving", "metric": "targets"}
+_TABLES = f"""
+    BEGIN;
+    CREATE TABLE sweep (description TEXT);
+    CREATE TABLE trials (record TEXT);
+    PRAGMA user_version = {VERSION};
+    COMMIT;
+"""
+
+
+class Store(NamedTuple):
+    """The trials that a folder held when it was opened, and a function that adds one."""
+
+    records: list[Record]
+    add: Callable[[Record], Any]
+
 
 @contextmanager
-def open_store(
-    folder: PathLike | None, description: dict[str, Any]
-) -> Iterator[tuple[list[Record], Callable[[Record], Any]]]:
-    """The trials that the folder holds, and a function that adds one. With no folder, nothing is kept.
+def _connect(folder: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect(folder / FILE, timeout=1, isolation_level=None)) as database:
+            database.execute("PRAGMA locking_mode = EXCLUSIVE")
+            yield database
+    except sqlite3.Error as error:
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+            raise ValueError(f"Another sweep is running in {folder}. Wait for it to end.") from None
+        raise OSError(f"{folder / FILE} cannot be used: {error}. Choose another folder.") from None
 
-    `description` is whatever decides the results. A folder that was made from another is refused.
+
+def _version(database: sqlite3.Connection, folder: Path) -> int:
+    [version] = database.execute("PRAGMA user_version").fetchone()
+    if version > VERSION:
+        raise ValueError(f"{folder} is in version {version} of the sweep format. Upgrade rbfjax to use it.")
+    return version
+
+
+def _rows(database: sqlite3.Connection, table: str) -> list[Any]:
+    return [json.loads(text) for (text,) in database.execute(f"SELECT * FROM {table}")]
+
+
+def read_store(folder: PathLike) -> tuple[dict[str, Any], list[Record]]:
+    """A folder's description and trials."""
+    folder = Path(folder)
+    if (folder / FILE).is_file():
+        with _connect(folder) as database:
+            if _version(database, folder) and (records := _rows(database, "trials")):
+                return _rows(database, "sweep")[0], records
+    raise ValueError(f"{folder} holds no trials of a sweep.")
+
+
+@contextmanager
+def open_store(folder: PathLike | None, description: dict[str, Any]) -> Iterator[Store]:
+    """Lock a folder for a sweep, or refuse it if its trials are of another. With None, nothing is kept.
+
+    `description` is whatever decides the results.
     """
     if folder is None:
-        yield [], lambda record: None
+        yield Store([], lambda record: None)
         return
     folder = Path(folder)
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{folder} is a file. A sweep stores its trials in a folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with closing(sqlite3.connect(folder / FILE, timeout=1, isolation_level=None)) as database:
-            database.executescript(
-                """
-                PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-                CREATE TABLE IF NOT EXISTS sweep (description TEXT);
-                CREATE TABLE IF NOT EXISTS trials (record TEXT);
-                """
+    with _connect(folder) as database:
+        is_new = _version(database, folder) == 0
+        database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+        if is_new:
+            database.executescript(_TABLES)
+        records = _rows(database, "trials")
+        if records:
+            _compare(folder, _rows(database, "sweep")[0], description)
+        else:
+            database.execute(
+                "REPLACE INTO sweep (rowid, description) VALUES (1, ?)", [json.dumps(description)]
             )
-            records = [json.loads(text) for (text,) in database.execute("SELECT record FROM trials")]
-            if records:
-                _compare(
-                    folder, json.loads(database.execute("SELECT * FROM sweep").fetchone()[0]), description
-                )
-            else:
-                database.execute(
-                    "REPLACE INTO sweep (rowid, description) VALUES (1, ?)", [json.dumps(description)]
-                )
-            yield (
-                records,
-                lambda record: database.execute("INSERT INTO trials VALUES (?)", [json.dumps(record)]),
-            )
-    except sqlite3.Error as error:
-        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
-            raise ValueError(
-                f"Another sweep is running in {folder}. Wait for it, or choose another folder."
-            ) from None
-        raise OSError(f"{folder / FILE} cannot be used: {error}. Choose another folder.") from None
+        yield Store(
+            records, lambda record: database.execute("INSERT INTO trials VALUES (?)", [json.dumps(record)])
+        )
 
 
 def _compare(folder: Path, stored: dict[str, Any], description: dict[str, Any]) -> None:
-    if changed := [name for name, value in description.items() if stored.get(name) != value]:
-        raise ValueError(
-            f"{folder} holds a sweep that was made with other {changed[0]}. "
-            "Repeat that sweep exactly to resume it, or choose another folder."
-        )
+    for name, value in stored.items():
+        if description.get(name) != value:
+            raise ValueError(
+                f"{folder} holds a sweep that was made with other {_PARTS.get(name, name)}. "
+                "Repeat that sweep exactly to resume it, or choose another folder."
+            )

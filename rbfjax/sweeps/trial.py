@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -36,11 +37,16 @@ class Numbers(NamedTuple):
     steps: Any
 
     @classmethod
-    def of(cls, settings: Settings) -> "Numbers":
-        """The numbers among the settings."""
-        overlap = settings.overlap or (1.0 if settings.normalized else 2.0)
-        spread, rate = settings.spread or 1.0, settings.learning_rate
-        return cls(settings.n_centers, spread, overlap, settings.ridge, rate, settings.steps)
+    def of(cls, settings: Settings, steps: int, n_rows: int) -> "Numbers":
+        """The numbers among the settings, for a trial of this many steps and rows."""
+        return cls(
+            n_centers=min(settings.n_centers, n_rows),
+            spread=settings.spread or 1.0,
+            overlap=settings.overlap or (1.0 if settings.normalized else 2.0),
+            ridge=settings.ridge,
+            learning_rate=settings.learning_rate,
+            steps=steps,
+        )
 
 
 class Outcome(NamedTuple):
@@ -54,14 +60,12 @@ class Outcome(NamedTuple):
     cancelled: Array  # The spreads were too narrow for distances by product: repeat it with `exact`.
 
 
-def probabilities(outputs: Any, loss: str) -> Any:
-    """Class probabilities from NumPy or JAX outputs: logits, or else estimates that may leave [0, 1]."""
-    xp = outputs.__array_namespace__()
-    top = outputs.max(axis=1, keepdims=True)
+def probabilities(outputs: Array, loss: str) -> Array:
+    """Class probabilities from a network's outputs: logits, or else estimates that may leave [0, 1]."""
     if loss == "cross_entropy":
-        mass = xp.exp(outputs - top)
-    else:
-        mass = xp.where(top > 0, xp.maximum(outputs, 0), outputs == top)
+        return jax.nn.softmax(outputs)
+    top = outputs.max(axis=1, keepdims=True)
+    mass = jnp.where(top > 0, jnp.maximum(outputs, 0), outputs == top)
     return mass / mass.sum(axis=1, keepdims=True)
 
 
@@ -104,7 +108,7 @@ class Program:
             centers=centers,
             spread="nearest" if s.spread is None else numbers.spread,
             overlap=numbers.overlap,
-            layout=s.layout,  # type: ignore[arg-type]
+            layout=s.layout,
             normalized=s.normalized,
             linear=s.linear,
             n_active=None if self.same_size else numbers.n_centers,
@@ -113,12 +117,19 @@ class Program:
         )
         history = None
         if s.steps:
-            common |= {"loss": s.loss, "solve": s.solve, "batch_size": s.batch_size, "key": key}
-            optimizer, last = (
+            fit = train(
+                start,
+                fitted.x,
+                fitted.y,
                 OPTIMIZERS[s.optimizer](numbers.learning_rate),
-                None if self.same_steps else numbers.steps,
+                s.steps,
+                stop_after=None if self.same_steps else numbers.steps,
+                loss=s.loss,
+                solve=s.solve,
+                batch_size=s.batch_size,
+                key=key,
+                **common,
             )
-            fit = train(network, fitted.x, fitted.y, optimizer, s.steps, stop_after=last, **common)
             network, history = fit.network, fit.history
         errors, accuracies = self._score(network, fitted, held_out)
         diverged = ~all_finite((network, errors))
@@ -131,11 +142,10 @@ class Program:
         first = jnp.arange(len(x)) < len(fitted.x)
         shares = jnp.stack([first, ~first]) * weight
         shares /= jnp.sum(shares, axis=1, keepdims=True)
-        outputs, accuracies = predict(network, x), None
+        outputs = predict(network, x)
+        accuracies = None
         if self.classification:
             right = jnp.argmax(outputs, axis=1) == jnp.argmax(y, axis=1)
-            outputs, accuracies = (
-                probabilities(outputs, self.structure.loss),
-                dot(shares, right.astype(x.dtype)),
-            )
+            accuracies = dot(shares, right.astype(x.dtype))
+            outputs = probabilities(outputs, self.structure.loss)
         return dot(shares, (outputs - y).reshape(len(x), -1) ** 2), accuracies

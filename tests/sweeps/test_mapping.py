@@ -65,6 +65,14 @@ def test_an_accelerator_batches_as_far_as_its_memory_allows(monkeypatch):
     assert sizes == [1, 8]
 
 
+def test_batched_factorizations_never_run_side_by_side(monkeypatch):
+    monkeypatch.setattr(mapping, "in_threads", lambda *_: pytest.fail("XLA's threads could deadlock"))
+    factors = map_trials(
+        lambda key, a: jnp.linalg.cholesky(a), range(4), np.tile(4 * np.eye(2), (4, 3, 1, 1))
+    )
+    np.testing.assert_allclose(factors[3, 2], 2 * np.eye(2))
+
+
 def test_a_trial_that_cannot_fit_is_refused_before_it_runs(monkeypatch):
     monkeypatch.setattr(mapping, "device_memory", lambda mesh: 10**6)
     with pytest.raises(MemoryError, match=r"One trial needs 0\.4 GB"):

@@ -90,14 +90,14 @@ def test_a_diverged_trial_is_never_chosen_and_the_others_equal_their_solo_fits()
         assert plot(result).has_data()
 
 
-def test_a_setting_whose_refit_diverges_gives_way_to_the_next(result, monkeypatch):
+def test_a_setting_whose_refit_diverges_gives_way_to_the_next(result, monkeypatch, tmp_path):
     refit, best = runner.Runner.refit, result.summary["setting"][0]
     monkeypatch.setattr(
         runner.Runner, "refit", lambda self, i, seed: None if i == best else refit(self, i, seed)
     )
     with pytest.warns(UserWarning, match="next best"):
-        second = rbfjax.sweep(X, Y, GRID, folds=3, seeds=2)
-    assert second.best == result.summary.loc[1, list(GRID)].to_dict()
+        second = rbfjax.sweep(X, Y, GRID, folds=3, seeds=2, out=tmp_path)
+    assert second.best == rbfjax.sweeps.read(tmp_path).best == result.summary.loc[1, list(GRID)].to_dict()
 
 
 def test_numbers_compile_nothing_and_neither_does_the_number_of_rows_to_predict(result, compilations):
@@ -199,10 +199,10 @@ def test_folds_part_the_rows_and_share_out_each_class(labels, k):
 
 
 def test_copies_of_a_row_stay_in_one_fold():
-    twice = pd.DataFrame(np.tile(X, (2, 1)))
+    twice = np.tile(X, (2, 1))
     for fitted, held in folds.make_splits(3, twice, np.tile(Y, 2), False, folds.copies(twice), 0):
         assert not set(fitted % 90) & set(held % 90)
-    assert folds.copies(pd.DataFrame(RNG.integers(0, 4, (200, 3)))) is None
+    assert folds.copies(RNG.integers(0, 4, (200, 3))) is None
 
 
 def test_a_share_or_a_splitter_gives_the_folds():

@@ -1,6 +1,10 @@
+import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -43,6 +47,9 @@ def test_a_killed_sweep_resumes_with_nothing_lost_or_repeated(call, tmp_path, mo
         reported = int([10, *child.stdout][-1])
     assert child.returncode == -signal.SIGKILL
 
+    with pytest.raises(ValueError, match="stopped after"):
+        rbfjax.sweeps.read(tmp_path)
+
     expected = rbfjax.sweep(**call)
     ran, seen, run = [], [], runner.Runner.run
     monkeypatch.setattr(runner.Runner, "run", lambda self, trials: ran.extend(trials) or run(self, trials))
@@ -76,3 +83,24 @@ def test_a_damaged_store_is_named(call, tmp_path):
     (tmp_path / store.FILE).write_text("notes " * 100)
     with pytest.raises(OSError, match="cannot be used"):
         rbfjax.sweep(**call, out=tmp_path)
+
+
+def version_1_sweep(folder):
+    """The call that made version-1/, which every release must be able to read and resume."""
+    x = np.column_stack([np.arange(60) % 7, np.arange(60) / 8])
+    grid = {"n_centers": 5, "ridge": [0.001, 0.01, 0.1, 1, 10, 100]}
+    return rbfjax.sweep(x, x[:, 0] * x[:, 1], grid, folds=3, search="halving", out=folder)
+
+
+def test_a_folder_of_version_1_is_read_and_resumed(tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("version-1"), tmp_path / "runs")
+    stored = rbfjax.sweeps.read(folder)
+    assert (len(stored.table), stored.best, stored.model) == (12, {"n_centers": 5, "ridge": 0.001}, None)
+    with closing(sqlite3.connect(folder / store.FILE, isolation_level=None)) as database:
+        database.execute("DELETE FROM trials WHERE rowid > 7")
+    pd.testing.assert_frame_equal(version_1_sweep(folder).table, stored.table, atol=0.05)
+
+    with closing(sqlite3.connect(folder / store.FILE)) as database:
+        database.execute(f"PRAGMA user_version = {store.VERSION + 1}")
+    with pytest.raises(ValueError, match="Upgrade rbfjax"):
+        rbfjax.sweeps.read(folder)
