@@ -7,7 +7,15 @@ import numpy as np
 from jax import Array
 
 from rbfjax import kernels, validation
-from rbfjax.interpolate.differentiation import Function, Operator, along, check_operator, space, weights
+from rbfjax.interpolate.differentiation import (
+    Function,
+    Operator,
+    along,
+    check_operator,
+    retraced,
+    space,
+    weights,
+)
 from rbfjax.interpolate.field import double_precision
 from rbfjax.interpolate.interpolator import RBFInterpolator
 from rbfjax.interpolate.neighbors import kd_tree
@@ -31,9 +39,9 @@ def collocate(
     epsilon: float | None = None,
     degree: int | None = None,
 ) -> RBFInterpolator:
-    """Solve operator(u, x) = source inside, with u = dirichlet or ∂u/∂n + robin · u = neumann on the boundary.
+    """Solve operator(u, x) = source inside, and on the boundary u = dirichlet or ∂u/∂n + robin·u = neumann.
 
-    Source and boundary data are numbers, JAX functions of one point, or arrays: over `nodes.points`
+    Source and boundary data are numbers, JAX functions of a point, or arrays over `nodes.points`
     and `nodes.boundary` respectively. With both conditions, `neumann_where` says where the second holds.
     With `neighbors` the system is sparse. The other settings are those of `differentiation_matrix`.
 
@@ -47,6 +55,7 @@ def collocate(
         boundary = validation.as_matrix(nodes.boundary, "nodes.boundary", n_features=interior.shape[1])
         points = np.concatenate([interior, boundary])
         problem = space(points, neighbors, kernel, epsilon, degree)
+        operator = retraced(operator)
         if (order := check_operator(operator, problem)) > 2:
             raise ValueError(f"The operator has order {order}, which one boundary condition does not settle.")
         flux = _flux_rows(boundary, dirichlet, neumann, neumann_where)

@@ -37,7 +37,7 @@ def solve(problem: Problem, *, leave_one_out: bool = False) -> Solved:
     """Fit all sites at once. Leaving out site i misses it by weightᵢ / (A⁻¹)ᵢᵢ (Rippa, 1999)."""
     n = len(problem.sites)
     check_size(n)
-    if n <= _FEW_SITES and not leave_one_out:
+    if n <= _FEW_SITES and n * problem.sites.size <= 2**21 and not leave_one_out:
         return surface.solve(problem)
     tail = choose_tail(problem.sites, problem.degree)
     terms = tail(problem.sites)
@@ -68,7 +68,9 @@ def smoothed_matrix(problem: Problem, border: int = 0, *, lower: bool = False) -
     n = len(problem.sites)
     matrix = np.zeros((n + border, n + border), order="F")
     if n <= _FEW_SITES:
-        matrix[:n, :n] = surface.in_numpy_tiles(lambda x: kernel_matrix(problem, x), problem.sites, n).T
+        matrix[:n, :n] = surface.in_numpy_tiles(
+            lambda x: kernel_matrix(problem, x), problem.sites, problem.sites
+        ).T
     else:
         # Square blocks have one shape, whatever the number of sites, and so one compiled program.
         spans = [slice(start, min(start + _BLOCK, n)) for start in range(0, n, _BLOCK)]

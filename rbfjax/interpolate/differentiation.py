@@ -61,8 +61,14 @@ def differentiation_matrix(
         problem = space(sites, neighbors, kernel, epsilon, degree)
         d = problem.sites.shape[1]
         x = problem.sites if at is None else validation.as_matrix(at, "at", n_features=d)
+        operator = retraced(operator)
         check_operator(operator, problem)
         return weights(operator, problem, neighbors, x)
+
+
+def retraced(operator: Operator) -> Operator:
+    """The operator under a new identity. A cached program would keep old values of the variables it reads."""
+    return operator if operator is laplacian else partial(operator)
 
 
 def space(

@@ -85,7 +85,7 @@ class Neighborhoods:
         hashes = members @ np.random.default_rng(0).integers(2**63, size=self.size)
         _, distinct, which = np.unique(hashes, return_index=True, return_inverse=True)
         surfaces, misses, flat, _ = local.solve(self.problem, members[distinct], compiled=compiled)
-        if order:
+        if order or compiled:
             size = padded_size(len(x), smallest=16)
             values = _derivatives(surfaces.take(pad_rows(which, size)), pad_rows(x, size), order)
         else:

@@ -12,7 +12,7 @@ from rbfjax.basis import exact_distances
 from rbfjax.interpolate import checks, local, surface
 from rbfjax.interpolate.interpolator import RBFInterpolator
 from rbfjax.interpolate.neighbors import kd_tree
-from rbfjax.interpolate.surface import Problem, Surface
+from rbfjax.interpolate.surface import Problem, Solved, Surface
 from rbfjax.interpolate.tail import count_monomials
 from rbfjax.padding import pad_rows, padded_size
 from rbfjax.precision import namespace
@@ -117,21 +117,21 @@ def _derivatives(pairs: Blend, x: Any, owners: Any, order: int) -> Any:
     return surface.derivative(blend, order)(x)
 
 
-def cover(sites: np.ndarray, low: np.ndarray, high: np.ndarray, size: int) -> tuple[np.ndarray, ...]:
-    """Centers, radii and members of balls that cover a box, each within its `size` nearest sites.
+def cover(tree: "KDTree", low: np.ndarray, high: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Centers and radii of balls that cover a box, each within its `size` nearest sites.
 
     Cells are halved until the ball around each holds no more than `size` sites. A patch then fits every
     site where it has weight, so the blend interpolates, and patches are small where sites are dense.
     """
-    tree, levels, total = kd_tree(sites), [], 0
+    levels, total = [], 0
     centers, half = (low + high)[None] / 2, (high - low) / 2
     while len(centers):
-        n_bytes = 24.0 * (total + len(centers)) * size * (sites.shape[1] + 2)
-        require_memory(n_bytes, f"A partition of {len(sites):,} points", "Use RBFInterpolator's neighbors=.")
+        n_bytes = 24.0 * (total + len(centers)) * size * (tree.m + 2)
+        require_memory(n_bytes, f"A partition of {tree.n:,} points", "Use RBFInterpolator's neighbors=.")
         radius = _OVERLAP * np.linalg.norm(half)
-        distances, members = tree.query(centers, range(1, size + 1), workers=-1 if len(centers) > 256 else 1)
-        done = (distances[:, -1] >= radius) | (size == len(sites))
-        levels.append((centers[done], np.full(done.sum(), radius), members[done]))
+        workers = -1 if len(centers) > 256 else 1
+        done = np.isinf(tree.query(centers, [size], distance_upper_bound=radius, workers=workers)[0][:, 0])
+        levels.append((centers[done], np.full(done.sum(), radius)))
         total += done.sum()
         step = np.where(np.arange(len(half)) == half.argmax(), half / 2, 0)
         centers = np.stack([centers[~done] - step, centers[~done] + step], axis=1).reshape(-1, len(half))
@@ -139,12 +139,35 @@ def cover(sites: np.ndarray, low: np.ndarray, high: np.ndarray, size: int) -> tu
     return local.join(levels)
 
 
+def outposts(sites: np.ndarray, count: int) -> list[tuple[np.ndarray, "KDTree"]]:
+    """Two separate samples of the sites, 8 and 64 times thinner, as row numbers and trees."""
+    order = np.random.default_rng(0).permutation(len(sites))
+    samples = (order[::8], order[1::64])
+    return [(rows, kd_tree(sites[rows])) for rows in samples if len(rows) >= 3 * count]
+
+
+def members(
+    centers: np.ndarray, tree: "KDTree", size: int, samples: list[tuple[np.ndarray, "KDTree"]], count: int
+) -> np.ndarray:
+    """The sites of each patch: its `size` nearest, and `count` from farther off in each of the samples.
+
+    The nearest sites alone may all lie on one survey track or in one cluster, and say nothing of the slope
+    across the gap to the next.
+    """
+    distances, rows = tree.query(centers, range(1, size + count * len(samples) + 1))
+    for index, (sample, sample_tree) in enumerate(samples):
+        far, found = sample_tree.query(centers, range(2 * count + 1, 3 * count + 1))
+        slots = rows[:, size + index * count :][:, :count]
+        np.copyto(slots, sample[found], where=far > distances[:, -1:])
+    return rows
+
+
 @storable("interpolate.PartitionOfUnity")
 class PartitionOfUnity(RBFInterpolator):
     """A smooth interpolant of large point sets, whose time and memory grow in step with the points.
 
-    It takes the arguments of `RBFInterpolator`. `neighbors` is the number of sites in each patch, by
-    default 24 for each dimension. Leave-one-out errors come from a patch centered on each site.
+    It takes the arguments of `RBFInterpolator`. `neighbors` is the number of nearest sites in each patch,
+    by default 24 for each dimension. Leave-one-out errors predict each site from that many nearest others.
 
     >>> x = np.random.default_rng(0).random((2000, 2))
     >>> PartitionOfUnity(x, x[:, 0] * x[:, 1])([[0.5, 0.4]]).round(4)
@@ -168,8 +191,14 @@ class PartitionOfUnity(RBFInterpolator):
         n, d = problem.sites.shape
         low, high = problem.sites.min(axis=0), problem.sites.max(axis=0)
         margin = (high - low).max() / n ** (1 / d) / 2
-        centers, radii, members = cover(problem.sites, low - margin, high + margin, size)
-        solve = partial(local.solve, problem, compiled=local.is_large(*members.shape))
-        patches, misses, flat, _ = local.map_blocks(solve, members)
-        checks.report(problem, misses, flat, "the patch around row", self._first_rows[members[:, 0]])
+        tree, count = kd_tree(problem.sites), max(1, size // 6)
+        centers, radii = cover(tree, low - margin, high + margin, size)
+        samples, compiled = outposts(problem.sites, count), local.is_large(len(centers), size)
+
+        def fit(centers: np.ndarray) -> tuple[Solved, np.ndarray]:
+            rows = members(centers, tree, size, samples, count)
+            return local.solve(problem, rows, compiled=compiled), rows[:, 0]
+
+        (patches, misses, flat, _), nearest = local.map_blocks(fit, centers)
+        checks.report(problem, misses, flat, "the patch around row", self._first_rows[nearest])
         return Blend(patches, centers, radii, low, high, margin)

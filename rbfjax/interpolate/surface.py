@@ -20,12 +20,15 @@ from rbfjax.kernels import Kernel
 from rbfjax.padding import call_padded, pad_rows, padded_size
 from rbfjax.precision import namespace
 from rbfjax.records import storable
+from rbfjax.threads import in_threads
 from rbfjax.tiling import map_rows
 
-# Kernel values that NumPy computes in about 2 ms. Larger jobs are compiled.
-SMALL_JOB = 2**18
+# Differences of coordinates that NumPy works through in about 3 ms. Larger jobs are compiled.
+_SMALL_JOB = 2**19
 # NumPy's temporaries stay in the cache, and below the size at which each one costs fresh pages.
-_NUMPY_TILE = 2**14 - 2**8
+_NUMPY_TILE = 2**15 - 2**9
+# Kernel values in one call of a compiled program.
+_BATCH = 2**22
 # The largest miss at a site that passes without a warning, for values scaled to [−1, 1].
 TOLERANCE = 2e-5
 
@@ -84,13 +87,20 @@ class Surface:
     def evaluate(self, x: np.ndarray, order: int = 0) -> np.ndarray:
         """Values or derivatives at any number of rows, from NumPy to NumPy."""
         n = len(self.sites)
-        if order == 0 and len(x) * n <= SMALL_JOB:
-            return in_numpy_tiles(self, x, n)
+        if order == 0 and len(x) * self.sites.size <= _SMALL_JOB:
+            return in_numpy_tiles(self, x, self.sites)
         # Extra sites of weight 0 let one compiled program serve surfaces of about the same size.
         size = padded_size(n, smallest=32, steps=8)
         weights = np.pad(self.weights, ((0, size - n), (0, 0)))
         padded = dataclasses.replace(self, sites=pad_rows(self.sites, size), weights=weights)
-        return call_padded(partial(tiled, padded, order=order), x)
+        function, step = partial(tiled, padded, order=order), padded_size(_BATCH // size, smallest=256)
+        if len(x) <= step:
+            return call_padded(function, x)
+
+        def batch(start: int) -> np.ndarray:
+            return np.asarray(function(pad_rows(x[start : start + step], step)))
+
+        return np.concatenate(list(in_threads(batch, range(0, len(x), step))))[: len(x)]
 
 
 class Solved(NamedTuple):
@@ -108,9 +118,11 @@ def kernel_matrix(units: Problem | Surface, x: Any) -> Any:
     return namespace(x, units.sites, units.epsilon).asarray(values)
 
 
-def in_numpy_tiles(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray, width: int) -> np.ndarray:
-    """`function(x)` for a small job, a few rows at a time."""
-    step = max(1, _NUMPY_TILE // width)
+def in_numpy_tiles(
+    function: Callable[[np.ndarray], np.ndarray], x: np.ndarray, sites: np.ndarray
+) -> np.ndarray:
+    """`function(x)` for a small job that measures x against the sites, a few rows at a time."""
+    step = max(1, _NUMPY_TILE // sites.size)
     return np.concatenate([function(x[start : start + step]) for start in range(0, max(len(x), 1), step)])
 
 

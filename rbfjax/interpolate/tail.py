@@ -38,9 +38,12 @@ def monomials(u: Any, degree: int) -> Any:
     for order in range(1, degree + 1):
         for axes in itertools.combinations_with_replacement(range(u.shape[-1]), order):
             powers[axes] = power = powers[axes[:-1]] * u[..., axes[-1]]
-            ways = math.factorial(order) / math.prod(map(math.factorial, Counter(axes).values()))
-            columns.append(power if ways == 1 else math.sqrt(ways) * power)
+            columns.append(power if axes[0] == axes[-1] else math.sqrt(_orderings(axes)) * power)
     return xp.stack(columns, axis=-1) if degree >= 0 else u[..., :0]
+
+
+def _orderings(axes: tuple[int, ...]) -> int:
+    return math.factorial(len(axes)) // math.prod(map(math.factorial, Counter(axes).values()))
 
 
 @storable("interpolate.Tail")

@@ -107,7 +107,8 @@ def test_too_little_geometry_for_the_tail(sites, values, x, expected, options):
         assert RBFInterpolator(sites, values, **options)([x]) == pytest.approx(expected, abs=0.01)
 
 
-def test_a_collinear_neighborhood_does_not_sink_a_large_batch():
+def test_a_collinear_neighborhood_does_not_sink_a_large_batch(monkeypatch):
+    monkeypatch.setattr("rbfjax.interpolate.local._LARGE_JOB", 0)
     sites = np.concatenate([halton(300), np.c_[np.linspace(5, 6, 40), np.linspace(5, 6, 40)]])
     x = np.concatenate([np.random.default_rng(0).random((2999, 2)), [[5.4, 5.6]]])
     with pytest.warns(UserWarning, match="query row 2999"):

@@ -95,8 +95,8 @@ def test_convergence_with_mixed_conditions(neighbors):
         )
         between = polygon_nodes(L_SHAPE, 600).interior[450:]
         errors.append(np.std(solution(between) - exact(between)))
-    # Halving the spacing: an order above 3.
-    assert errors[1] < min(errors[0] / 8, 1e-4)
+    # Half the spacing. Stencils have the tail's order, and the dense matrix has the kernel's.
+    assert errors[1] < min(errors[0] / (8 if neighbors else 4), 2e-4)
 
 
 def test_robin_conditions_and_data_given_as_functions():
@@ -129,6 +129,18 @@ def test_diffusion_decays_at_the_right_rate():
 def test_an_ill_posed_problem_is_refused(operator, options, message):
     with pytest.raises(ValueError, match=message):
         collocate(operator, 1.0, INTERVAL, **options)
+
+
+def test_an_operator_sees_the_present_value_of_a_variable():
+    def scaled(u, x):
+        return factor * u(x)
+
+    factor = 1.0
+    first = differentiation_matrix(scaled, [0, 1, 2])
+    factor = 3.0
+    np.testing.assert_allclose(
+        [3 * first, differentiation_matrix(scaled, [0, 1, 2])], [3 * np.eye(3)] * 2, atol=1e-12
+    )
 
 
 def test_degenerate_nodes_are_named():

@@ -6,7 +6,7 @@ import scipy.interpolate
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from rbfjax.interpolate import RBFInterpolator, dense, halton
+from rbfjax.interpolate import RBFInterpolator, anchored, dense, halton, local
 
 MINIMUM_DEGREE = {
     "linear": 0,
@@ -76,10 +76,24 @@ def test_the_cholesky_solver_and_its_fallback(kernel, degree, monkeypatch):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("neighbors", [None, 30])
-def test_jobs_large_enough_to_be_compiled(neighbors):
+def test_jobs_large_enough_to_be_compiled(neighbors, monkeypatch):
+    monkeypatch.setattr(local, "_LARGE_JOB", 0)
     rng = np.random.default_rng(1)
     sites = rng.random((700, 2))
     assert_agrees(sites, np.sin(5 * sites).sum(axis=1), rng.random((3000, 2)), neighbors=neighbors)
+
+
+@pytest.mark.parametrize(
+    "options", [{"kernel": "quintic"}, {"kernel": "gaussian", "epsilon": 9, "degree": -1}]
+)
+def test_the_compiled_local_solver_is_used_and_agrees(options, monkeypatch):
+    solved, solve = [], anchored.solve
+    monkeypatch.setattr(local, "_LARGE_JOB", 0)
+    monkeypatch.setattr(anchored, "solve", lambda *batch: solved.append(solve(*batch)) or solved[-1])
+    rng = np.random.default_rng(4)
+    values, smoothing = rng.normal(size=(90, 2)), 1e-4 * rng.integers(2, size=90)
+    assert_agrees(halton(90), values, rng.random((50, 2)), neighbors=20, smoothing=smoothing, **options)
+    assert solved and None not in solved
 
 
 def test_ties_between_neighbors_on_a_grid():
