@@ -164,11 +164,12 @@ def run() -> Result:
     tasks = {"digits": (pixels, np.eye(10)[labels]), "concrete": (concrete[:, :-1], concrete[:, -1:])}
     sizes, seeds = np.array(list(product(SIZES, SEEDS))).T
 
-    numbers = {}
+    by_seed, means = {}, {}
     for name, rows in tasks.items():
         print(f"  {name}: {len(SIZES)} sizes × {len(SEEDS)} seeds", flush=True)
         errors = map_trials(trial, seeds, sizes, shared=rows)
-        numbers[name] = {method: values.reshape(len(SIZES), -1) for method, values in errors.items()}
+        by_seed[name] = {method: values.reshape(len(SIZES), -1) for method, values in errors.items()}
+        means[name] = {method: values.mean(axis=1) for method, values in by_seed[name].items()}
 
     quakes = datasets.r_table("datasets", "quakes")
     tasks["quakes"] = quakes[PICTURE["inputs"]].to_numpy(float), quakes[PICTURE["target"]].to_numpy(float)
@@ -181,8 +182,9 @@ def run() -> Result:
             "picture": PICTURE,
         },
         seeds=list(SEEDS),
-        numbers=numbers,
-        drawing=moving_centers(*tasks["quakes"]),
+        # Another processor's rounding can move one seed's error on concrete by a quarter, but not the mean.
+        numbers=means,
+        drawing={"errors": by_seed, "map": moving_centers(*tasks["quakes"])},
         data={name: fingerprint(*rows) for name, rows in tasks.items()},
-        tolerance=Tolerance(relative=0.1, absolute=1.5),
+        tolerance=Tolerance(relative=0.1, absolute=0.5),
     )

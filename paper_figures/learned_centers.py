@@ -30,7 +30,7 @@ METHODS += ["learned, ellipsoids learned", "MLP"]
 
 
 def figures(result: dict[str, Any]) -> dict[str, Figure]:
-    return {"learned_centers": _errors(result), "learned_centers-paths": _paths(result["drawing"])}
+    return {"learned_centers": _errors(result), "learned_centers-paths": _paths(result["drawing"]["map"])}
 
 
 def _errors(result: dict[str, Any]) -> Figure:
@@ -38,7 +38,7 @@ def _errors(result: dict[str, Any]) -> Figure:
     figure, axes = style.subplots(1, 2, width=style.PAGE, height=3.1)
     for ax, letter, (task, measure) in zip(axes, "ab", MEASURES.items(), strict=True):
         for place, method in enumerate(METHODS):
-            errors = np.array(result["numbers"][task][method])
+            errors = np.array(result["drawing"]["errors"][task][method])
             placement, _, spreads_learned = method.partition(",")
             color, marker = PLACEMENTS.get(placement, (style.BLACK, "x"))
             if "ellipsoids" in method:
@@ -89,7 +89,7 @@ def _paths(drawing: dict[str, Any]) -> Figure:
 
 def tables(result: dict[str, Any]) -> dict[str, Table]:
     rows = [
-        [task, method, *map(mean_sd, result["numbers"][task][method])]
+        [task, method, *map(mean_sd, result["drawing"]["errors"][task][method])]
         for task in MEASURES
         for method in METHODS
     ]

@@ -39,7 +39,7 @@ def test_committed_results_bear_out_their_claims():
     solved = {name: scores["percent_solved"] for name, scores in results.read("xor")["numbers"].items()}
     assert (solved["perceptron"], solved["2 fixed Gaussians"]) == (0, 100)
     for errors in results.read("learned_centers")["numbers"].values():
-        assert (np.mean(errors["learned"], axis=1) < np.mean(errors["k-means"], axis=1)).all()
+        assert np.less(errors["learned"], errors["k-means"]).all()
     numbers = results.read("nettalk")["numbers"]
     for name, published in numbers["published"]["learned centers"].items():
         assert np.mean([draw[name] for draw in numbers["test"]["learned centers"]]) > published
