@@ -7,7 +7,7 @@ import numpy as np
 from rbfjax import validation
 from rbfjax.classic import matlab
 from rbfjax.classic.models import RadialModel, fitted
-from rbfjax.classic.rows import Rows, design, distinct, warn
+from rbfjax.classic.rows import TrainingSet, design, distinct
 
 # A fit further than this from its targets, in their standard deviations, does not interpolate.
 _MISS = 1e-3
@@ -36,17 +36,17 @@ def newrbe(x: Any, y: Any, spread: float = 1.0, *, rescale: bool = False) -> Rad
     return model
 
 
-def _merge_repeats(rows: Rows) -> Rows:
+def _merge_repeats(rows: TrainingSet) -> TrainingSet:
     first, groups = distinct(rows.x)
     offsets = rows.y - rows.y[first][groups]
     if offsets.any():
         row = np.flatnonzero(offsets.any(axis=1))[0]
-        warn(
-            f"Rows {first[groups[row]]} and {row} have the same inputs but different targets; such are averaged."
+        validation.warn(
+            f"Rows {first[groups[row]]} and {row} have equal inputs. Such rows' targets are averaged."
         )
     elif len(first) < len(groups):
-        warn(
-            f"There are only {len(first)} distinct inputs in the {len(groups)} rows, and each gets one center."
+        validation.warn(
+            f"There are only {len(first)} distinct inputs in {len(groups)} rows; each gets one center."
         )
     shifts = np.column_stack([np.bincount(groups, offset) / np.bincount(groups) for offset in offsets.T])
     return rows.take(first)._replace(y=rows.y[first] + shifts)

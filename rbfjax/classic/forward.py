@@ -12,18 +12,19 @@ from rbfjax.classic import orthogonal
 from rbfjax.classic.models import RadialModel, fitted
 from rbfjax.classic.placing import place, search_spreads
 from rbfjax.classic.repeats import merge_copies
-from rbfjax.classic.rows import Rows, design, gaussians, read_rows
+from rbfjax.classic.rows import TrainingSet, design, gaussians, read_rows
 
 N_CANDIDATES = 1024
 MAX_CENTERS = 256
 # As shares of the total weight. The smallest keeps the weights of nearly dependent units within reach.
 _RIDGES = np.logspace(0, -16, 33)
 _PATIENCE = 8
-_SEARCH = 1.0
+# The extended criterion's 2γ. Below 2, because neighboring candidates are hardly separate chances.
+_SEARCH = 1.5
 
 
 def select_units(
-    rows: Rows, basis: Any, criterion: str, ridge: float | None, max_centers: int | None
+    rows: TrainingSet, basis: Any, criterion: str, ridge: float | None, max_centers: int | None
 ) -> tuple[float, dict[str, Any]]:
     """The criterion's lowest value over subsets of `basis`, and the arguments of `models.fitted` for it.
 
@@ -128,7 +129,7 @@ def forward_selection(
     centers: Any = "sample",
     spread: Any = None,
     ridge: float | None = None,
-    criterion: str = "bic",
+    criterion: str = "evidence",
     max_centers: int | None = None,
     rescale: bool = True,
     sample_weight: Any = None,

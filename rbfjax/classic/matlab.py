@@ -9,7 +9,7 @@ import scipy.linalg
 
 from rbfjax import validation
 from rbfjax.basis import Basis
-from rbfjax.classic.rows import Rows, deviations, extent, gaussians, read_rows, warn
+from rbfjax.classic.rows import TrainingSet, deviations, extent, gaussians, read_rows
 
 HALF_HEIGHT = math.sqrt(math.log(2))
 """MATLAB's spread over the core's. Its unit is ½ at one spread from the center, where the core's is 1/e."""
@@ -27,7 +27,7 @@ def radbas(n: Any) -> Any:
     return jax.numpy.exp(-(n**2)) if isinstance(n, jax.Array) else np.exp(-np.square(n, dtype=np.float64))
 
 
-def read(x: Any, y: Any, spread: float, rescale: bool, sample_weight: Any = None) -> Rows:
+def read(x: Any, y: Any, spread: float, rescale: bool, sample_weight: Any = None) -> TrainingSet:
     """Validate the arguments that the family shares."""
     validation.positive("spread", spread)
     if np.ndim(spread):
@@ -35,36 +35,41 @@ def read(x: Any, y: Any, spread: float, rescale: bool, sample_weight: Any = None
     rows = read_rows(x, y, sample_weight, rescale=rescale)
     sizes = deviations(rows.x)[0, np.ptp(rows.x, axis=0) > 0]
     if not rescale and len(sizes) and sizes.max() > _UNLIKE_UNITS * sizes.min():
-        warn(
+        validation.warn(
             f"One input varies {sizes.max() / sizes.min():.0e} times as much as another, which then hardly "
             "counts in a distance. Pass rescale=True to measure each in its standard deviations."
         )
     return rows
 
 
-def layer(rows: Rows, centers: np.ndarray, spread: float) -> Basis:
+def layer(rows: TrainingSet, centers: np.ndarray, spread: float) -> Basis:
     """Units on the rows numbered `centers`, each ½ at distance `spread`."""
     return gaussians(rows.x[centers], rows.scales * spread / HALF_HEIGHT)
 
 
 def check_spread(
-    rows: Rows, spread: float, *, gaps: float = 2.5, diagonals: float = 5, missed: str = ""
+    rows: TrainingSet, spread: float, *, gaps: float = 2.5, diagonals: float = 5, missed: str = ""
 ) -> None:
-    """Name a spread that fits `gaps` times between neighbors, spans the data `diagonals` times, or `missed`."""
+    """Warn if the spread fits `gaps` times between neighbors, or the data `diagonals` times into it.
+
+    `missed` describes a failure of the fit that the caller puts down to too wide a spread.
+    """
     if (rows.x == rows.x[0]).all():
         return
     gap, diagonal = extent(rows.standardized)
     facts = f"Neighboring inputs are about {gap:.3g} apart and all span {diagonal:.3g}"
     if gaps * spread < gap:
-        warn(f"spread={spread:g} is too narrow: the units do not overlap. {facts}; try {gap:.2g} or more.")
+        validation.warn(
+            f"spread={spread:g} is too narrow: the units do not overlap. {facts}; try {gap:.2g} or more."
+        )
     elif missed or spread > diagonals * diagonal:
         effect = missed or "all units give nearly the same output"
         advice = min(math.sqrt(gap * diagonal) / 2, 2 * gap if missed else math.inf, spread / 2)
-        warn(f"spread={spread:g} is too wide: {effect}. {facts}; try {advice:.2g}.")
+        validation.warn(f"spread={spread:g} is too wide: {effect}. {facts}; try {advice:.2g}.")
 
 
 def _basic(a: np.ndarray, b: np.ndarray, tilt: float) -> tuple[np.ndarray, bool]:
-    """The basic solution, with ties in pivoting going left or right by `tilt`; and whether a tie may matter."""
+    """The basic solution, with tied pivots going left or right by `tilt`, and whether any were tied."""
     favor = 1 + tilt * np.linspace(1, 0, a.shape[1])
     projected, r, order = scipy.linalg.qr_multiply(a * favor, b.T, pivoting=True, overwrite_a=True)
     pivots = np.abs(np.diag(r))
@@ -89,5 +94,7 @@ def divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def output_layer(units: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The weights and the bias, from [units, 1] \\ y."""
+    if len(y) == 1:  # The unit and the bias tie, and one row can only speak for a constant.
+        return np.zeros_like(y), y[0]
     solution = divide(np.column_stack([units, np.ones(len(units))]), y)
     return solution[:-1], solution[-1]

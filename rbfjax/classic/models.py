@@ -11,10 +11,11 @@ from jax import Array
 
 from rbfjax import validation
 from rbfjax.basis import Basis
-from rbfjax.classic.rows import Rows, in_float64
+from rbfjax.classic.rows import TrainingSet
 from rbfjax.classic.smoother import Smoother, smooth
 from rbfjax.network import Network, predict
 from rbfjax.padding import call_padded
+from rbfjax.precision import in_float64
 from rbfjax.records import storable
 
 
@@ -27,7 +28,7 @@ class RadialModel:
         method: The name of the design.
         network: The pytree that makes the predictions.
         columns: The inputs' names, if it was fitted to a data frame.
-        details: The settings, given or chosen, and the scores. Each is also an attribute, as in `model.spread`.
+        details: The settings and the scores. Each is also an attribute, as in `model.spread`.
     """
 
     method: str
@@ -87,7 +88,9 @@ def summary(title: str, details: dict[str, Any]) -> str:
     return ", ".join([title, *texts])
 
 
-def fitted(method: str, rows: Rows, basis: Basis, weights: Any, bias: Any, **details: Any) -> RadialModel:
+def fitted(
+    method: str, rows: TrainingSet, basis: Basis, weights: Any, bias: Any, **details: Any
+) -> RadialModel:
     """The model with these weights (centers, outputs) and bias, and its `mse` on the training rows."""
     network = Network(basis, weights.reshape(-1, *rows.output_shape), bias.reshape(rows.output_shape))
     outputs = in_float64(call_padded, partial(predict, network), rows.x).reshape(rows.y.shape)

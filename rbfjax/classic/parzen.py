@@ -6,7 +6,7 @@ import numpy as np
 
 from rbfjax.classic import matlab
 from rbfjax.classic.models import RadialClassifier, RadialModel, one_hot
-from rbfjax.classic.rows import Rows
+from rbfjax.classic.rows import TrainingSet
 from rbfjax.classic.smoother import Smoother, with_priors
 from rbfjax.records import storable
 
@@ -20,7 +20,7 @@ class ProbabilisticClassifier(RadialClassifier):
         return self.decision_function(x)
 
 
-def _smoother(method: str, rows: Rows, spread: float) -> RadialModel:
+def _smoother(method: str, rows: TrainingSet, spread: float) -> RadialModel:
     basis = matlab.layer(rows, np.arange(len(rows.x)), spread)
     smoother = Smoother(basis, rows.y.reshape(-1, *rows.output_shape), rows.weight)
     return RadialModel(method, smoother, rows.columns, {"spread": spread})

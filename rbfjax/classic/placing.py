@@ -9,15 +9,18 @@ import numpy as np
 from rbfjax import validation
 from rbfjax.centers import kmeans
 from rbfjax.classic import som
-from rbfjax.classic.rows import Rows, distinct, extent, in_float64, limit_centers, shared_size
+from rbfjax.classic.rows import TrainingSet, distinct, extent, limit_centers, shared_size
 from rbfjax.padding import pad_rows
+from rbfjax.precision import in_float64
 
 T = TypeVar("T")
 
 _RUNGS = 8
 
 
-def place(rows: Rows, centers: Any, n_centers: int | None, default: int, random_state: int) -> np.ndarray:
+def place(
+    rows: TrainingSet, centers: Any, n_centers: int | None, default: int, random_state: int
+) -> np.ndarray:
     """Centers in the units of the data: by "kmeans", "som" or "sample", or those of an array or a model."""
     if not isinstance(centers, str):
         given = getattr(centers, "centers", centers)

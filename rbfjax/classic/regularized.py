@@ -13,7 +13,8 @@ from rbfjax.basis import Basis, units
 from rbfjax.classic.models import RadialModel, fitted
 from rbfjax.classic.placing import place, search_spreads
 from rbfjax.classic.repeats import merge_copies
-from rbfjax.classic.rows import Rows, gaussians, in_float64, pad_basis, read_rows
+from rbfjax.classic.rows import TrainingSet, gaussians, pad_basis, read_rows
+from rbfjax.precision import in_float64
 from rbfjax.ridge import basis_moments
 
 N_CENTERS = 256
@@ -32,7 +33,7 @@ def _path(basis: Basis, x: Array, y: Array, weight: Array, given: Array) -> tupl
 
 
 def fit_ridge(
-    rows: Rows, centers: np.ndarray, spread: Any, ridge: float | None, criterion: str, unit: Any = 1.0
+    rows: TrainingSet, centers: np.ndarray, spread: Any, ridge: float | None, criterion: str, unit: Any = 1.0
 ) -> dict[str, Any]:
     """The arguments of `models.fitted` for the best ridge and spread on these centers.
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rbfjax.classic.rows import Rows, distinct
+from rbfjax.classic.rows import TrainingSet, distinct
 
 
 def held_out_groups(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -22,7 +22,7 @@ def held_out_groups(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.arange(len(x)) if observations else groups
 
 
-def merge_copies(rows: Rows) -> Rows:
+def merge_copies(rows: TrainingSet) -> TrainingSet:
     """The rows with each set of copies replaced by one row of their total weight."""
     groups = held_out_groups(rows.x, rows.y)
     if groups.max() + 1 == len(groups):

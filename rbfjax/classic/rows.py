@@ -1,10 +1,6 @@
 """Training rows as the classical designs take them, and Gaussian units on those rows as NumPy."""
 
-import inspect
-import warnings
-from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -15,11 +11,12 @@ from jax import Array
 from rbfjax import validation
 from rbfjax.basis import Basis, activations, map_tiles, squared_distances
 from rbfjax.padding import call_padded, pad_rows, padded_size
+from rbfjax.precision import in_float64
 
 _GAP_SAMPLE = 128
 
 
-class Rows(NamedTuple):
+class TrainingSet(NamedTuple):
     """Checked training data. A spread s means s · scales in the units of `x`."""
 
     x: np.ndarray
@@ -32,13 +29,14 @@ class Rows(NamedTuple):
     @property
     def standardized(self) -> np.ndarray:
         """The inputs, centered and divided by their scales."""
-        return (self.x - self.x.mean(axis=0)) / self.scales
+        shifted = self.x - self.x[0]  # Exact, whatever the offset.
+        return (shifted - shifted.mean(axis=0)) / self.scales
 
     def restore(self, standardized: Any) -> np.ndarray:
         """Points given like `standardized`, in the units of `x`."""
         return np.asarray(standardized) * self.scales + self.x.mean(axis=0)
 
-    def take(self, indices: np.ndarray) -> "Rows":
+    def take(self, indices: np.ndarray) -> "TrainingSet":
         """Some of the rows."""
         return self._replace(x=self.x[indices], y=self.y[indices], weight=self.weight[indices])
 
@@ -60,7 +58,7 @@ def deviations(x: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
     return np.sqrt(np.where(variance > 0, variance, 1))[None]
 
 
-def read_rows(x: Any, y: Any, sample_weight: Any = None, *, rescale: bool) -> Rows:
+def read_rows(x: Any, y: Any, sample_weight: Any = None, *, rescale: bool) -> TrainingSet:
     """Validate once, and drop the rows of weight 0."""
     inputs = validation.as_matrix(x)
     if len(inputs) == 1 < inputs.shape[1] and np.shape(y)[-1:] == inputs.shape[1:] and np.ndim(y) < 3:
@@ -70,7 +68,7 @@ def read_rows(x: Any, y: Any, sample_weight: Any = None, *, rescale: bool) -> Ro
     targets = validation.as_targets(y, len(inputs))
     weight = validation.as_weights(sample_weight, len(inputs))
     scales = deviations(inputs[weight > 0], weight[weight > 0]) if rescale else np.ones((1, 1))
-    rows = Rows(
+    rows = TrainingSet(
         inputs,
         targets.reshape(len(inputs), -1),
         weight,
@@ -93,24 +91,10 @@ def distinct(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def limit_centers(wanted: int | None, available: int, default: int, name: str = "n_centers") -> int:
     """The number of centers asked for, or `default`, cut down to the number of distinct inputs."""
     if wanted is not None and validation.count(name, wanted) > available:
-        warn(
+        validation.warn(
             f"There are only {available} distinct inputs, so {name} is reduced from {wanted} to {available}."
         )
     return min(default if wanted is None else wanted, available)
-
-
-def warn(message: str) -> None:
-    """Warn, pointing at the first caller outside this package."""
-    frame, level = inspect.currentframe(), 1
-    while frame is not None and Path(frame.f_code.co_filename).parent == Path(__file__).parent:
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
-
-
-def in_float64(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    """Call a pure function in double precision, and return its arrays as NumPy."""
-    with jax.enable_x64(True):
-        return jax.tree.map(np.asarray, function(*arguments, **options))
 
 
 def gaussians(centers: np.ndarray, spreads: Any) -> Basis:

@@ -13,6 +13,11 @@ from rbfjax import validation
 from rbfjax.basis import Basis, as_rows, map_tiles, squared_distances
 from rbfjax.precision import dot
 from rbfjax.records import storable
+from rbfjax.tiling import map_rows
+
+_MANY_ROWS = 4096
+# Up to this squared distance from the mean, in spreads, float32 gives predictions to about five digits.
+_REACH = 2000
 
 
 @storable("classic.Smoother")
@@ -25,11 +30,13 @@ class Smoother:
         basis: A Gaussian unit on each training row.
         weights: The rows' targets, with shape (centers,) or (centers, outputs).
         mass: Their sample weights, all positive.
+        single: Whether to sum in float32, after centering and scaling, which is three times as fast.
     """
 
     basis: Basis
     weights: Any
     mass: Any
+    single: bool = dataclasses.field(default=False, metadata={"static": True})
 
     def __call__(self, x: Any) -> Array:
         """The outputs for a matrix of rows, or for one row given as a vector."""
@@ -44,16 +51,35 @@ def kernel_mean(r2: Array, values: Array, mass: Array) -> Array:
     return sums[:, :-1] / sums[:, -1:]
 
 
+def _in_float32(smoother: Smoother, values: Array, x: Array) -> Array:
+    basis, low, span = smoother.basis, values.min(axis=0), jnp.ptp(values, axis=0)
+    origin, span = jnp.mean(basis.centers, axis=0), jnp.where(span > 0, span, 1)
+    scaled = [(rows - origin) / basis.spreads for rows in (x, basis.centers)]
+    x, centers, shares, mass = (
+        a.astype(jnp.float32) for a in (*scaled, (values - low) / span, smoother.mass)
+    )
+    # ‖x‖² is the same for every unit and cancels in the mean. Left out, it costs a far row no digits.
+    squares = jnp.sum(centers**2, axis=1)
+    means = map_rows(lambda x: kernel_mean(squares - dot(2 * x, centers.T), shares, mass), x, len(centers))
+    return low + span * means.astype(values.dtype)
+
+
+def suits_float32(centers: np.ndarray, spreads: np.ndarray) -> bool:
+    """Whether there are enough rows for speed to matter, and none so many spreads out that r² would cancel."""
+    reach = np.sum(((centers - centers.mean(axis=0)) / spreads) ** 2, axis=1).max()
+    return bool(len(centers) > _MANY_ROWS and reach < _REACH)
+
+
 @jax.jit
 def smooth(smoother: Smoother, x: ArrayLike) -> Array:
     """The smoother's outputs for the rows of `x`. They never leave the range of its targets."""
     x = as_rows(x, smoother.basis)
     values = smoother.weights.reshape(len(smoother.weights), -1)
-    means = map_tiles(
-        lambda basis, tile: kernel_mean(squared_distances(basis, tile), values, smoother.mass),
-        smoother.basis,
-        x,
-    )
+
+    def tile(basis: Basis, x: Array) -> Array:
+        return kernel_mean(squared_distances(basis, x), values, smoother.mass)
+
+    means = _in_float32(smoother, values, x) if smoother.single else map_tiles(tile, smoother.basis, x)
     # Only rounding can leave the range, so the correction has no slope.
     means += jax.lax.stop_gradient(jnp.clip(means, values.min(axis=0), values.max(axis=0)) - means)
     return means.reshape(len(x), *smoother.weights.shape[1:])

@@ -12,17 +12,19 @@ from jax import Array
 from rbfjax import validation
 from rbfjax.basis import Basis, make_basis, map_tiles, squared_distances
 from rbfjax.centers import cluster_sums
-from rbfjax.classic.rows import deviations, gaussians, in_float64, read_rows, shared_size
+from rbfjax.classic.rows import deviations, gaussians, read_rows, shared_size
 from rbfjax.classic.smoother import kernel_mean
 from rbfjax.padding import call_padded, pad_rows
+from rbfjax.precision import in_float64
 from rbfjax.records import storable
 
-EPOCHS = 20
-FINAL_RADIUS = 0.5
+EPOCHS = 12
+FINAL_RADIUS = 0.3
+_ORDERING_ROWS = 2048
 
 
 def grid(shape: Any, topology: str = "hexagonal") -> np.ndarray:
-    """The places of a line or a sheet of units, neighbors 1 apart. The first side runs fastest, as in MATLAB."""
+    """The places of a line or a sheet of units, with neighbors 1 apart. The first side runs fastest."""
     validation.one_of("topology", topology, ("hexagonal", "rectangular"))
     sides = [validation.count("Each side of shape", side) for side in np.ravel(shape).tolist()]
     if len(sides) not in (1, 2):
@@ -34,30 +36,23 @@ def grid(shape: Any, topology: str = "hexagonal") -> np.ndarray:
 
 
 @jax.jit
-def train_map(centers: Array, places: Array, x: Array, weight: Array, radii: Array) -> Array:
-    """One epoch for each radius: every center moves to a mean of the rows (Kohonen, 2013).
+def epoch(centers: Array, places: Array, x: Array, weight: Array, radius: float) -> Array:
+    """Move every center to a weighted mean of the rows (Kohonen, 2013).
 
     A row counts exp(−g² / 2 radius²), where g is the distance on the grid to the unit that wins it.
     """
-    apart = squared_distances(make_basis(places), places)
-
-    def epoch(centers: Array, radius: Array) -> tuple[Array, None]:
-        shifts, totals = cluster_sums(centers, x, weight)
-        means = centers + shifts / jnp.where(totals > 0, totals, 1)[:, None]
-        return kernel_mean(jnp.where(totals > 0, apart / (2 * radius**2), jnp.inf), means, totals), None
-
-    return jax.lax.scan(epoch, centers, radii)[0]
+    shifts, totals = cluster_sums(centers, x, weight)
+    means = centers + shifts / jnp.where(totals > 0, totals, 1)[:, None]
+    apart = squared_distances(make_basis(places), places) / (2 * radius**2)
+    return kernel_mean(jnp.where(totals > 0, apart, jnp.inf), means, totals)
 
 
 def _principal_sheet(x: np.ndarray, weight: np.ndarray, places: np.ndarray) -> np.ndarray:
     """The grid laid over the leading principal axes of centered `x`, its longer side along the first."""
-    some = slice(None, None, len(x) // 1024 + 1)
-    _, lengths, axes = np.linalg.svd(
-        x[some] * np.sqrt(weight[some] / weight.mean())[:, None], full_matrices=False
-    )
+    _, lengths, axes = np.linalg.svd(x * np.sqrt(weight / weight.sum())[:, None], full_matrices=False)
     axes = axes * np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
     sheet = ((places - places.mean(axis=0)) / deviations(places))[:, np.argsort(-np.ptp(places, axis=0))]
-    return sheet[:, : len(axes)] @ (axes * lengths[:, None] / len(x[some]) ** 0.5)[:2]
+    return sheet[:, : len(axes)] @ (axes * lengths[:, None])[:2]
 
 
 def organize(
@@ -68,16 +63,29 @@ def organize(
     radius: float | None = None,
     final_radius: float = FINAL_RADIUS,
 ) -> np.ndarray:
-    """Train the centers of a grid on the rows `x`, in float32 after centering and scaling in float64."""
-    mean, size = x.mean(axis=0), np.ptp(x, axis=0).max() or 1
-    x, padded = (x - mean) / size, shared_size(len(x))
+    """Train the centers of a grid on centered rows `x`, in float32."""
+    size = np.abs(x).max() or 1
+    x, weight = (x / size).astype(np.float32), weight / weight.mean()
     start = max(np.ptp(places, axis=0).max() / 4, 1, final_radius) if radius is None else radius
-    ordering = np.geomspace(final_radius, start, epochs - epochs // 4)[::-1]
-    radii = np.pad(ordering, (0, epochs // 4), mode="edge")
-    arrays = _principal_sheet(x, weight, places), places, pad_rows(x, padded)
-    arrays += np.pad(weight / weight.mean(), (0, padded - len(x))), radii  # type: ignore[assignment]
+    radii = np.geomspace(final_radius, start, epochs - epochs // 4)[::-1]
+    # Ordering the map needs only a few rows for each unit. All of them settle it.
+    some = np.random.default_rng(0).permutation(len(x))[: max(_ORDERING_ROWS, 20 * len(places))]
+    centers = _train(_principal_sheet(x[some], weight[some], places), places, x[some], weight[some], radii)
+    return size * _train(centers, places, x, weight, np.full(epochs // 4, final_radius))
+
+
+def _train(
+    centers: np.ndarray, places: np.ndarray, x: np.ndarray, weight: np.ndarray, radii: np.ndarray
+) -> np.ndarray:
+    size = shared_size(len(x))
+    centers, *fixed = (
+        a.astype(np.float32) for a in (centers, places, pad_rows(x, size), np.pad(weight, (0, size - len(x))))
+    )
     with jax.enable_x64(False):
-        return mean + size * np.asarray(train_map(*(a.astype(np.float32) for a in arrays)), np.float64)
+        fixed = jax.device_put(fixed)
+        for radius in radii:
+            centers = epoch(centers, *fixed, float(radius))
+        return np.asarray(centers, np.float64)
 
 
 @jax.jit
@@ -161,13 +169,13 @@ def newsom(
     rescale: bool = False,
     sample_weight: Any = None,
 ) -> SelfOrganizingMap:
-    """Train a self-organizing map from a start on the principal axes. Nothing is random.
+    """Train a self-organizing map from a start on the principal axes. The same rows give the same map.
 
     Args:
         x: Inputs, a sample in each row.
         shape: The units along each side of the grid; one number gives a line.
         topology: "hexagonal" or "rectangular".
-        epochs: Passes over the rows. The radius shrinks during the first three quarters.
+        epochs: The first three quarters shrink the radius, on a sample of the rows if there are many.
         radius: The neighborhood's first radius on the grid; by default a quarter of the longer side.
         final_radius: Its last. A smaller one quantizes better, and a larger one gives a smoother map.
         rescale: Measure each input in standard deviations.

@@ -10,8 +10,9 @@ from rbfjax.classic.models import RadialModel, fitted
 from rbfjax.classic.placing import place
 from rbfjax.classic.regularized import fit_ridge
 from rbfjax.classic.repeats import merge_copies
-from rbfjax.classic.rows import Rows, gaussians, in_float64, read_rows
+from rbfjax.classic.rows import TrainingSet, read_rows
 from rbfjax.network import Network
+from rbfjax.precision import in_float64
 
 
 def two_stage(
@@ -69,7 +70,7 @@ def som_rbf(
     return dataclasses.replace(model, method="som_rbf")
 
 
-def _descend(rows: Rows, basis: Any, ridge: float, steps: int, learning_rate: float) -> dict[str, Any]:
+def _descend(rows: TrainingSet, basis: Any, ridge: float, steps: int, learning_rate: float) -> dict[str, Any]:
     import optax
 
     from rbfjax.training import train

@@ -8,10 +8,10 @@ from rbfjax import validation
 from rbfjax.classic.forward import N_CANDIDATES, select_units
 from rbfjax.classic.models import RadialModel, fitted
 from rbfjax.classic.repeats import merge_copies
-from rbfjax.classic.rows import Rows, gaussians, read_rows
+from rbfjax.classic.rows import TrainingSet, gaussians, read_rows
 
 
-def tree_boxes(rows: Rows, min_leaf: int) -> tuple[np.ndarray, np.ndarray]:
+def tree_boxes(rows: TrainingSet, min_leaf: int) -> tuple[np.ndarray, np.ndarray]:
     """The middle and the half-widths of every node's box in a regression tree, the root's first."""
     from sklearn.tree import DecisionTreeRegressor
 
@@ -36,7 +36,7 @@ def tree_rbf(
     scale: Any = (1, 1.5, 2, 3, 4, 6, 9),
     min_leaf: int = 3,
     ridge: float | None = None,
-    criterion: str = "bic",
+    criterion: str = "evidence",
     max_centers: int | None = None,
     sample_weight: Any = None,
 ) -> RadialModel:

@@ -10,13 +10,14 @@ from jax import Array
 
 from rbfjax.basis import Basis, make_basis, squared_distances, with_distances
 from rbfjax.classic.repeats import held_out_groups
-from rbfjax.classic.rows import deviations, in_float64, shared_size
+from rbfjax.classic.rows import deviations, shared_size
 from rbfjax.classic.smoother import Smoother, kernel_mean
 from rbfjax.padding import pad_rows
+from rbfjax.precision import in_float64
 from rbfjax.tiling import map_rows, sum_rows
 from rbfjax.training.loop import minimize
 
-STEPS = 24
+STEPS = 16
 # Every row predicts, but only this many are predicted, so the time grows linearly with the rows.
 _QUERIES = 1024
 _SCAN_QUERIES = 256

@@ -1,0 +1,88 @@
+"""Learned centers predict the Mackey–Glass series with under half of Platt's error, and no more units.
+
+python -m experiments mackey_glass    (about 2 min)
+"""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+import rbfjax
+from experiments.results import Result, Tolerance
+from rbfjax import mlp
+from rbfjax.classic import two_stage
+from rbfjax.training import levenberg_marquardt
+from rbfjax.windows import lagged
+
+SEEDS = range(3)
+LAGS = (0, 6, 12, 18)
+TRAIN, TEST, TRANSIENT = 1000, 500, 1000
+TASKS = ((50, 50), (50, 143), (85, 50))  # horizon, units
+ADAM_STEPS, MARQUARDT_STEPS = 300, 100
+
+
+def mackey_glass(length: int, start: float, substeps: int = 10) -> np.ndarray:
+    """dx/dt = 0.2 x(t − 17) / (1 + x(t − 17)¹⁰) − 0.1 x(t) at whole times, by the trapezoidal rule."""
+    delay, h = 17 * substeps, 1 / substeps
+    x = [start] * (delay + 1)
+    for _ in range((TRANSIENT + length) * substeps):
+        drive = sum(0.2 * past / (1 + past**10) for past in x[-delay - 1 : -delay + 1]) / 2
+        x.append((x[-1] * (1 - 0.05 * h) + h * drive) / (1 + 0.05 * h))
+    return np.array(x[::substeps][-length:])
+
+
+def _predictions(x: np.ndarray, y: np.ndarray, new: np.ndarray, units: int, seed: int) -> dict[str, Any]:
+    key = jax.random.key(seed)
+    with jax.enable_x64():
+        start = rbfjax.init(key, x, y, units, ridge=1e-8)
+        learned = rbfjax.train(start, x, y, steps=ADAM_STEPS, ridge=1e-8).network
+        # A tanh unit has as many parameters as a radial one: six.
+        perceptron = levenberg_marquardt(mlp.init(key, (len(LAGS), units, 1)), x, y, MARQUARDT_STEPS).network
+        return {
+            "Fixed centers": two_stage(x, y, units, random_state=seed).predict(new),
+            "Learned centers": np.asarray(rbfjax.predict(learned, new)),
+            "MLP": np.asarray(mlp.apply(perceptron, jax.numpy.asarray(new))).ravel(),
+        }
+
+
+def run() -> Result:
+    numbers: dict[str, Any] = {}
+    for horizon, units in TASKS:
+        scores = numbers[f"{horizon} {units}"] = {}
+        for seed in reversed(SEEDS):
+            # The gap keeps every test input later than the last training target.
+            gap = horizon + LAGS[-1]
+            series = mackey_glass(TRAIN + TEST + 2 * gap, start=1.2 - 0.1 * seed)
+            mean, deviation = series[: TRAIN + gap].mean(), series[: TRAIN + gap].std()
+            x, y = (
+                lagged((series - mean) / deviation, [horizon + lag for lag in LAGS]),
+                (series[gap:] - mean) / deviation,
+            )
+            predictions = _predictions(x[:TRAIN], y[:TRAIN], x[-TEST:], units, seed)
+            for name, predicted in predictions.items():
+                scores.setdefault(name, []).insert(
+                    0, np.sqrt(np.mean((predicted - y[-TEST:]) ** 2)) / y.std()
+                )
+        if (horizon, units) == TASKS[0]:
+            curves = {
+                name: mean + deviation * values
+                for name, values in (predictions | {"series": y[-TEST:]}).items()
+            }
+    means = {
+        task: {name: np.mean(values) for name, values in scores.items()} for task, scores in numbers.items()
+    }
+    return Result(
+        settings={
+            "lags": LAGS,
+            "train": TRAIN,
+            "test": TEST,
+            "tasks": TASKS,
+            "steps": [ADAM_STEPS, MARQUARDT_STEPS],
+        },
+        seeds=list(SEEDS),
+        numbers=means | {"published": {"50 50": 0.071, "50 143": 0.054}},
+        drawing={"curves": curves, "errors": numbers},
+        # The series is chaotic, so another machine's rounding gives another stretch of the same attractor.
+        tolerance=Tolerance(0.35, 0.003),
+    )

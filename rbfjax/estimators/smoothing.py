@@ -1,0 +1,111 @@
+"""What the GRNN and the PNN share: a unit on every row, with spreads chosen by leave-one-out."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rbfjax import validation
+from rbfjax.classic import tuning
+from rbfjax.classic.repeats import held_out_groups
+from rbfjax.classic.rows import deviations, gaussians
+from rbfjax.classic.smoother import Smoother, smooth, suits_float32
+from rbfjax.estimators.base import RBFEstimator
+from rbfjax.precision import in_float64
+
+
+class SmoothingEstimator(RBFEstimator):
+    """A kernel-weighted mean of the training targets. See `GRNN`."""
+
+    form_: Any
+
+    def __init__(
+        self,
+        spread: Any = None,
+        *,
+        per_feature: bool = True,
+        steps: int = tuning.STEPS,
+        random_state: int = 0,
+    ) -> None:
+        self.spread = spread
+        self.per_feature = per_feature
+        self.steps = steps
+        self.random_state = random_state
+
+    def _settings(self) -> Any:
+        validation.count("steps", self.steps, minimum=0)
+        validation.positive("spread", 1 if self.spread is None else self.spread)
+
+    def _mass(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        return weight
+
+    def _fit(self, table: Any, targets: np.ndarray, weight: np.ndarray, settings: Any, progress: Any) -> None:
+        x, y = self.encoder_.transform(table, warn=False)[weight > 0], targets[weight > 0]
+        mass = self._mass(y, weight[weight > 0])
+        if self.spread is None:
+            spreads = self._tune(x, y.reshape(len(y), -1), mass)
+        elif np.shape(self.spread) in ((), (self.n_features_in_,)):
+            spreads = np.broadcast_to(np.asarray(self.spread, float), self.n_features_in_)[
+                None, self.encoder_.sources
+            ]
+        else:
+            raise ValueError(
+                f"spread needs one number, or one for each of the {self.n_features_in_} columns."
+            )
+        self.form_ = Smoother(gaussians(x, spreads), y, mass / mass.mean(), suits_float32(x, spreads))
+
+    def _tune(self, x: np.ndarray, y: np.ndarray, mass: np.ndarray) -> np.ndarray:
+        # Standardizing an indicator would put a rare category far from all the others.
+        scales = np.where(np.isin(x, (0, 1)).all(axis=0), 0.5, deviations(x, mass))
+        options = {
+            "per_feature": bool(self.per_feature),
+            "steps": self.steps,
+            "random_state": self.random_state,
+        }
+        return scales * tuning.tune_spreads((x - x[0]) / scales, y, mass, **options)  # type: ignore[arg-type]
+
+    def _means(self, X: Any) -> np.ndarray:
+        return self._call(self.encode(X), smooth)
+
+    def _left_out(self) -> tuple[np.ndarray, np.ndarray]:
+        """The training rows' leave-one-out means, and the groups that were left out together."""
+        form: Any = self.pure_form()
+        groups = held_out_groups(form.basis.centers, form.weights.reshape(len(form.mass), -1))
+        if groups.max() == 0:
+            raise ValueError("Leaving one out takes at least two different rows.")
+        return in_float64(tuning.left_out_means, form, groups).reshape(form.weights.shape), groups
+
+    @property
+    def centers_(self) -> pd.DataFrame:
+        """The training rows, with a column for each encoded column."""
+        return pd.DataFrame(self.form_.basis.centers, columns=self.encoder_.outputs)
+
+    @property
+    def spread_(self) -> np.ndarray:
+        """The spread along each encoded column, in the table's units."""
+        return np.exp(self.form_.basis.log_spreads[0])
+
+    @property
+    def spreads_(self) -> pd.DataFrame:
+        """`spread_` for every center, shaped like `centers_`."""
+        return pd.DataFrame(np.tile(self.spread_, (len(self.form_.mass), 1)), columns=self.encoder_.outputs)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:  # type: ignore[override]
+        """Each column's share of the mean squared distance between rows, measured in spreads."""
+        shares = np.bincount(
+            self.encoder_.sources, self.form_.basis.centers.var(axis=0) / self.spread_**2, self.n_features_in_
+        )
+        return shares / (shares.sum() or 1)
+
+    def __str__(self) -> str:
+        if not hasattr(self, "form_"):
+            return repr(self)
+        pairs = [
+            f"{name} {value:.3g}" for name, value in zip(self.encoder_.outputs, self.spread_, strict=True)
+        ]
+        origin = "chosen by leave-one-out" if self.spread is None else "as given"
+        return (
+            f"{type(self).__name__}: {len(self.form_.mass):,} rows of {self.n_features_in_} columns\n"
+            f"Spreads, {origin}: {', '.join(pairs[:10])}{', …' * (len(pairs) > 10)}"
+        )
