@@ -24,6 +24,8 @@ def warn(message: str) -> None:
 
 def as_numbers(values: Any, name: str) -> np.ndarray:
     """A float64 copy, so that later edits of the caller's array cannot reach a model."""
+    if hasattr(values, "__array__") and not hasattr(values, "shape"):
+        values = np.asarray(values)  # Such an object may refuse NumPy's functions.
     if np.iscomplexobj(values):
         raise ValueError(f"{name} holds complex numbers. Pass real and imaginary parts as separate columns.")
     try:
