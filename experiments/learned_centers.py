@@ -28,9 +28,13 @@ from rbfjax.training import minimize
 
 SEEDS = range(5)
 SIZES = (4, 8, 16, 32, 64)
-OVERLAPS, RIDGES = (1.0, 2.0, 4.0, 8.0), (1e-4, 1e-2)
-STEPS, LEARNING_RATE = 150, 0.1
-MLP_STEPS, MLP_LEARNING_RATE, MLP_DECAY = 1000, 0.02, 0.05
+OVERLAPS = (1.0, 2.0, 4.0, 8.0)
+RIDGES = (1e-4, 1e-2)
+STEPS = 150
+LEARNING_RATE = 0.1
+MLP_STEPS = 1000
+MLP_LEARNING_RATE = 0.02
+MLP_DECAY = 0.05
 PICTURE: dict[str, Any] = {
     "inputs": ["long", "lat"],
     "target": "depth",
@@ -109,14 +113,16 @@ def mlp_outputs(key: Array, mask: Array, data: Split) -> Array:
 def trial(key: Array, n_units: Array, x: Array, y: Array) -> dict[str, Array]:
     """Every method's test error. Units beyond `n_units` are masked, so that all sizes share one program."""
     split_key, key = jax.random.split(key)
-    data, size = split(split_key, x, y), max(SIZES)
+    data = split(split_key, x, y)
+    size = max(SIZES)
     mask = (jnp.arange(size) < n_units).astype(x.dtype)
 
     def test_error(network: Network) -> Array:
         return error(rbfjax.predict(network, data.test[0]), data.test[1])
 
     def trained_error(network: Network, ridge: Array, *parts: str) -> Array:
-        optimizer, learn = optax.adam(LEARNING_RATE), (*parts, "weights")
+        optimizer = optax.adam(LEARNING_RATE)
+        learn = (*parts, "weights")
         fit = rbfjax.train(
             network, *data.train, optimizer, STEPS, learn=learn, ridge=ridge, validation_data=data.validation
         )

@@ -26,15 +26,20 @@ from rbfjax.padding import pad_rows, padded_size
 from rbfjax.training import minimize
 
 SEED = 0
-DRAWS, ABLATION_DRAWS = 5, 3
-WORDS, TUNING_WORDS = 1000, 800
+DRAWS = 5
+ABLATION_DRAWS = 3
+WORDS = 1000
+TUNING_WORDS = 800
 WINDOW = 7
 SYMBOLS = "abcdefghijklmnopqrstuvwxyz ,."
 
 # Sizes and variances are the paper's. The rest was chosen on the first draw's 800/200 split.
 FIXED: dict[str, Any] = {"n_centers": 250, "variance": 5.0}
 LEARNED: dict[str, Any] = {"n_centers": 200, "variance": 4.0, "shrink": 0.5}
-RIDGE, STEPS, ABLATION_STEPS, LEARNING_RATE = 0.02, 120, 60, 0.15
+RIDGE = 0.02
+STEPS = 120
+ABLATION_STEPS = 60
+LEARNING_RATE = 0.15
 MLP: dict[str, Any] = {"hidden": 160, "steps": 2000, "batch_size": 128, "learning_rate": 0.03}
 
 SCORES = ("word", "letter", "phoneme", "stress")

@@ -24,7 +24,8 @@ X = np.array([[0, 0], [0, 1], [1, 0], [1, 1]], np.float32)
 Y = np.array([0, 1, 1, 0], np.float32)
 FIXED_CENTERS = X[[0, 3]]
 SEEDS = range(100)
-STEPS, LEARNING_RATE = 1000, 0.05
+STEPS = 1000
+LEARNING_RATE = 0.05
 GOAL = 0.01  # At this mean squared error no output is off by more than 0.2.
 
 AXIS = np.linspace(-0.5, 1.5, 41, dtype=np.float32)
