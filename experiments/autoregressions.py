@@ -1,4 +1,4 @@
-"""What the forecasting experiments share: the linear rival, and forecasts from every origin of a test period."""
+"""What the forecasting experiments share: the linear rival, and forecasts from every test origin."""
 
 import warnings
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""The one-step sunspot benchmark of Weigend, Huberman and Rumelhart (1990), with settings chosen on 1700–1920.
+"""The sunspot benchmark of Weigend, Huberman and Rumelhart (1990), with settings chosen on 1700–1920.
 
 python -m experiments sunspot_benchmark    # about 40 s
 """

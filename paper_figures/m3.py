@@ -1,12 +1,12 @@
 """The M3 competition.
 
-Every tenth monthly series of M3 (Makridakis and Hibon, 2000), 18 months ahead. The peers' scores were measured
-with R 4.4.3 and forecast 9.0.2 at their defaults. "Smoother alone" is `forecast.fit` with its networks'
-corrections set to zero: on these short business series the smoother does nearly all the work.
+Every tenth monthly series of M3 (Makridakis and Hibon, 2000), 18 months ahead. The peers' scores were
+measured with R 4.4.3 and forecast 9.0.2 at their defaults. "Smoother alone" is `forecast.fit` with its
+networks' corrections set to zero: on these short business series the smoother does nearly all the work.
 
-The default's priors and interval widths were fitted to M1, to series from R's packages, and to the M3 series
-outside this sample. So the second table, of all 3,003 series, is no independent test, and the sample is a mild
-one: its series cover the same years and industries as their neighbors.
+The default's priors and interval widths were fitted to M1, to series from R's packages, and to the M3
+series outside this sample. So the second table, of all 3,003 series, is no independent test, and the sample
+is a mild one: its series cover the same years and industries as their neighbors.
 """
 
 from typing import Any

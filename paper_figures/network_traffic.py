@@ -1,9 +1,9 @@
 """Network traffic: RBF against linear and sigmoid autoregressions.
 
-The number of users connected to a server in each of 100 minutes (R's `WWWusage`; Durbin and Koopman, 2001). Each
-method is fitted to the first 70 minutes, and forecasts from every later minute without refitting. The
-autoregressions share the lags that AIC chooses. The test minutes climb above anything in training, where sigmoid
-units saturate; the RBF networks have a linear tail, which carries on.
+The number of users connected to a server in each of 100 minutes (R's `WWWusage`; Durbin and Koopman, 2001).
+Each method is fitted to the first 70 minutes, and forecasts from every later minute without refitting. The
+autoregressions share the lags that AIC chooses. The test minutes climb above anything in training, where
+sigmoid units saturate; the RBF networks have a linear tail, which carries on.
 """
 
 from typing import Any

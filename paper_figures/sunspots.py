@@ -1,14 +1,14 @@
 """Sunspots: neural autoregression.
 
-The two examples of *Forecasting: Principles and Practice* (Hyndman and Athanasopoulos, 2018 and 2021): yearly
-sunspot area on a log scale, and sunspot numbers on a square-root scale. The lags and sizes are found from the
-data, and each model averages 20 networks. The left panels show the 30-year forecast with intervals from 1,000
-paths, and the right panels nine of those paths.
+The two examples of *Forecasting: Principles and Practice* (Hyndman and Athanasopoulos, 2018 and 2021):
+yearly sunspot area on a log scale, and sunspot numbers on a square-root scale. The lags and sizes are found
+from the data, and each model averages 20 networks. The left panels show the 30-year forecast with intervals
+from 1,000 paths, and the right panels nine of those paths.
 
-The book draws its errors from the training residuals; ours come from held-out rows, so the intervals are wider.
-It publishes no accuracy figure. For the table, each method is fitted without the last 40 years, with lags chosen
-on what remains, and then forecasts from every one of those years without refitting. The RBF autoregression has
-thin-plate units, a linear tail and a weight decay of 1.
+The book draws its errors from the training residuals; ours come from held-out rows, so the intervals are
+wider. It publishes no accuracy figure. For the table, each method is fitted without the last 40 years, with
+lags chosen on what remains, and then forecasts from every one of those years without refitting. The RBF
+autoregression has thin-plate units, a linear tail and a weight decay of 1.
 """
 
 from typing import Any
@@ -28,17 +28,17 @@ def figures(result: dict[str, Any]) -> dict[str, Figure]:
     ):
         years, values = np.array(drawn["years"]), np.array(drawn["values"])
         ahead = years[-1] + 1 + np.arange(len(drawn["mean"]))
-        left.plot(years, values, color=style.BLACK, linewidth=0.7, label="observed")
+        left.plot(years[-150:], values[-150:], color=style.BLACK, linewidth=0.7, label="observed")
         fan(left, ahead, drawn["mean"], {float(level): ends for level, ends in drawn["intervals"].items()})
         left.set_title(f"({letters[0]}) {result['numbers'][name]['model']}", loc="left")
-        left.set(ylabel=name, ylim=(0, None))
+        logs = result["settings"]["series"][name]["boxcox"] == 0
+        left.set(ylabel=name, yscale="log" if logs else "linear")
 
-        right.plot(years[-25:], values[-25:], color=style.BLACK, linewidth=0.7)
+        right.plot(years[-15:], values[-15:], color=style.BLACK, linewidth=0.7)
         futures = np.vstack([np.full(len(drawn["futures"]), values[-1]), np.transpose(drawn["futures"])])
         lines = right.plot([years[-1], *ahead], futures, color=style.RED, linewidth=0.6, alpha=0.6)
         lines[0].set_label("simulated future")
         right.set_title(f"({letters[1]}) nine of its paths", loc="left")
-        left.set_ylim(0, 1.03 * max(futures.max(), np.max(drawn["intervals"]["0.95"])))
     for ax in axes[-1]:
         ax.set(xlabel="year")
     handles = [handle for ax in axes[0] for handle in ax.get_legend_handles_labels()[0]]

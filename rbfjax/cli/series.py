@@ -123,19 +123,19 @@ def _find_roles(table: Table, given: Roles, future_names: list[str]) -> Roles:
     if not date and len(dates) > 1:
         raise ValueError(f"{table.path} has dates in {listing(dates)}. Choose one with --date.")
     counts = [name for name, kind in free.items() if kind == "number" and _TIME.fullmatch(name)]
-    counters = [name for name, kind in free.items() if kind == "number" and _counts_up(table.numbers(name))]
+    counters = [name for name in free if not _VALUE.fullmatch(name) and _counts_up(table, name)]
     date = date or take(dates or sorted(counts, key=lambda name: name.lower() != "year") or counters[:1])
     within = take([n for n in free if n.lower() in ("month", "quarter") and str(date).lower() == "year"])
     roles = Roles(targets, date, identifier, regressors, within)
 
     if not identifier:
         times = _times(table, roles)
-        labels = [name for name, kind in free.items() if kind == "text" or _IDENTIFIER.fullmatch(name)]
-        roles.identifier = take([name for name in labels if _separates(table.text(name), times)])
-    numbers = [
-        name for name, kind in free.items() if kind == "number" and not _counts_up(table.numbers(name))
-    ]
-    numbers = numbers or [name for name, kind in free.items() if kind == "number"]
+        likely = [name for name, kind in free.items() if kind == "text" or _IDENTIFIER.fullmatch(name)]
+        # Any other column, such as one of shop numbers, must account for every repeated time.
+        codes = [name for name in free if name not in likely and times.has_duplicates]
+        roles.identifier = take([n for n in likely + codes if _separates(table.text(n), times, n in codes)])
+    numbers = [name for name, kind in free.items() if kind == "number"]
+    numbers = [name for name in numbers if name not in counters] or numbers
     shared = [name for name in numbers if name.lower() in map(str.lower, future_names)]
     if not targets:
         options = [name for name in numbers if name not in shared] or numbers
@@ -150,19 +150,21 @@ def _find_roles(table: Table, given: Roles, future_names: list[str]) -> Roles:
     return roles
 
 
-def _counts_up(values: np.ndarray) -> bool:
+def _counts_up(table: Table, name: str) -> bool:
     """Whether a column numbers the rows."""
+    values = pd.to_numeric(table.columns[name][:1000].astype(object), errors="coerce")
     return len(values) > 2 and bool((np.diff(values) == 1).all())
 
 
-def _separates(labels: np.ndarray, times: pd.Index) -> bool:
+def _separates(labels: np.ndarray, times: pd.Index, wholly: bool) -> bool:
     """Whether labels tell series apart: they explain repeated times or, without times, come in long runs."""
     codes, distinct = pd.factorize(labels)
     if not 1 < len(distinct) <= len(labels) / 3:
         return False
     if times.name is None:
         return np.count_nonzero(np.diff(codes)) == len(distinct) - 1
-    return pd.MultiIndex.from_arrays([codes, times]).duplicated().sum() < times.duplicated().sum() / 2
+    repeats = pd.MultiIndex.from_arrays([codes, times]).duplicated().sum()
+    return repeats < (1 if wholly else times.duplicated().sum() / 2)
 
 
 def _times(table: Table, roles: Roles) -> pd.Index:

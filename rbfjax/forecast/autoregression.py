@@ -72,7 +72,8 @@ def fit_members(
     weights = np.zeros((len(hidden), rows), np.float32)
     weights[:, : len(y)] = ~hidden
     key = np.random.SeedSequence(seed).generate_state(2)
-    trained = ensemble.train(key, pad_rows(x, rows), pad_rows(y, rows), weights, np.float32(decay), shape)
+    with jax.enable_x64(False):  # Optax's line search fails on float32 in 64-bit mode.
+        trained = ensemble.train(key, pad_rows(x, rows), pad_rows(y, rows), weights, np.float32(decay), shape)
     networks, outputs = jax.tree.map(np.asarray, trained)
     return networks, outputs[:, : len(y)]
 

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 _SECOND = 10**6  # Times are counted in microseconds.
 _DAY = 86_400 * _SECOND
-# Each step's season is the first of these cycles that holds several steps: minute, hour, day, week, year.
-_CYCLES = (60 * _SECOND, 3600 * _SECOND, _DAY, 7 * _DAY, 365.25 * _DAY)
+# A step's season is the first of these cycles (minute, hour, day, week, year) that holds this many steps.
+_CYCLES = {60 * _SECOND: 30, 3600 * _SECOND: 30, _DAY: 2, 7 * _DAY: 2, 365.25 * _DAY: 2}
 _MONDAY = np.datetime64("1970-01-05")
 # Dates that fill less of their grid than this are taken to be irregular.
 _LEAST_FILLED = 0.25
@@ -48,7 +48,7 @@ class Calendar:
     def period(self) -> float:
         """The usual number of steps in a season."""
         if self.unit == "time":
-            return next((cycle / self.step for cycle in _CYCLES if cycle >= 2 * self.step), 1.0)
+            return next((cycle / self.step for cycle, n in _CYCLES.items() if cycle >= n * self.step), 1.0)
         return max({"month": 12, "weekday": 5, "number": 1}[self.unit] / self.step, 1.0)
 
     def at(self, positions: np.ndarray) -> pd.Index:

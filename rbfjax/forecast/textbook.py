@@ -15,7 +15,8 @@ from rbfjax.forecast.series import Series, read_series
 from rbfjax.padding import padded_size
 
 _PER_FOLD = 4  # networks that are trained without each block of rows, to measure the errors
-_DECAYS = (0.01, 0.1, 1.0, 10.0)
+_DECAYS = (10.0, 1.0, 0.1, 0.01)
+_HANDICAP = 1.05  # Each weaker decay must beat the last one's squared error by this factor.
 
 
 def nnar(
@@ -135,7 +136,9 @@ def _train(
 
     with ThreadPoolExecutor(2) as pool:
         early = pool.submit(final, decays[0]) if len(decays) == 1 else None
-        decay, errors = min(zip(decays, pool.map(held_out, decays), strict=True), key=lambda d: d[1] @ d[1])
+        trials = list(pool.map(held_out, decays))
+        best = int(np.argmin([errors @ errors * _HANDICAP**rank for rank, errors in enumerate(trials)]))
+        decay, errors = decays[best], trials[best]
         networks = early.result() if early else final(decay)
     errors = inputs.scale * errors.astype(float)
     ensemble, sigma = Ensemble(networks, np.float32(1), *limits), float(np.sqrt(np.mean(errors**2)))

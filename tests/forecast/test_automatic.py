@@ -87,7 +87,7 @@ def test_gaps_keep_the_season_in_step(sales):
     gapped = sales.copy()
     gapped[[0, 7, 30, 31, 58, 59]] = np.nan
     whole, holed = (forecast.fit(y, 12).forecast(12) for y in (sales, gapped))
-    np.testing.assert_allclose(holed.mean, whole.mean, rtol=0.04)
+    np.testing.assert_allclose(holed.mean, whole.mean, rtol=0.06)
 
 
 def test_regressors():

@@ -69,7 +69,7 @@ def test_the_pure_form_has_gradients(area):
     network, x = area[1].pure_form(), np.zeros((1, 10), np.float32)
     slopes = jax.grad(lambda x: network(x)[0])(x)
     step = 1e-2 * np.eye(1, 10, dtype=np.float32)
-    assert slopes[0, 0] == pytest.approx((network(x + step) - network(x - step))[0] / 2e-2, rel=0.02)
+    np.testing.assert_allclose(slopes[:, 0], (network(x + step) - network(x - step)) / 2e-2, rtol=0.02)
 
 
 @pytest.mark.parametrize("value", [5, 0, 0.1])
