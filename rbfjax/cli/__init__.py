@@ -3,10 +3,8 @@
 Those modules import only typer at the top and the rest inside the command, which keeps ``--help`` instant.
 """
 
-import atexit
 import contextvars
 import functools
-import gc
 import importlib
 import os
 import warnings
@@ -16,7 +14,7 @@ from typing import Annotated, Any
 import typer
 
 import rbfjax
-from rbfjax.cli import output
+from rbfjax.cli import output, startup
 from rbfjax.cli.options import DAY_FIRST
 
 COMMANDS = [
@@ -32,9 +30,7 @@ COMMANDS = [
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. Any failure becomes one message."""
     if arguments is None:
-        # Searching the imported libraries for garbage, as they load and again at exit, takes 0.4 s.
-        gc.set_threshold(500_000)
-        atexit.register(gc.freeze)
+        startup.shorten()
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import rbfjax
+from rbfjax.cli.spelling import conform
 from rbfjax.cli.table import Table, listing
 
 
@@ -33,10 +34,18 @@ def read_inputs(
     if not hasattr(model, "encoder_"):
         return pd.DataFrame(table.matrix(names), columns=names)
     # A column that the model ignores need not be in the file.
-    kinds = {name: column.kind for name, column in zip(names, model.encoder_.columns, strict=True)}
-    return table.frame({name: kind for name, kind in kinds.items() if kind != "ignored"}).reindex(
-        columns=names
-    )
+    used = {
+        n: column for n, column in zip(names, model.encoder_.columns, strict=True) if column.kind != "ignored"
+    }
+    x = table.frame({name: column.kind for name, column in used.items()})
+    for name, column in used.items():
+        if column.kind == "text":
+            x[name] = conform(x[name], column.levels + column.rare)
+    if (gaps := x.isna()).any(axis=None):
+        rows, which = gaps.any(axis=1), listing(x.columns[gaps.any()])
+        message = f"{rows.sum():,} of {len(x):,} rows lack a value of {which}, and are predicted without it"
+        warnings.warn(f"{message}, first {table.where(rows.argmax())}.", stacklevel=2)
+    return x.reindex(columns=names)
 
 
 def _by_position(model: Any, table: Table, columns: Sequence[str] | None) -> list[str]:

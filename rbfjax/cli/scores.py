@@ -1,5 +1,6 @@
 """How well a model does on rows that it was not fitted to, beside a guess that uses no inputs."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -38,14 +39,18 @@ def describe(task: Task, held: HeldOut, linear: float | None) -> list[str]:
         commonest = classes[np.bincount(codes, task.sample_weight).argmax()]
         scores = {"this model": held.predicted == actual, "baseline: commonest class": actual == commonest}
         rows = {name: f"accuracy {np.average(right, weights=weight):.3f}" for name, right in scores.items()}
-        if linear is not None:
-            rows["baseline: linear model"] = f"accuracy {linear:.3f}"
+        losses = [np.average(~right, weights=weight) for right in scores.values()]
     else:
         mean = np.average(task.y, axis=0, weights=task.sample_weight)
         guesses = {"this model": held.predicted.reshape(actual.shape), "baseline: the mean": mean}
         rows = {name: _errors(actual, guess, weight) for name, guess in guesses.items()}
-        if linear is not None:
-            rows["baseline: linear model"] = f"R2 {linear:6.3f}"
+        losses = [np.average((actual - guess) ** 2, axis=0, weights=weight) for guess in guesses.values()]
+    if linear is not None:
+        rows["baseline: linear model"] = (
+            f"accuracy {linear:.3f}" if task.classification else f"R2 {linear:6.3f}"
+        )
+    if np.all(losses[0] > losses[1]):
+        warnings.warn("On held-out rows this model is worse than a constant guess.", stacklevel=2)
     return lines + [f"  {name:<27}{score}" for name, score in rows.items()]
 
 

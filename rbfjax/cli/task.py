@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rbfjax.cli.cells import Kind
+from rbfjax.cli.spelling import unify
 from rbfjax.cli.table import Table, listing, read_table
 
 MAX_CLASSES = 10  # Distinct whole numbers up to which a target is taken for class labels.
@@ -61,6 +62,7 @@ def read_task(
 
     goals = {name: _target_kind(table, name, task, name in text) for name in targets}
     y = table.frame(goals)
+    y = y.apply(lambda column: unify(column) if goals[column.name] == "text" else column)
     labelled = y.notna().all(axis=1).to_numpy()
     if labelled.sum() < 2:
         raise ValueError(f"{path} needs at least 2 rows with a value of {listing(targets)}.")
@@ -149,7 +151,7 @@ def _inputs(table: Table, kinds: dict[str, Kind], wanted: set[str]) -> pd.DataFr
         if pd.isna(column).all():
             _report(f'Column "{name}" is empty and is left out.')
             continue
-        columns[name] = pd.Categorical(column) if kind == "text" else column
+        columns[name] = unify(pd.Series(column, name=name)).astype("category") if kind == "text" else column
     if not columns:
         raise ValueError(f"{table.path} has no column left to predict from.")
     return pd.DataFrame(columns)

@@ -71,7 +71,7 @@ def test_predict_keeps_the_rows_and_equals_the_loaded_model(data, regression):
 
 
 def test_a_file_saved_another_way_gives_the_same_predictions(data, regression):
-    other = data[["day", "site", "a"]].rename(columns=str.upper)
+    other = data[["day", "a"]].assign(site=data["site"].str.title()).rename(columns=str.upper)
     other.to_csv("other.csv", sep=";", decimal=",", date_format="%d.%m.%Y", encoding="utf-8-sig", index=False)
     expected = table("predict y.rbf data.csv")["prediction"]
     np.testing.assert_array_equal(table("predict y.rbf other.csv")["prediction"], expected)

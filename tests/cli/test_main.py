@@ -8,6 +8,7 @@ import pytest
 
 import rbfjax
 from rbfjax.cli import COMMANDS, main, output
+from rbfjax.cli.startup import Deferred
 
 
 def test_help_imports_nothing_heavy():
@@ -18,6 +19,22 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert all(command in done.stdout for command in COMMANDS)
+
+
+@pytest.mark.parametrize(
+    "use", ["from slow import value", "from slow.part import value", "value = slow.value"]
+)
+def test_a_deferred_module_loads_when_it_is_used_and_not_before(tmp_path, monkeypatch, use):
+    (tmp_path / "slow").mkdir()
+    for name in ("__init__.py", "part.py"):
+        (tmp_path / "slow" / name).write_text("value = 7")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "slow", Deferred("slow"))
+    names = {}
+    exec("import slow", names)
+    assert isinstance(sys.modules["slow"], Deferred)
+    exec(use, names)
+    assert names["value"] == 7
 
 
 @pytest.mark.parametrize(

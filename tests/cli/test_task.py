@@ -70,6 +70,13 @@ def test_measurements_and_kept_columns_are_not_identifiers(read):
     assert list(read(columns, keep=["id"]).x) == [*columns, "x"]
 
 
+def test_a_rare_spelling_joins_the_usual_one_but_short_codes_do_not(read):
+    cities, genes = ["BERN", "Bern.", *["Bern", "Basel"] * 29], ["aa", *["AA"] * 59]
+    with pytest.warns(UserWarning, match='"BERN" as "Bern"'):
+        x = read({"city": cities, "gene": genes}).x
+    assert (set(x["city"]), set(x["gene"])) == ({"Bern", "Basel"}, {"aa", "AA"})
+
+
 def test_options_name_columns(read):
     task = read(
         {"a": STEPS, "b": STEPS, "zip": STEPS % 3, "w": STEPS}, drop=["a,B"], text=["zip"], weight="w"
@@ -100,6 +107,12 @@ def test_copies_of_a_row_are_held_out_together(read):
     fitted, held = scores.split(task, 0.25, seed=0)
     assert len(held) == 15
     assert not set(task.y[fitted]) & set(task.y[held])
+
+
+def test_a_model_worse_than_a_constant_is_called_so(read):
+    task = read({})
+    with pytest.warns(UserWarning, match="worse than a constant"):
+        scores.describe(task, scores.HeldOut(STEPS, -task.y, ""), None)
 
 
 def test_scores_agree_with_scikit_learn(read):
