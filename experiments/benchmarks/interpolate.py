@@ -68,7 +68,7 @@ def cases() -> list[Case]:
     def case(
         feature: str, interface: str, size: str, n: int, queries: int, *contenders: Any, **more: Any
     ) -> Case:
-        shape = f"{n:,} points" + f", {queries:,} queries" * bool(queries)
+        shape = f"{n:,} points, {queries:,} queries" if queries else f"{n:,} points"
         inputs = partial(files if interface == "command line" else points, n, queries)
         ours, *peers = contenders
         return Case(

@@ -32,7 +32,7 @@ class Method(StrEnum):
 
     auto = "auto"
     dense = "dense"
-    partition = "partition"
+    patches = "partition"
     rational = "rational"
 
 
@@ -169,8 +169,8 @@ def _fit(sites: pd.DataFrame, values: np.ndarray, method: Method, settings: dict
     if method == Method.auto and len(sites) > DENSE_POINTS and "neighbors" not in settings:
         if sites.shape[1] > partition.MAX_DIMENSIONS:
             return RBFInterpolator(sites, values, 20 * sites.shape[1], **settings)
-        method = Method.partition
-    return (partition.PartitionOfUnity if method == Method.partition else RBFInterpolator)(
+        method = Method.patches
+    return (partition.PartitionOfUnity if method == Method.patches else RBFInterpolator)(
         sites, values, **settings
     )
 

@@ -1,14 +1,14 @@
 """The quick way to solve a large batch of small problems: one compiled program around Cholesky.
 
-A few anchor sites determine the tail. With L their Lagrange polynomials at all the sites and E the matrix
-that picks them out, the weights are (I − ELᵀ)u, where u solves a positive definite system with the matrix
-(I − LEᵀ) K (I − ELᵀ) (Beatson, Light and Billings, 2001).
+A few anchor sites (a) determine the tail. With L their Lagrange polynomials at the other sites (o), the
+others' weights u solve a positive definite system (Beatson, Light and Billings, 2001):
+
+    (Kₒₒ − LKₐₒ − KₒₐLᵀ + LKₐₐLᵀ) u = valuesₒ − L valuesₐ,    and the anchors' weights are −Lᵀu.
 """
 
 import dataclasses
 import math
-from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,92 +18,121 @@ from jax.scipy.linalg import cho_solve
 
 from rbfjax import kernels
 from rbfjax.interpolate.surface import Problem, Solved, Surface, kernel_matrix
-from rbfjax.interpolate.tail import box_tail, count_monomials, product
+from rbfjax.interpolate.tail import Tail, box_tail, count_monomials, product
 
 # The program is written out term by term, which pays for a tail this short.
 _MOST_TERMS = 10
+# With a smaller pivot among the anchors, or a larger miss, the general solver takes over.
+_SMALLEST_PIVOT = 1e-3
+_LARGEST_MISS = 1e-8
+
+
+class _Reduced(NamedTuple):
+    """A problem with its anchors first, and the system for its other sites."""
+
+    problem: Problem
+    tail: Tail
+    polynomials: Array  # Lagrange's, as coefficients in the tail: (anchors, terms).
+    lagrange: Array  # Lᵀ.
+    anchor_rows: Array  # Of K + S.
+    matrix: Array
+    rhs: Array
+    pivot: Array
 
 
 def solve(batch: Problem, count: int) -> Solved | None:
     """The first `count` surfaces; None if flat or ill-conditioned sites need the general solver."""
-    if (
-        batch.degree < batch.kernel.degree
-        or count_monomials(batch.sites.shape[-1], batch.degree) > _MOST_TERMS
-    ):
+    _, n, d = batch.sites.shape
+    if batch.degree < batch.kernel.degree or count_monomials(d, batch.degree) > min(_MOST_TERMS, n - 1):
         return None
-    tail, weights, coefficients, misses = jax.tree.map(lambda a: np.asarray(a)[:count], _solve(batch))
-    if not misses.max() < 1e-8:
+    *parts, misses = jax.tree.map(lambda a: np.asarray(a)[:count], _solve(batch))
+    if not misses.max() < _LARGEST_MISS:
         return None
-    fitted = Surface(batch.sites[:count], weights, tail, coefficients, batch.epsilon, batch.kernel)
-    return Solved(fitted, misses, np.zeros(count, bool))
+    sites, weights, tail, coefficients = parts
+    fitted = Surface(sites, weights, tail, coefficients, batch.epsilon, batch.kernel)
+    return Solved(fitted, misses[:, None], np.zeros(count, bool))
 
 
 @jax.jit
-def _solve(batch: Problem) -> tuple[Any, Array, Array, Array]:
-    n, tail = batch.sites.shape[1], box_tail(batch.sites, batch.degree)
-    units = dataclasses.replace(batch, kernel=_THIN_PLATE) if batch.kernel is kernels.thin_plate else batch
-    anchors, polynomials, clear = _lagrange(tail(batch.sites))
-    lagrange = [polynomial[:, :n, None] for polynomial in polynomials]
-    picks = [jnp.arange(n) == anchor[:, None] for anchor in anchors]
-    columns = [
-        kernel_matrix(units, _at(batch.sites, anchor)).mT + (pick * batch.diagonal)[..., None]
-        for anchor, pick in zip(anchors, picks, strict=True)
-    ]
+def _solve(batch: Problem) -> tuple[Any, ...]:
+    kernel = _THIN_PLATE if batch.kernel is kernels.thin_plate else batch.kernel
 
-    def less_tail(rows: Array, share: float = 1) -> Array:
-        return rows - share * sum(_at(rows, a) * b for a, b in zip(anchors, lagrange, strict=True))
+    def reduce(sites: Array, values: Array, smoothing: Array) -> _Reduced:
+        return _reduce(Problem(sites, values, smoothing, batch.epsilon, kernel, batch.degree))
 
+    reduced = jax.vmap(reduce)(batch.sites, batch.values, batch.smoothing)
+    # One system at a time: JAX's batched LAPACK calls can deadlock when several threads make them.
+    u = jax.lax.map(_cholesky_solve, (reduced.matrix, reduced.rhs))
+    return jax.vmap(_expand)(reduced, u)
+
+
+def _reduce(problem: Problem) -> _Reduced:
+    tail = box_tail(problem.sites, problem.degree)
+    order, polynomials, pivot = _anchors_first(tail(problem.sites))
+    problem, r = problem.take(order), len(polynomials)
+    anchors, others = problem.take(slice(r)), problem.take(slice(r, None))
+    lagrange = _short_product(polynomials.T, tail(others.sites).T)
+    rows = kernel_matrix(problem, anchors.sites) + jnp.eye(r, len(order)) * problem.diagonal
+    half = rows[:, r:] - _short_product(rows[:, :r], lagrange) / 2
     # The barrier keeps XLA from working these out again for every entry of the matrix.
-    halves, diagonal = jax.lax.optimization_barrier(
-        ([less_tail(column, 0.5) for column in columns], batch.smoothing + sum(picks))
-    )
-    removed = sum(a * b.mT + b * a.mT for a, b in zip(lagrange, halves, strict=True))
+    others, lagrange, half = jax.lax.optimization_barrier((others, lagrange, half))
+    removed = _short_product(lagrange, half) + _short_product(half, lagrange)
+    sign = problem.kernel.sign
     matrix = (
-        batch.kernel.sign * (kernel_matrix(units, batch.sites) - removed) + jnp.eye(n) * diagonal[:, None]
+        sign * (kernel_matrix(others, others.sites) - removed) + jnp.eye(len(order) - r) * others.smoothing
     )
-    rhs = batch.kernel.sign * less_tail(batch.values)
-    u = jax.lax.map(_cholesky_solve, (matrix, rhs))
-
-    weights = u - sum(pick[..., None] * product(u.mT, b).mT for pick, b in zip(picks, lagrange, strict=True))
-    coefficients, misses = weights[:, :0], abs(product(matrix, u) - rhs).max(axis=(1, 2))
-    for index, (anchor, polynomial, column) in enumerate(zip(anchors, polynomials, columns, strict=True)):
-        part = polynomial[:, n:, None] * (_at(batch.values, anchor) - product(weights.mT, column).mT)
-        coefficients = coefficients + part if index else part
-        # The residual cannot show what rounding did to the reduction itself.
-        misses += 1e-16 * abs(column).max(axis=(1, 2)) * abs(u).sum(axis=(1, 2))
-    return tail, weights, coefficients, jnp.where(clear, misses, jnp.inf)[:, None]
+    rhs = sign * (others.values - _short_product(lagrange, anchors.values))
+    return _Reduced(problem, tail, polynomials, lagrange, rows, matrix, rhs, pivot)
 
 
 def _cholesky_solve(system: tuple[Array, Array]) -> Array:
-    """One system at a time: JAX's batched LAPACK calls can deadlock when several threads make them."""
     matrix, rhs = system
     # The matrix is symmetric, and its transpose is in LAPACK's order already.
     return cho_solve((jax.lax.linalg.cholesky(matrix.T, symmetrize_input=False), True), rhs)
 
 
-def _at(rows: Array, index: Array) -> Array:
-    """For each problem, the entry or row with that index, keeping the axis."""
-    index = index.reshape(-1, *(1,) * (rows.ndim - 1))
-    return jnp.take_along_axis(rows, index, axis=1, mode="promise_in_bounds")
+def _expand(reduced: _Reduced, u: Array) -> tuple[Any, ...]:
+    """The sites, weights, tail and coefficients of the surface, and its worst miss."""
+    problem, rows = reduced.problem, reduced.anchor_rows
+    weights = jnp.concatenate([-product(reduced.lagrange, u), u])
+    coefficients = _short_product(reduced.polynomials, problem.values[: len(rows)] - product(rows, weights))
+    # The residual cannot show what rounding did to the reduction itself, so a bound on that is added.
+    rounding = np.finfo(float).eps * abs(rows).max(initial=0) * abs(u).sum()
+    miss = abs(product(reduced.matrix, u) - reduced.rhs).max() + rounding
+    return (
+        problem.sites,
+        weights,
+        reduced.tail,
+        coefficients,
+        jnp.where(reduced.pivot > _SMALLEST_PIVOT, miss, jnp.inf),
+    )
 
 
-def _lagrange(terms: Array) -> tuple[list[Array], list[Array], Array]:
-    """Gauss–Jordan elimination with pivoting on the tail's terms. An identity records the steps."""
-    count, n, r = terms.shape
-    columns = [
-        jnp.concatenate([terms[..., t], jnp.broadcast_to(jnp.eye(r)[t], (count, r))], 1) for t in range(r)
-    ]
-    anchors, clear = [], jnp.ones(count, bool)
-    for t in range(r):
-        anchors.append(anchor := jnp.argmax(abs(columns[t][:, :n]), axis=1) if t else jnp.zeros(count, int))
-        pivot = _at(columns[t], anchor)
-        unit, clear = columns[t] / pivot, clear & (abs(pivot[:, 0]) > 1e-3)
-        columns = [unit if other == t else c - unit * _at(c, anchor) for other, c in enumerate(columns)]
-        columns = jax.lax.optimization_barrier(columns)
-    return anchors, columns, clear
+def _short_product(a: Array, b: Array) -> Array:
+    """aᵀb for matrices of few rows, as a sum of outer products that XLA fuses with what follows."""
+    products = (row[:, None] * other for row, other in zip(a, b, strict=True))
+    return sum(products, jnp.zeros((a.shape[1], b.shape[1])))
 
 
-def _log(v: Any) -> Array:
+def _anchors_first(terms: Array) -> tuple[Array, Array, Array]:
+    """Gauss–Jordan elimination: the order of the sites, the anchors' polynomials, and the smallest pivot."""
+    n, r = terms.shape
+    places = order = jnp.arange(n, dtype=jnp.int32)
+    # Each row holds a polynomial's values at the sites, then its coefficients.
+    table, smallest = jnp.concatenate([terms.T, jnp.eye(r)], axis=1), jnp.ones(())
+    # The first term is a constant, for which the first site will do.
+    for term in range(r):
+        place = jnp.argmax(abs(table[term, order])) if term else 0
+        anchor = order[place]
+        order = jnp.where(places == term, anchor, jnp.where(places == place, order[term], order))
+        pivot = table[term, anchor]
+        steps = (table[:, anchor] - (jnp.arange(r) == term)) / pivot
+        table, order = jax.lax.optimization_barrier((table - steps[:, None] * table[term], order))
+        smallest = jnp.minimum(smallest, abs(pivot))
+    return order, table[:, n:], smallest
+
+
+def _log(v: Array) -> Array:
     """ln v to rounding error, for v ≥ 0 in float64; finite at 0. XLA vectorizes this, and not its own.
 
     With v = 2ᵏ m and m within √2 of 1, ln v = k ln 2 + 2 artanh((m − 1) / (m + 1)).
@@ -112,8 +141,10 @@ def _log(v: Any) -> Array:
     k = (bits - int(np.float64(math.sqrt(0.5)).view(np.int64))) >> 52
     m = (bits - (k << 52)).view(jnp.float64)
     s = (m - 1) / (m + 1)
-    series = reduce(lambda total, power: total * (s * s) + 2 / power, range(17, 0, -2), 2 / 19)
-    return k.astype(jnp.int32) * np.float64(math.log(2)) + s * series
+    series: Any = 0.0
+    for power in range(19, 0, -2):
+        series = series * s**2 + 2 / power
+    return k.astype(jnp.int32).astype(jnp.float64) * math.log(2) + s * series
 
 
 _THIN_PLATE = dataclasses.replace(kernels.thin_plate, profile=lambda r2: 0.5 * r2 * _log(r2))

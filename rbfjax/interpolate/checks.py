@@ -1,13 +1,14 @@
 """What is checked after a solve or an evaluation, and the advice that goes with each finding."""
 
-import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from rbfjax import kernels
 from rbfjax.basis import exact_distances
 from rbfjax.interpolate.surface import TOLERANCE, Problem
+from rbfjax.validation import warn
 
 # Kernels for which epsilon only rescales the smoothing.
 SCALE_FREE = (kernels.linear, kernels.thin_plate, kernels.cubic, kernels.quintic)
@@ -34,6 +35,11 @@ def spacing(sites: np.ndarray) -> float:
     return float(np.sqrt(middle)) if np.isfinite(middle) else 1.0
 
 
+def sizes(kernel: kernels.Kernel, radii: Any) -> np.ndarray:
+    """|φ| at some scaled distances."""
+    return abs(np.asarray(kernel(radii**2)))
+
+
 def report(
     problem: Problem,
     misses: np.ndarray,
@@ -53,10 +59,9 @@ def report(
             else f"In {flat.sum():,} fits, such as {name(flat.argmax())}, the sites"
         )
         remedy = "" if flat.ndim == 0 else " More neighbors may avoid this."
-        warnings.warn(
+        warn(
             f"{sites} are too few, or lie on a line, plane or curve, and do not determine a polynomial of "
-            f"degree {problem.degree}. Its undetermined terms are left out.{remedy}",
-            stacklevel=5,
+            f"degree {problem.degree}. Its undetermined terms are left out.{remedy}"
         )
     if misses.max() <= TOLERANCE:
         return
@@ -70,10 +75,9 @@ def report(
         )
     else:
         advice = "The kernel is too wide. Raise epsilon, leave it out to have it chosen, or add smoothing."
-    warnings.warn(
+    warn(
         f"The system is too ill-conditioned to solve: the surface misses the data by {misses.max() / 2:.1g} "
-        f"times their range at {name(misses.argmax())}. {advice}",
-        stacklevel=5,
+        f"times their range at {name(misses.argmax())}. {advice}"
     )
 
 
@@ -82,12 +86,11 @@ def overlap(problem: Problem) -> None:
     if problem.kernel.degree >= 0 or len(problem.sites) < 2:
         return
     gap = spacing(problem.sites)
-    peak, reach, far = abs(np.asarray(problem.kernel(np.array([0, problem.epsilon * gap, 20]) ** 2)))
+    peak, reach, far = sizes(problem.kernel, np.array([0, problem.epsilon * gap, 20]))
     if reach < 0.01 * peak or reach <= far < peak:
-        warnings.warn(
+        warn(
             f"With epsilon = {problem.epsilon:g} the kernels do not overlap, as sites are about {gap:.2g} "
-            "apart: the surface is a spike at each site. Lower epsilon, or leave it out to have it chosen.",
-            stacklevel=4,
+            "apart: the surface is a spike at each site. Lower epsilon, or leave it out to have it chosen."
         )
 
 
@@ -98,9 +101,8 @@ def plausible(values: np.ndarray, x: np.ndarray, box: np.ndarray) -> None:
     size = np.nan_to_num(abs(values).max(axis=1), nan=np.inf, posinf=np.inf)
     wild = np.isinf(size) | ((size > 2 * _WILD) & ((x >= box[0]) & (x <= box[1])).all(axis=1))
     if wild.any():
-        warnings.warn(
+        warn(
             f"The surface strays from the data by {size[wild].max() / 2:.2g} times their range, at query "
             f"rows {listing(np.flatnonzero(wild))}. The usual causes are close sites with different values, "
-            'sites nearly on a line, and too wide a kernel. Try smoothing="auto", or kernel="linear".',
-            stacklevel=4,
+            'sites nearly on a line, and too wide a kernel. Try smoothing="auto", or kernel="linear".'
         )

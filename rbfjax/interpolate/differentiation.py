@@ -5,7 +5,6 @@ Applying it to each basis function of an interpolant gives the right-hand side f
 """
 
 import dataclasses
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -20,9 +19,10 @@ from rbfjax.interpolate import checks, dense, repeats, surface
 from rbfjax.interpolate.field import double_precision
 from rbfjax.interpolate.neighbors import kd_tree, nearest
 from rbfjax.interpolate.surface import Problem
-from rbfjax.interpolate.tail import Tail, count_monomials, monomials
+from rbfjax.interpolate.tail import Tail, count_monomials
 from rbfjax.padding import pad_rows, padded_size
 from rbfjax.tiling import map_rows
+from rbfjax.validation import warn
 
 Function = Callable[[Array], Array]
 Operator = Callable[..., Array]
@@ -90,7 +90,8 @@ def space(
         raise ValueError(
             f"degree={degree} needs at least {terms} nodes or neighbors, and works best with {2 * terms}."
         )
-    validation.positive("epsilon", epsilon := 1.0 if epsilon is None else epsilon)
+    epsilon = 1.0 if epsilon is None else epsilon
+    validation.positive("epsilon", epsilon)
     problem = Problem(sites, np.zeros((n, 1)), np.zeros(n), float(epsilon), kernel, degree)
     checks.overlap(problem)
     return problem
@@ -144,9 +145,8 @@ def weights(
     entries = np.empty(members.shape)
     for start in range(0, len(x), step):
         rows = pad_rows(np.arange(start, min(start + step, len(x))), step)
-        entries[rows] = _stencils(operator, problem, members[rows], [a[rows, None] for a in (x, *extra)])[
-            :, 0
-        ]
+        arguments = [a[rows, None] for a in (x, *extra)]
+        entries[rows] = _stencils(operator, problem, members[rows], arguments)[:, 0]
     return csr_array((entries.ravel(), members.ravel(), np.arange(len(x) + 1) * size), shape=(len(x), n))
 
 
@@ -163,18 +163,13 @@ def _stencils(
     rhs = applied if tail.mix is None else np.concatenate([radial, tail.mix.mT @ polynomial], axis=1)
     found = surface.solve_linear(matrix, rhs)[:, :size]
     # Judge the weights by the polynomials, those that the tail had to leave out included.
-    terms = monomials((batch.sites - tail.origin) / tail.scale, problem.degree)
-    error = abs(terms.mT @ found - polynomial).max(axis=1, initial=0)
-    if (
-        wrong := ~(
-            error <= 1e-6 * abs(applied[:, size:]).max(axis=1, initial=0) + 1e-12 * abs(found).sum(axis=1)
-        )
-    ).any():
-        warnings.warn(
+    error = abs(plain(batch.sites).mT @ found - polynomial).max(axis=1, initial=0)
+    allowed = 1e-6 * abs(polynomial).max(axis=1, initial=0) + 1e-12 * abs(found).sum(axis=1)
+    if (wrong := ~(error <= allowed)).any():
+        warn(
             f"The nodes near {rows[0][wrong][0].round(6).tolist()} lie on too few lines or curves for a "
             f"polynomial of degree {problem.degree}, so the derivative there is not accurate. "
-            "Use more neighbors or a lower degree.",
-            stacklevel=4,
+            "Use more neighbors or a lower degree."
         )
     return found.mT
 

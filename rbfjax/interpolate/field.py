@@ -1,6 +1,5 @@
 """What every fitted front door of this package can do: give values, derivatives and its pure form."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +12,10 @@ from rbfjax.interpolate import checks
 from rbfjax.interpolate.interpolant import Interpolant
 from rbfjax.interpolate.neighbors import kd_tree
 from rbfjax.interpolate.surface import Problem
+from rbfjax.validation import warn
+
+# The error in float32, as a share of the data's range, up to which the pure form comes without a warning.
+_SINGLE_TOLERANCE = 1e-3
 
 
 @contextmanager
@@ -30,10 +33,10 @@ class Field:
     _box: np.ndarray
     _columns: tuple[str, ...] | None
 
-    def __call__(self, x: Any) -> np.ndarray:
+    def __call__(self, x: Any) -> Any:
         """The values at the rows of `x`. Under `jax.jit` or `jax.grad`, those of the pure form."""
         if isinstance(x, jax.core.Tracer):
-            return self.pure_form()(x)  # type: ignore[return-value]
+            return self.pure_form()(x)
         return self._evaluate(x, 0)
 
     predict = __call__
@@ -52,11 +55,11 @@ class Field:
 
     def pure_form(self) -> Interpolant:
         """The surface as a callable pytree. It computes in JAX's precision, and warns if that falls short."""
-        if not jax.config.jax_enable_x64 and not (lost := self._single_precision_error()) <= 1e-3:
-            warnings.warn(
+        single = jax.dtypes.canonicalize_dtype(np.float64) == np.float32
+        if single and not (lost := self._single_precision_error()) <= _SINGLE_TOLERANCE:
+            warn(
                 f"In float32 this surface is off by {lost:.1g} times the data's range. "
-                "Use its pure form inside `with jax.enable_x64():`.",
-                stacklevel=2,
+                "Use its pure form inside `with jax.enable_x64():`."
             )
         return self._interpolant
 
@@ -85,10 +88,9 @@ class Field:
         on_site = kd_tree(self._problem.sites).query(x)[0] == 0
         if on_site.any():
             smoother = kernels.cubic if self._problem.kernel in checks.SCALE_FREE else kernels.gaussian
-            warnings.warn(
+            warn(
                 f"The {self._problem.kernel.name} kernel has no derivative of order {order} at a site, so "
-                f'rows {checks.listing(np.flatnonzero(on_site))} are NaN. Use kernel="{smoother.name}".',
-                stacklevel=4,
+                f'rows {checks.listing(np.flatnonzero(on_site))} are NaN. Use kernel="{smoother.name}".'
             )
         return np.where(on_site.reshape(-1, *(1,) * (order + 1)), np.nan, values)
 

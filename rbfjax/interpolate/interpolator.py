@@ -1,7 +1,6 @@
 """The front door: SciPy's `RBFInterpolator`, with its choices made and its results checked."""
 
 import dataclasses
-import warnings
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -15,6 +14,7 @@ from rbfjax.interpolate.neighbors import Neighborhoods, kd_tree
 from rbfjax.interpolate.surface import Problem
 from rbfjax.interpolate.tail import count_monomials
 from rbfjax.records import storable
+from rbfjax.validation import warn
 
 if TYPE_CHECKING:
     from scipy.spatial import KDTree
@@ -54,7 +54,8 @@ class RBFInterpolator(Field):
         *,
         rescale: bool | Literal["auto"] = False,
     ) -> None:
-        self.y, self._columns = validation.as_matrix(y, "y (the sites)"), validation.column_names(y)
+        self.y = validation.as_matrix(y, "y (the sites)")
+        self._columns = validation.column_names(y)
         n, dimensions = self.y.shape
         columns, shape, is_complex = _as_values(d, n)
         profile = kernels.get(kernel)
@@ -104,7 +105,7 @@ class RBFInterpolator(Field):
         sites = self._site_of_row[rows]
         with double_precision():
             errors, misses = self._leave_one_out(problem, sites)
-        checks.report(problem, misses.max(keepdims=True, initial=0), np.False_, None)
+        checks.report(problem, misses.max(keepdims=True, initial=0), np.array(False), None)
         return self._interpolant.units.restore(
             self._values[rows] - problem.values[sites] + errors, differences=True
         )
@@ -118,7 +119,7 @@ class RBFInterpolator(Field):
             if np.ndim(value := getattr(self, name)):
                 parts.append(f"{name} by point")
             elif value != usual or self._chosen[name]:
-                parts.append(f"{name}={value:.4g}" + " by leave-one-out" * self._chosen[name])
+                parts.append(f"{name}={value:.4g}{' by leave-one-out' if self._chosen[name] else ''}")
         parts += [f"{name}={getattr(self, name)}" for name in ("neighbors", "rescale") if getattr(self, name)]
         return f"{type(self).__name__}({', '.join(parts)})"
 
@@ -200,10 +201,9 @@ def _as_degree(degree: Any, kernel: kernels.Kernel, n: int, dimensions: int) -> 
             f"degree={degree} has {terms:,} terms, but there are {n:,} points. Lower the degree."
         )
     if -1 < degree < kernel.degree:
-        warnings.warn(
+        warn(
             f"`degree` should not be below {kernel.degree} for the {kernel.name} kernel, unless it is -1: "
-            "the interpolant may not be unique.",
-            stacklevel=3,
+            "the interpolant may not be unique."
         )
     return degree
 

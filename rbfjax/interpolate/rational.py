@@ -1,7 +1,6 @@
 """Rational interpolation, s = p / q with p and q both kernel interpolants (Jakobsson et al., 2009)."""
 
 import dataclasses
-import warnings
 from typing import Any, Literal
 
 import jax
@@ -13,6 +12,7 @@ from rbfjax.interpolate.interpolator import RBFInterpolator
 from rbfjax.interpolate.surface import Problem, Surface
 from rbfjax.padding import call_padded
 from rbfjax.records import storable
+from rbfjax.validation import warn
 
 
 @storable("interpolate.Ratio")
@@ -38,10 +38,9 @@ class Ratio:
             return call_padded(lambda x: surface.tiled(self, x, order), x)
         parts = self.parts.evaluate(x)
         if (beyond := _beyond_a_pole(parts)).any():
-            warnings.warn(
+            warn(
                 f"The denominator changes sign before query rows {checks.listing(np.flatnonzero(beyond))}: "
-                "the surface has a pole. If the data have none, change epsilon or use RBFInterpolator.",
-                stacklevel=4,
+                "the surface has a pole. If the data have none, change epsilon or use RBFInterpolator."
             )
         return _divide(parts)
 
@@ -51,7 +50,7 @@ def _divide(parts: Any) -> Any:
     return parts[:, :outputs] / parts[:, outputs:]
 
 
-def _beyond_a_pole(parts: np.ndarray) -> np.ndarray:
+def _beyond_a_pole(parts: Any) -> np.ndarray:
     return (parts[:, parts.shape[1] // 2 :] <= 0).any(axis=1)
 
 

@@ -1,12 +1,11 @@
 """Sites that repeat, exactly or nearly, become one site."""
 
-import warnings
-
 import numpy as np
 
 from rbfjax.interpolate.checks import listing
 from rbfjax.interpolate.neighbors import kd_tree
 from rbfjax.interpolate.surface import Problem
+from rbfjax.validation import warn
 
 # Sites this close, as a share of the even spacing, cannot be told apart by a smooth kernel in float64.
 _CLOSE = 1e-6
@@ -58,10 +57,9 @@ def merge(problem: Problem, first: np.ndarray) -> tuple[Problem, np.ndarray, np.
     clashing = np.unique(group[exact & (abs(problem.values - values[group]).max(axis=1) > 1e-6)])
     if len(clashing):
         others = f" So do the rows at {len(clashing) - 1:,} more sites." if len(clashing) > 1 else ""
-        warnings.warn(
+        warn(
             f"Rows {listing(np.flatnonzero(group == clashing[0]))} give different values at the same site."
-            f'{others} Their mean is used. If the values are noisy, use smoothing="auto".',
-            stacklevel=4,
+            f'{others} Their mean is used. If the values are noisy, use smoothing="auto".'
         )
     smoothing = np.where(pinned, 0, 1 / total)
     merged = Problem(problem.sites[kept], values, smoothing, problem.epsilon, problem.kernel, problem.degree)

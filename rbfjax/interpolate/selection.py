@@ -4,11 +4,12 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from rbfjax import kernels
-from rbfjax.interpolate.checks import spacing
+from rbfjax.interpolate.checks import sizes, spacing
 from rbfjax.interpolate.neighbors import Neighborhoods, kd_tree
 from rbfjax.interpolate.surface import TOLERANCE, Problem
 
@@ -16,10 +17,23 @@ from rbfjax.interpolate.surface import TOLERANCE, Problem
 LeaveOneOut = Callable[[Problem], tuple[np.ndarray, np.ndarray]]
 Point = tuple[float, ...]
 
+_SCORED = 1000
+# A step must bring the error below this share of the best, so that the search ends on a plateau.
+_GAIN = 0.9995
+
+
+class _Axis(NamedTuple):
+    """A direction of the search, in octaves."""
+
+    number: int
+    step: float
+    low: float
+    high: float
+
 
 def sample_rows(n: int) -> np.ndarray:
     """The sites at which a local method is scored."""
-    return np.arange(n) if n <= 1000 else np.random.default_rng(0).choice(n, 1000, replace=False)
+    return np.arange(n) if n <= _SCORED else np.random.default_rng(0).choice(n, _SCORED, replace=False)
 
 
 def choose(
@@ -35,7 +49,7 @@ def choose(
 
     def settings(point: Point) -> tuple[float, float]:
         epsilon = 2 ** point[0] / gap if width else problem.epsilon
-        size = abs(np.asarray(problem.kernel((epsilon * gap * np.arange(3)) ** 2))).max()
+        size = sizes(problem.kernel, epsilon * gap * np.arange(3)).max()
         return float(epsilon), float(size * 2 ** point[1]) if smoothing else 1.0
 
     @functools.cache
@@ -51,36 +65,32 @@ def choose(
         return settings(point)
     # Kernels narrower than the spacing score well on noise, as spikes on a constant. They are a last resort.
     narrowest = next((octave for octave in range(21) if not width or score((octave, -4)) < math.inf), 0)
-    axes = [(0, 1, math.log2(gap / extent) - 5, narrowest)] * width + [(1, 4, -48, 72)] * smoothing
+    axes = []
+    if width:
+        axes.append(_Axis(0, step=1, low=math.log2(gap / extent) - 5, high=narrowest))
+    if smoothing:
+        axes.append(_Axis(1, step=4, low=-48, high=72))
     point = (narrowest, -4.0)
     # The error can have several dips. Where trials are cheap, look for them in smaller steps.
     cheap = len(problem.sites) <= 500 and len(axes) == 1
     for share, patience in ((0.5, 6), (0.25, 1), (0.125, 1)) if cheap else ((1, 3), (0.5, 1), (0.25, 1)):
         while True:
             start = point
-            for axis, step, low, high in axes:
-                point = _walk(score, point, axis, share * step, low, high, patience)
+            for axis in axes:
+                point = _walk(score, point, axis._replace(step=share * axis.step), patience)
             if point == start or len(axes) == 1:
                 break
     return settings(point)
 
 
-def _walk(
-    score: Callable[[Point], float],
-    start: Point,
-    axis: int,
-    step: float,
-    low: float,
-    high: float,
-    patience: int,
-) -> Point:
+def _walk(score: Callable[[Point], float], start: Point, axis: _Axis, patience: int) -> Point:
     """Step each way along an axis until `patience` steps in a row bring no gain."""
     best = start
-    for move in (-step, step):
-        position, waited = start[axis] + move, 0
-        while low <= position <= high and waited < patience:
-            point = (*start[:axis], position, *start[axis + 1 :])
-            if score(point) < 0.9995 * score(best):
+    for move in (-axis.step, axis.step):
+        position, waited = start[axis.number] + move, 0
+        while axis.low <= position <= axis.high and waited < patience:
+            point = (position, start[1]) if axis.number == 0 else (start[0], position)
+            if score(point) < _GAIN * score(best):
                 best, waited = point, 0
             elif score(best) < math.inf:
                 waited += 2 if score(point) == math.inf else 1

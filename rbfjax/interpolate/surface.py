@@ -33,6 +33,11 @@ _BATCH = 2**22
 TOLERANCE = 2e-5
 
 
+def _rows(array: Any, rows: Any) -> Any:
+    """`array[rows]`. For an array of row numbers, NumPy's `take` is several times faster."""
+    return array[rows] if isinstance(rows, slice) else array.take(rows, axis=0, mode="clip")
+
+
 @storable("interpolate.Problem")
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +53,7 @@ class Problem:
 
     def take(self, rows: Any) -> "Problem":
         """The problem on some rows. A matrix of row numbers gives a batch of problems."""
-        sites, values, smoothing = (a.take(rows, axis=0) for a in (self.sites, self.values, self.smoothing))
+        sites, values, smoothing = (_rows(a, rows) for a in (self.sites, self.values, self.smoothing))
         return Problem(sites, values, smoothing, self.epsilon, self.kernel, self.degree)
 
     @property

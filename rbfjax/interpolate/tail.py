@@ -20,9 +20,9 @@ _ROUNDING = 1e-13
 
 def product(a: Any, b: Any) -> Any:
     """`a @ b`. With one column it is written as a sum, which XLA fuses with the making of `a`."""
-    if namespace(a, b) is np:
-        return a @ b
-    return (a * b.mT).sum(axis=-1, keepdims=True) if b.shape[-1] == 1 else dot(a, b)
+    if b.shape[-1] != 1 or namespace(a, b) is np:
+        return dot(a, b)
+    return (a * b.mT).sum(axis=-1, keepdims=True)
 
 
 def count_monomials(n_features: int, degree: int) -> int:
@@ -33,7 +33,7 @@ def count_monomials(n_features: int, degree: int) -> int:
 def monomials(u: Any, degree: int) -> Any:
     """The monomials in order of degree. Square roots of the multinomial coefficients favor no direction."""
     xp = namespace(u)
-    powers = {(): xp.ones_like(u[..., 0])}
+    powers: dict[tuple[int, ...], Any] = {(): xp.ones_like(u[..., 0])}
     columns = list(powers.values())
     for order in range(1, degree + 1):
         for axes in itertools.combinations_with_replacement(range(u.shape[-1]), order):

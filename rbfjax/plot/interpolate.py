@@ -37,7 +37,13 @@ def contours(
         if len(sites) <= 2000:
             size = min(10, 1000 / len(sites))
             ax.scatter(
-                *sites.T, s=size, color="white", edgecolors="black", linewidths=size / 25, clip_on=False
+                sites[:, 0],
+                sites[:, 1],
+                s=size,
+                color="white",
+                edgecolors="black",
+                linewidths=size / 25,
+                clip_on=False,
             )
         alike = (high - low).max() < 3 * (high - low).min() and not model.rescale
         ax.set(xlabel=names[0], ylabel=names[1], aspect="equal" if alike else "auto")

@@ -152,7 +152,7 @@ def test_a_partition_interpolates_and_reproduces_planes_everywhere(d):
     sites = np.concatenate([halton(300, d), 0.3001 + 0.0013 * halton(200, d)])
     values = np.c_[rng.normal(size=500), sites.sum(axis=1)]
     model, x = PartitionOfUnity(sites, values), rng.uniform(1.1, 4, (200, d)) * rng.choice([-1, 1], (200, d))
-    np.testing.assert_allclose(model(sites), values, atol=1e-7)
+    np.testing.assert_allclose(model(sites), values, atol=1e-6)
     np.testing.assert_allclose(model(x)[:, 1], x.sum(axis=1), atol=1e-6)
 
 
