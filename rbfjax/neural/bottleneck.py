@@ -10,9 +10,12 @@ from rbfjax import mlp, validation
 from rbfjax.mlp import MLP
 from rbfjax.neural.chain import by_deviation, evaluate
 from rbfjax.neural.compression import Compression, compression, placement
-from rbfjax.neural.fitting import Hidden, fit, hold_out, layer_sizes, new_mlp
+from rbfjax.neural.fitting import Hidden, count_weights, fit, hold_out, layer_sizes, new_mlp
 from rbfjax.neural.guesses import first_guesses, linear_map
 from rbfjax.neural.models import Training
+
+# Up to this many multiplications a step, Levenberg–Marquardt repays its cost.
+_CHEAP_STEP = 3e8
 
 
 def _halves(networks: tuple[MLP, MLP], x: tuple[Array, Array]) -> Array:
@@ -32,21 +35,24 @@ def autoassociative(
     *,
     epochs: int = 2000,
     validation_fraction: float = 0.15,
-    ridge: float = 0.01,
+    ridge: float = 0.003,
     random_state: int = 0,
 ) -> Compression:
     """Train an encoder and a decoder to reproduce the standardized rows of `x` through `n_components` units.
 
     Each half has `hidden` units beside a linear term. Both first learn a guess at the latent inputs, and
-    then train together by L-BFGS. One guess is the principal components, so PCA is the model to beat from
-    the first step. The other settings are `newff`'s.
+    then train together, by Levenberg–Marquardt if they are small and otherwise by L-BFGS. One guess is the
+    principal components, so training starts no worse than PCA. The other settings are `newff`'s.
     """
     rows = validation.as_matrix(x)
     validation.count("The number of rows", len(rows), 2)
     scaling = by_deviation(rows)
     rows, held = scaling(rows), hold_out(np.zeros(len(rows)), validation_fraction, random_state)
     sizes = layer_sizes(rows.shape[1], hidden, n_components)
-    options: Any = {"ridge": ridge, "optimizer": "lbfgs", "patience": 200}
+    small = 4 * count_weights(sizes) ** 2 * rows.size < _CHEAP_STEP
+    # The linear terms are spared the ridge, which would pull them from PCA.
+    options: Any = {"decayed": ("weights",), "ridge": ridge}
+    options |= {"optimizer": "lm", "patience": 20} if small else {"optimizer": "lbfgs", "patience": 200}
 
     def train(guess: np.ndarray) -> tuple[tuple[MLP, MLP], Training]:
         halves = (

@@ -62,7 +62,7 @@ def by_deviation(x: np.ndarray) -> Scaling:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Chain:
-    """A callable pytree that passes rows through its stages. With `vector`, its one output has shape (rows,)."""
+    """A callable pytree that passes rows through its stages. With `vector`, it returns shape (rows,)."""
 
     stages: tuple[Any, ...]
     vector: bool = dataclasses.field(default=False, metadata={"static": True})

@@ -1,4 +1,4 @@
-"""What autoassociative and input-training networks share: a decoder, and the search for a row's latent input."""
+"""What autoassociative and input-training networks share: a decoder, and the search for latent inputs."""
 
 import dataclasses
 from typing import Any

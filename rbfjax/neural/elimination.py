@@ -2,7 +2,6 @@
 
 import dataclasses
 import warnings
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -48,7 +47,9 @@ def delete_dead(network: MLP, threshold: ArrayLike) -> MLP:
 
 
 @jax.jit
-def _stages(start: MLP, rows: Rows, penalties: Array, w0: Array, threshold: Array) -> tuple[MLP, Array]:
+def _stages(
+    start: MLP, rows: Rows, penalties: Array, w0: Array, decay: Array, threshold: Array
+) -> tuple[MLP, Array]:
     """The network and its mean squared error after each penalty in turn."""
 
     def stage(network: MLP, penalty: Array) -> tuple[MLP, tuple[MLP, Array]]:
@@ -57,7 +58,8 @@ def _stages(start: MLP, rows: Rows, penalties: Array, w0: Array, threshold: Arra
             return dataclasses.replace(new, weights=tuple(alive))
 
         def roots(new: MLP) -> list[Array]:
-            return [jnp.sqrt(penalty) * root for root in _roots(new, w0)]
+            parts = *_roots(new, w0), *(jnp.sqrt(decay) * weights for weights in new.weights)
+            return [jnp.sqrt(penalty) * part for part in parts]
 
         options: Any = {"build": masked, "penalties": roots, "tolerance": 1e-6}
         trained = fit_rows(mlp.apply, network, rows, _STEPS_PER_STAGE, Damping(), **options).params
@@ -72,7 +74,7 @@ def _stages(start: MLP, rows: Rows, penalties: Array, w0: Array, threshold: Arra
 class Deletion(NamedTuple):
     """At which stage and penalty something went.
 
-    `kind` is "weight", with `place` (layer, from, to); "unit", with (layer, unit); or "input", with (column,).
+    `place` is (layer, from, to) for the `kind` "weight", (layer, unit) for "unit" and (column,) for "input".
     Layers count from 0, and units keep the numbers that they had in the whole network.
     """
 
@@ -128,7 +130,7 @@ class Pruned(Model):
         return (
             f"{self.title}: {describe(self.network)}; {left} of {sum(w[0].size for w in self.path.weights)} "
             f"connections are left, from the inputs {self.inputs}.\n"
-            f"Kept stage {stage}: penalty {self.penalties[stage]:.3g}, mean squared error {self.training.loss:.4g}."
+            f"Kept stage {stage}: penalty {self.penalties[stage]:.3g}, loss {self.training.loss:.4g}."
         )
 
 
@@ -139,6 +141,7 @@ def weight_elimination(
     activation: str = "tanh",
     *,
     w0: float = 0.25,
+    decay: float = 0.5,
     threshold: float = 0.02,
     penalties: Any = None,
     goal: float | None = None,
@@ -153,6 +156,7 @@ def weight_elimination(
         hidden: The size of the hidden layer, or of each, to begin with.
         activation: The hidden units, as in `newff`.
         w0: The size from which a weight counts as one.
+        decay: Adds λ · decay · Σ w². The penalty alone is flat for large weights, and cannot shrink them.
         threshold: After each stage, weights below this are deleted for good.
         penalties: λ for each stage. The default is 0, and then 40 values from 10⁻⁶ to 0.03.
         goal: Keep the smallest network whose mean squared error is at most this. Without a goal, keep the
@@ -166,7 +170,12 @@ def weight_elimination(
     schedule = np.r_[0, np.geomspace(1e-6, 0.03, 40)] if penalties is None else np.ravel(penalties) * 1.0
     validation.count("The number of penalties", len(schedule))
     validation.positive("w0", w0)
-    for name, value in {"threshold": threshold, "penalties": schedule, "goal": goal or 0}.items():
+    for name, value in {
+        "decay": decay,
+        "threshold": threshold,
+        "penalties": schedule,
+        "goal": goal or 0,
+    }.items():
         validation.positive(name, value, zero=True)
     sizes = layer_sizes(rows.shape[1], hidden, columns.shape[1])
     check_size(count_weights(sizes))
@@ -178,7 +187,9 @@ def weight_elimination(
         # Standardized inputs span about twice the range that the start is laid out for.
         new = dataclasses.replace(new, weights=(new.weights[0] / 2, *new.weights[1:]))
         with jax.enable_x64():
-            path, errors = jax.device_get(_stages(new, data, schedule, float(w0), float(threshold)))
+            path, errors = jax.device_get(
+                _stages(new, data, schedule, float(w0), float(decay), float(threshold))
+            )
         size = sum(np.count_nonzero(w, axis=(1, 2)) + w.any(axis=1).sum(axis=1) for w in path.weights)
         errors = errors * outputs.unit
         if goal is None:
@@ -199,6 +210,6 @@ def weight_elimination(
 
 
 def _information(errors: np.ndarray, size: np.ndarray, n: int) -> np.ndarray:
-    """Schwarz's criterion, corrected so that as many weights as targets are never chosen (McQuarrie, 1999)."""
+    """BIC, corrected so that as many weights as targets are never chosen (McQuarrie, 1999)."""
     spare = n - size - 2
     return np.where(spare > 0, np.log(errors + 1e-12) + size * np.log(n) / np.maximum(spare, 1), np.inf)

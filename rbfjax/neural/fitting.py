@@ -20,12 +20,13 @@ from rbfjax.padding import pad_rows, padded_size
 from rbfjax.training import Damping, Descent, Stop
 from rbfjax.training.marquardt import check_size
 from rbfjax.training.recipe import Recipe
-from rbfjax.training.supervised import Outputs, Rows, apply, fit_rows, leaves_named
+from rbfjax.training.supervised import WEIGHTS, Outputs, Rows, apply, fit_rows, leaves_named
 
 Hidden = int | Sequence[int]
 Optimizer = str | Damping | optax.GradientTransformation
 
 _FEWEST_HELD_OUT = 3
+_RIDGES = (0.3, 0.03, 3e-3, 1e-4, 1e-6)
 
 
 def hold_out(strata: np.ndarray, share: float, seed: int, block: int = 1) -> np.ndarray:
@@ -85,10 +86,10 @@ def new_predictor(seed: int, start: int, x: np.ndarray, y: np.ndarray, hidden: H
     return dataclasses.replace(new, bias=new.bias - new.origin @ new.linear, origin=None)  # type: ignore[operator]
 
 
-def decay(model: Any, ridge: Array, rows: Rows) -> list[Array]:
-    """Ridge as `fit_rows` takes penalties, on the scale of `losses`. Biases and linear terms are spared."""
+def decay(model: Any, ridge: Array, rows: Rows, names: tuple[str, ...]) -> list[Array]:
+    """Ridge on the arrays of these names, as `fit_rows` takes penalties, and on the scale of `losses`."""
     root = jnp.sqrt(ridge / (jnp.sum(rows[2]) * rows[1][0].size))
-    return [root * weights for weights in leaves_named(model, ["weights"])]
+    return [root * weights for weights in leaves_named(model, names)]
 
 
 def take_rows(x: Any, y: np.ndarray, weight: np.ndarray, chosen: np.ndarray) -> Rows | None:
@@ -100,17 +101,17 @@ def take_rows(x: Any, y: np.ndarray, weight: np.ndarray, chosen: np.ndarray) -> 
     return x, y, weight * (np.arange(size) < n)  # type: ignore[return-value]
 
 
-def record(descent: Descent, unit: float = 1.0) -> Training:
+def record(descent: Descent, unit: float = 1.0, ridge: float = 0.0) -> Training:
     """A finished descent in NumPy, with its losses multiplied by `unit`. Divergence is an error."""
     if descent.stop == Stop.DIVERGED:
         raise ValueError(f"Training {Stop.DIVERGED.reason}.")
     history, scores = jax.tree.map(
         lambda losses: unit * losses[: descent.steps + 1], (descent.history, descent.scores)
     )
-    return Training(Stop(int(descent.stop)), int(descent.best_step), history, scores)
+    return Training(Stop(int(descent.stop)), int(descent.best_step), history, scores, float(ridge))
 
 
-@partial(jax.jit, static_argnames=("outputs", "errors", "recipe", "epochs"))
+@partial(jax.jit, static_argnames=("outputs", "errors", "decayed", "recipe", "epochs"))
 def _fit(
     model: Any,
     rows: Rows,
@@ -120,10 +121,11 @@ def _fit(
     stopping: dict[str, Any],
     outputs: Outputs,
     errors: Outputs,
+    decayed: tuple[str, ...],
     recipe: Recipe | None,
     epochs: int,
 ) -> Descent:
-    penalties = partial(decay, ridge=ridge, rows=rows)
+    penalties = partial(decay, ridge=ridge, rows=rows, names=decayed)
     optimizer = damping if recipe is None else recipe.optimizer
     return fit_rows(
         outputs,
@@ -136,6 +138,20 @@ def _fit(
         held_out=held_out,
         **stopping,
     )
+
+
+def choose_ridge(
+    train: Callable[[float], tuple[Any, Training]], ridge: float | None, held: np.ndarray
+) -> tuple[Any, Training]:
+    """`train(ridge)`. Given None, relax the ridge for as long as that clearly helps on the `held` rows."""
+    if ridge is not None or not held.any():
+        return train(_RIDGES[1] if ridge is None else ridge)
+    best = train(_RIDGES[0])
+    for found in map(train, _RIDGES[1:]):
+        if found[1].score >= 0.95 * best[1].score:
+            break
+        best = found
+    return best
 
 
 def fit(
@@ -154,6 +170,7 @@ def fit(
     weight: np.ndarray | None = None,
     outputs: Outputs = apply,
     errors: Outputs = losses.squared_errors,
+    decayed: tuple[str, ...] = WEIGHTS,
 ) -> tuple[Any, Training]:
     """Train `new(0)`, …, `new(n_starts − 1)` on scaled data, and keep the best on the `held` rows.
 
@@ -178,9 +195,19 @@ def fit(
             check_size(optax.tree.size(model))
         with jax.enable_x64():
             descent = _fit(
-                model, rows, held_out, float(ridge), damping, stopping, outputs, errors, recipe, epochs
+                model,
+                rows,
+                held_out,
+                float(ridge),
+                damping,
+                stopping,
+                outputs,
+                errors,
+                decayed,
+                recipe,
+                epochs,
             )
             descent = jax.device_get(descent)
-        return descent.params, record(descent, unit)
+        return descent.params, record(descent, unit, ridge)
 
     return min(map(train, range(validation.count("n_starts", n_starts))), key=lambda found: found[1].score)

@@ -17,7 +17,7 @@ def principal_axes(x: np.ndarray, n_components: int) -> np.ndarray:
 
 
 def _unrolled(x: np.ndarray, n_components: int) -> np.ndarray:
-    """Isomap (Tenenbaum et al., 2000) on landmarks. For one component the graph is a tree, which cuts loops."""
+    """Isomap (Tenenbaum et al., 2000) on landmarks. For one component the graph is a tree, to cut loops."""
     from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
     from scipy.spatial import KDTree
     from scipy.spatial.distance import pdist, squareform

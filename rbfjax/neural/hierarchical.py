@@ -1,4 +1,4 @@
-"""Hierarchical networks: moving windows over signals, and groups of inputs compressed before the predictor."""
+"""Hierarchical networks: moving windows over signals, and groups of inputs that are compressed first."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ from jax import Array
 from rbfjax import mlp, validation
 from rbfjax.mlp import MLP
 from rbfjax.neural.chain import Chain, by_range, evaluate
-from rbfjax.neural.fitting import Hidden, fit, hold_out, new_mlp, new_predictor
+from rbfjax.neural.fitting import Hidden, choose_ridge, fit, hold_out, new_mlp, new_predictor
 from rbfjax.neural.guesses import principal_axes
 from rbfjax.neural.models import Model, Training
 from rbfjax.precision import namespace
@@ -96,6 +96,8 @@ def fit_predictor(
     seed: int,
     groups: Indices = (),
     n_components: int = 1,
+    *,
+    ridge: float | None,
     **options: Any,
 ) -> tuple[Chain, Training]:
     """Scale, and train a predictor together with each group's subnetwork, which starts as the group's PCA."""
@@ -117,7 +119,10 @@ def fit_predictor(
         features = evaluate(front[0], x) if groups else x
         return Chain((*front, new_predictor(seed, start, features[~held], columns[~held], hidden, units)))
 
-    trained, training = fit(new, x, columns, held, unit=outputs.unit, patience=PATIENCE, **options)
+    options |= {"unit": outputs.unit, "patience": PATIENCE}
+    trained, training = choose_ridge(
+        lambda ridge: fit(new, x, columns, held, ridge=ridge, **options), ridge, held
+    )
     return Chain((inputs, *trained.stages, outputs.inverse), y.ndim == 1), training
 
 
@@ -131,15 +136,16 @@ def input_compression(
     *,
     epochs: int = 200,
     validation_fraction: float = 0.15,
-    ridge: float = 0.01,
-    n_starts: int = 3,
+    ridge: float | None = None,
+    n_starts: int = 2,
     random_state: int = 0,
 ) -> Model:
     """Compress each group of columns to `n_components` values, and predict from those and the other columns.
 
     `groups` lists the names or positions of each group's columns. The subnetworks train with the predictor,
     so they keep what matters to the targets (Mavrovouniotis and Chang, 1992). The predictor has `hidden`
-    `units` ("rbf", "sigmoid", "tanh" or "relu") beside a linear term. The other settings are `newff`'s.
+    `units` ("rbf", "sigmoid", "tanh" or "relu") beside a linear term. The other settings are `newff`'s,
+    but by default the ridge is chosen on the held-out rows.
     """
     rows, names = validation.as_matrix(x), validation.column_names(x)
     targets = validation.as_targets(y, len(rows))
@@ -186,8 +192,8 @@ def moving_window(
     n_components: int | None = None,
     epochs: int = 200,
     validation_fraction: float = 0.15,
-    ridge: float = 0.01,
-    n_starts: int = 3,
+    ridge: float | None = None,
+    n_starts: int = 2,
     random_state: int = 0,
 ) -> MovingWindow:
     """Fit y[t] = f(u[t], u[t − 1], …) to signals `u` (times, signals). No output is fed back.

@@ -1,4 +1,4 @@
-"""Input-training networks, which learn each row's latent input with the weights (Tan and Mavrovouniotis, 1995)."""
+"""Input-training networks: latent inputs learned with the weights (Tan and Mavrovouniotis, 1995)."""
 
 import dataclasses
 from functools import partial
@@ -18,30 +18,32 @@ from rbfjax.neural.fitting import Hidden, decay, hold_out, layer_sizes, new_mlp,
 from rbfjax.neural.guesses import first_guesses, linear_map
 from rbfjax.neural.hierarchical import fit_predictor
 from rbfjax.neural.models import Model, Training
-from rbfjax.training import Descent, minimize
+from rbfjax.training import Descent, Stop, minimize
 from rbfjax.training.supervised import mean_error
 
 
 @partial(jax.jit, static_argnames="epochs")
-def _train(decoder: MLP, latents: Array, x: Array, ridge: Array, epochs: int) -> Descent:
-    # A latent input touches one row and a weight all of them. This scale evens out their curvatures.
-    scale = len(x) ** 0.5
+def _train(
+    start: tuple[MLP, Array], x: Array, ridge: Array, free: Array, stretch: Array, epochs: int
+) -> Descent:
+    """Up to `stretch` steps on a decoder and, if they are `free`, on the latent inputs."""
+    decoder, latents = start
 
     def parts(params: tuple[MLP, Array]) -> tuple[MLP, Array]:
+        # A latent input touches one row and a weight all of them; the root evens out their curvatures.
+        z = latents + free * len(x) ** 0.5 * params[1]
         # Held at unit variance, the latent inputs cannot grow to let the weights escape the ridge.
-        z = params[1] - jnp.mean(params[1], axis=0)
+        z -= jnp.mean(z, axis=0)
         return params[0], z / jnp.sqrt(jnp.mean(z**2, axis=0) + 1e-12)
 
     def objective(params: tuple[MLP, Array]) -> Array:
         network, z = parts(params)
         rows = z, x, jnp.ones(len(x))
-        return mean_error(mlp.apply, network, rows) + optax.tree.norm(
-            decay(network, ridge, rows), squared=True
-        )
+        penalty = optax.tree.norm(decay(network, ridge, rows, ("weights",)), squared=True)
+        return mean_error(mlp.apply, network, rows) + penalty
 
-    descent = minimize(
-        objective, (decoder, latents / scale), optax.lbfgs(), epochs, goal=1e-24, tolerance=1e-10
-    )
+    stopping: Any = {"stop_after": stretch, "goal": 1e-24, "tolerance": 1e-10}
+    descent = minimize(objective, (decoder, jnp.zeros_like(latents)), optax.lbfgs(), epochs, **stopping)
     return descent._replace(params=parts(descent.params))
 
 
@@ -53,7 +55,7 @@ def input_training(
     *,
     epochs: int = 2000,
     validation_fraction: float = 0.15,
-    ridge: float = 0.01,
+    ridge: float = 0.003,
     random_state: int = 0,
 ) -> Compression:
     """Train a decoder, and `n_components` inputs for each row, to reproduce the standardized rows of `x`.
@@ -71,14 +73,28 @@ def input_training(
     sizes, epochs = layer_sizes(n_components, hidden, rows.shape[1]), validation.count("epochs", epochs, 0)
 
     def train(guess: np.ndarray) -> tuple[Placement, Training]:
-        new = new_mlp(random_state, 0, sizes, activation, linear_map(guess, fitted))
-        with jax.enable_x64():
-            descent = jax.device_get(_train(new, guess, fitted, float(ridge), epochs))
-        return placement(*descent.params, random_state), record(descent)
+        params = new_mlp(random_state, 0, sizes, activation, linear_map(guess, fitted)), guess
+        history, scores = np.full((2, epochs + 1), np.nan)
+        searches, done = {}, 0
+        # Placing rows is too slow to do at each epoch, so they are judged each time the epochs double.
+        for end in (0, *(epochs >> halvings for halvings in range(4, -1, -1))):
+            # The decoder first learns the guess. While it is linear, free inputs would slide back to PCA.
+            free = end > epochs >> 3
+            with jax.enable_x64():
+                descent = jax.device_get(_train(params, fitted, float(ridge), free, end - done, epochs))
+            params, stretch = descent.params, record(descent)
+            history[done : done + stretch.epochs + 1] = stretch.history
+            done, stop = done + stretch.epochs, stretch.stop
+            searches[done] = placement(*params, random_state)
+            scores[done] = searches[done].errors(judged).mean()
+            if free and stop == Stop.STEPS and done > 4 * np.nanargmin(scores):
+                stop = Stop.VALIDATION
+            if free and stop != Stop.STEPS:
+                break
+        best = int(np.nanargmin(scores))
+        return searches[best], Training(stop, best, history[: done + 1], scores[: done + 1], ridge)
 
-    search, training = min(
-        map(train, first_guesses(fitted, n_components)), key=lambda f: f[0].errors(judged).mean()
-    )
+    search, training = min(map(train, first_guesses(fitted, n_components)), key=lambda found: found[1].score)
     return compression("Input-training network", x, scaling, search, search, training)
 
 
@@ -90,14 +106,14 @@ def latent_rbf(
     *,
     epochs: int = 200,
     validation_fraction: float = 0.15,
-    ridge: float = 0.01,
-    n_starts: int = 3,
+    ridge: float | None = None,
+    n_starts: int = 2,
     random_state: int = 0,
 ) -> Model:
     """Fit an RBF network to the latent inputs that `front_end` gives the rows of `x`.
 
     The front end, from `input_training` or `autoassociative`, stays as it is, and may have learned from rows
-    without targets too. The model takes whole rows. The other settings are `newff`'s.
+    without targets too. The model takes whole rows. The other settings are `input_compression`'s.
     """
     encoder = Chain(front_end.chain.stages[:2])
     latents = evaluate(encoder, front_end._rows(x))

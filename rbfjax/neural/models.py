@@ -27,12 +27,14 @@ class Training:
         best_epoch: The epoch whose weights were kept.
         history: The loss on the training rows at each epoch.
         validation_history: The loss on the held-out rows at each epoch, or None if there were none.
+        ridge: The penalty that was given or chosen.
     """
 
     stop: Stop
     best_epoch: int
     history: np.ndarray
     validation_history: np.ndarray | None = None
+    ridge: float = 0.0
 
     @property
     def epochs(self) -> int:
@@ -60,7 +62,7 @@ class Training:
         held = "no rows held out" if self.validation_history is None else f"validation loss {self.score:.4g}"
         return (
             f"Training {self.reason}, after {self.epochs} epochs.\n"
-            f"Kept epoch {self.best_epoch}: loss {self.loss:.4g}, {held}."
+            f"Kept epoch {self.best_epoch}: loss {self.loss:.4g}, {held}, ridge {self.ridge:.3g}."
         )
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import warnings
+from functools import partial
 from typing import Any
 
 import jax
@@ -11,9 +12,9 @@ from jax import Array
 
 from rbfjax import validation
 from rbfjax.neural.chain import Chain, Scaling, by_range
-from rbfjax.neural.fitting import Hidden, fit, hold_out, new_predictor
+from rbfjax.neural.fitting import Hidden, choose_ridge, fit, hold_out, new_predictor
 from rbfjax.neural.hierarchical import PATIENCE, Windows, as_lags, as_windows
-from rbfjax.neural.models import Model
+from rbfjax.neural.models import Model, Training
 from rbfjax.padding import pad_rows, padded_size
 from rbfjax.records import storable
 from rbfjax.training.supervised import apply
@@ -127,8 +128,8 @@ def narx(
     horizon: int = 50,
     epochs: int = 200,
     validation_fraction: float = 0.15,
-    ridge: float = 0.01,
-    n_starts: int = 3,
+    ridge: float | None = None,
+    n_starts: int = 2,
     random_state: int = 0,
 ) -> Recurrent:
     """Fit a network with its outputs fed back (Narendra and Parthasarathy, 1990), beside a linear term.
@@ -144,7 +145,7 @@ def narx(
         hidden: The number of units.
         units: "rbf", "sigmoid", "tanh" or "relu".
         horizon: The length of the free runs, cut to an eighth of the record; 1 trains one step ahead only.
-        epochs, validation_fraction, ridge, n_starts, random_state: As in `newff`. Whole runs are held out.
+        epochs, validation_fraction, ridge, n_starts, random_state: As in `input_compression`.
     """
     signals, names = validation.as_matrix(u, "u"), validation.column_names(u)
     targets = validation.as_targets(y, len(signals))
@@ -166,19 +167,22 @@ def narx(
     # The last run steps back to end with the record.
     times = np.minimum(np.arange(0, len(ahead), horizon), len(ahead) - horizon)[:, None] + np.arange(horizon)
     runs = columns[first + times[:, :1] + np.arange(-max(lags), 0)], drive[times]
-    options: Any = {"epochs": epochs, "ridge": ridge, "unit": outputs.unit, "patience": PATIENCE}
 
-    def one_step(start: int) -> Any:
+    def new(start: int) -> Any:
         return new_predictor(random_state, start, table[~held], ahead[~held], hidden, units)
 
-    def closed(start: int) -> Feedback:
-        return Feedback(fit(lambda _: one_step(start), table, ahead, held, **options)[0], lags)
+    def train(ridge: float) -> tuple[Any, Training]:
+        run = partial(fit, epochs=epochs, ridge=ridge, unit=outputs.unit, patience=PATIENCE)
 
-    if horizon == 1:
-        network, training = fit(one_step, table, ahead, held, n_starts=n_starts, **options)
-    else:
-        loop, training = fit(closed, runs, ahead[times], held[times[:, -1]], n_starts=n_starts, **options)
-        network = loop.network
+        def closed(start: int) -> Feedback:
+            return Feedback(run(lambda _: new(start), table, ahead, held)[0], lags)
+
+        if horizon == 1:
+            return run(new, table, ahead, held, n_starts=n_starts)
+        loop, training = run(closed, runs, ahead[times], held[times[:, -1]], n_starts=n_starts)
+        return loop.network, training
+
+    network, training = choose_ridge(train, ridge, held)
     title = "NARX trained " + ("one step ahead" if horizon == 1 else f"on free runs of {horizon} steps")
     chain = Chain((inputs, network, outputs.inverse), targets.ndim == 1)
     return Recurrent(title, chain, training, names, windows, lags, validation.column_names(y))

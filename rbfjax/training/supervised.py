@@ -26,6 +26,9 @@ from rbfjax.training.marquardt import Damping, check_size, gauss_newton, marquar
 Outputs = Callable[[Any, Any], Array]
 Rows = tuple[Any, Array, Array]  # inputs (an array, or a pytree of them), targets, weights
 
+# What a ridge shrinks in an MLP or an RBF network.
+WEIGHTS = ("weights", "linear", "skip")
+
 
 def apply(model: Any, x: Array) -> Array:
     """The outputs of an MLP, an RBF network or a callable pytree, on one tile of rows."""
@@ -137,7 +140,7 @@ def _levenberg_marquardt(
         if ridge is None:
             return []
         is_ours = isinstance(model, MLP | Network)
-        weights = leaves_named(model, ("weights", "linear", "skip")) if is_ours else jax.tree.leaves(model)
+        weights = leaves_named(model, WEIGHTS) if is_ours else jax.tree.leaves(model)
         return [jnp.sqrt(ridge / (jnp.sum(weight) * y[0].size)) * leaf for leaf in weights]
 
     held = None if held_out is None else as_floats(*held_out)
@@ -166,7 +169,7 @@ def levenberg_marquardt(
     outputs: Outputs = apply,
     damping: Damping = Damping(),  # noqa: B008
 ) -> Fit:
-    """Minimize the mean squared error by Levenberg–Marquardt (Hagan and Menhaj, 1994), and return the best step.
+    """Minimize the mean squared error (Hagan and Menhaj, 1994), and return the best step.
 
     The objective never rises. Memory grows with the square of the weights, and not with rows × weights.
 
@@ -187,7 +190,8 @@ def levenberg_marquardt(
 
     >>> x = jnp.linspace(0, 1, 20)
     >>> decay = lambda p, x: p["size"] * jnp.exp(-p["rate"] * x)
-    >>> fit = levenberg_marquardt({"size": 1.0, "rate": 1.0}, x, 2 * jnp.exp(-3 * x), goal=1e-10, outputs=decay)
+    >>> start = {"size": 1.0, "rate": 1.0}
+    >>> fit = levenberg_marquardt(start, x, 2 * jnp.exp(-3 * x), goal=1e-10, outputs=decay)
     >>> round(float(fit.network["rate"]), 3), fit.reason
     (3.0, 'reached the goal')
     """

@@ -1,0 +1,75 @@
+"""The circle and the meat spectra, on which both kinds of compression meet PCA."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.decomposition import PCA
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from experiments.datasets import r_table
+from experiments.results import Result, Tolerance, fingerprint
+from rbfjax.neural import Compression
+
+SEEDS = [0, 1, 2]
+RADIUS, NOISE, N_TRAIN = 0.8, 0.02, 172
+COMPONENTS = (1, 2, 3)
+Method = Callable[..., Compression]
+
+
+def meat_spectra() -> tuple[np.ndarray, np.ndarray]:
+    """Tecator's 215 near-infrared spectra, each scaled to mean 0 and deviation 1, and their fat in percent."""
+    table = r_table("modeldata", "meats")
+    spectra = table.filter(like="x_").to_numpy()
+    return (spectra - spectra.mean(axis=1, keepdims=True)) / spectra.std(axis=1, keepdims=True), table[
+        "fat"
+    ].to_numpy()
+
+
+def pca(x: np.ndarray, n_components: int) -> Pipeline:
+    """PCA on standardized columns, which is what the networks see."""
+    return make_pipeline(StandardScaler(), PCA(n_components, svd_solver="full")).fit(x)
+
+
+def _through(linear: Pipeline, x: np.ndarray) -> np.ndarray:
+    return linear.inverse_transform(linear.transform(x))
+
+
+def _errors(rebuilt: np.ndarray, x: np.ndarray) -> dict[str, float]:
+    squares = np.mean((rebuilt - x) ** 2, axis=1)
+    return {"rms": np.mean(squares) ** 0.5, "median": np.median(squares) ** 0.5}
+
+
+def _circle(method: Method, seed: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    rng = np.random.default_rng(seed)
+    angles = rng.uniform(0, 2 * np.pi, 300)
+    clean = RADIUS * np.column_stack([np.cos(angles), np.sin(angles)])
+    x, fresh = np.split(clean + NOISE * rng.normal(size=clean.shape), [100])
+    model, linear = method(x, 1, random_state=seed), pca(x, 1)
+    rebuilt = {"network": model.predict(fresh), "pca": _through(linear, fresh)}
+    scores = {name: _errors(rows, clean[100:]) for name, rows in (rebuilt | {"noisy": fresh}).items()}
+    return scores, rebuilt | {"noisy": fresh, "angles": angles[100:], "latents": model.encode(fresh)[:, 0]}
+
+
+def compare(method: Method, more: Callable[[dict[int, list[Compression]]], Any] | None = None) -> Result:
+    """Score a method on new rows of both sets. `more` adds numbers from the spectra's models."""
+    circles = [_circle(method, seed) for seed in SEEDS]
+    spectra, _ = meat_spectra()
+    x, fresh = np.split(spectra, [N_TRAIN])
+    models = {k: [method(x, k, random_state=seed) for seed in SEEDS] for k in COMPONENTS}
+    scores = {
+        k: {
+            "network": [_errors(model.predict(fresh), fresh)["rms"] for model in models[k]],
+            "pca": _errors(_through(pca(x, k), fresh), fresh)["rms"],
+        }
+        for k in COMPONENTS
+    }
+    return Result(
+        {"radius": RADIUS, "noise": NOISE, "training_spectra": N_TRAIN},
+        SEEDS,
+        {"circle": [found for found, _ in circles], "spectra": scores} | (more(models) if more else {}),
+        circles[0][1],
+        data={"meats": fingerprint(spectra)},
+        tolerance=Tolerance(0.35, 0.002),
+    )

@@ -1,0 +1,43 @@
+"""Process models in free run
+
+Each model learns from the first part of a record, and then runs on the rest from the inputs alone. The
+simulated plant is two tanks in series, with a pump and a valve as inputs and a noisy level as the output; it
+is scored against the noiseless level. The real record is Victoria's daily electricity demand in 2014, with
+the temperature and a working-day flag as inputs; January to September train. The linear model's orders are
+chosen by its free run on the last fifth of the training times. The networks have their default settings.
+"""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from paper_figures.table import Table, mean_sd
+from rbfjax.plot import style
+
+SHOWN = {"Linear ARX": style.RED, "Input compression": style.GREEN, "NARX, RBF, rollout": style.BLUE}
+AXES = {
+    "tanks": ("Samples into the free run", "Level"),
+    "electricity": ("Days from 1 October", "Demand (GWh)"),
+}
+
+
+def figures(result: dict[str, Any]) -> dict[str, Figure]:
+    figure, axes = style.subplots(2, 1, width=style.PAGE, height=4.0)
+    for ax, (name, (xlabel, ylabel)) in zip(axes, AXES.items(), strict=True):
+        runs = {model: np.array(outputs)[:250] for model, outputs in result["drawing"][name].items()}
+        ax.plot(runs["measured"], "o", color=style.GRAY, markersize=2, label="Measured")
+        for model, color in SHOWN.items():
+            ax.plot(
+                runs[model], "--" if model == "Linear ARX" else "-", color=color, linewidth=0.9, label=model
+            )
+        ax.set(xlabel=xlabel, ylabel=ylabel)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    return {"process_models": figure}
+
+
+def tables(result: dict[str, Any]) -> dict[str, Table]:
+    tanks, electricity = result["numbers"]["tanks"], result["numbers"]["electricity"]
+    rows = [[model, mean_sd(tanks[model], ".3f"), mean_sd(electricity[model])] for model in tanks]
+    caption = "RMS error in free run; mean ± standard deviation over seeds."
+    return {"process_models-table": Table(["Model", "Tanks", "Electricity"], rows, caption)}
