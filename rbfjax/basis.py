@@ -42,6 +42,7 @@ class Basis:
         normalized: Whether the units are divided by their sum.
         distances: "exact" subtracts. "product" expands the square into one matrix product, which is
             faster but cancels for spreads far narrower than the data. "auto" checks, on each call.
+        anchor: The point that the product measures from. None means the middle of the centers.
     """
 
     centers: Array
@@ -51,6 +52,7 @@ class Basis:
     kernel: kernels.Kernel = dataclasses.field(default=kernels.gaussian, metadata={"static": True})
     normalized: bool = dataclasses.field(default=False, metadata={"static": True})
     distances: Distances = dataclasses.field(default="auto", metadata={"static": True})
+    anchor: Array | None = None
 
     @property
     def spreads(self) -> Array:
@@ -123,7 +125,13 @@ def _whitening(basis: Basis) -> Array:
 
 def _origin(basis: Basis) -> Array:
     """The middle of the centers. Measuring from it keeps the expanded square from cancelling."""
-    return jax.lax.stop_gradient(jnp.average(basis.centers, axis=0, weights=basis.mask))
+    middle = jnp.average(basis.centers, axis=0, weights=basis.mask)
+    return jax.lax.stop_gradient(middle if basis.anchor is None else basis.anchor)
+
+
+def anchored(basis: Basis) -> Basis:
+    """The basis with its product measured from a fixed point, so that a loop expands the rows only once."""
+    return dataclasses.replace(basis, anchor=_origin(basis)) if basis.distances == "product" else basis
 
 
 def expand(basis: Basis, x: Array) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rbfjax import losses, validation
-from rbfjax.basis import as_rows
+from rbfjax.basis import anchored, as_rows
 from rbfjax.network import Network
 from rbfjax.precision import as_float
 from rbfjax.records import storable
@@ -112,7 +112,8 @@ def _train(
     # Optimizers' rates and guards against division by zero assume a loss of about 1.
     unit = y_scale * jnp.minimum(y_scale, 1) if plan.loss is losses.huber else y_scale**2
     descended = [part for part in plan.learn if part != "weights" or not plan.solve_each_step]
-    frame = coordinates(network, descended, x, weight, y_scale)
+    start = dataclasses.replace(network, basis=anchored(network.basis))
+    frame = coordinates(start, descended, x, weight, y_scale)
 
     total = jnp.sum(weight) if all_rows is None else all_rows.weight
 
@@ -173,7 +174,8 @@ def _train(
     # Units flung away from the data leave a finite loss, but one clearly above the start.
     lost &= last > first + 0.1 * jnp.maximum(first, unit)
     diverged = (descent.stop == Stop.DIVERGED) | lost | ~all_finite((best, loss))
-    best = dataclasses.replace(best, weights=jnp.where(diverged, jnp.nan, best.weights))
+    basis = dataclasses.replace(best.basis, anchor=None)
+    best = dataclasses.replace(best, basis=basis, weights=jnp.where(diverged, jnp.nan, best.weights))
     loss, stop = (
         jnp.where(diverged, jnp.nan, loss),
         jnp.where(diverged, jnp.int32(Stop.DIVERGED), descent.stop),
