@@ -13,6 +13,8 @@ COMPILING = 4e10
 _KERNEL = 30
 _KMEANS_PASSES = 30  # Fifteen iterations, each of which also searches for the nearest center.
 
+_MOST_RIDGES = 8
+
 
 def grouped(items: Iterable[Any], key: Callable[[Any], Any]) -> dict[Any, list[Any]]:
     """The items that share each key, in order."""
@@ -58,6 +60,11 @@ def _structure(settings: Settings) -> Settings:
     return Settings(**settings.in_use() | blank)
 
 
+def family(settings: Settings) -> Settings:
+    """What settings must have in common to be solved from one Gram matrix."""
+    return settings if settings.steps else settings._replace(ridge=0)
+
+
 def plan(
     settings: Sequence[Settings], repeats: int, shape: tuple[int, int], classification: bool, halving: bool
 ) -> list[Program]:
@@ -67,14 +74,15 @@ def plan(
         steps = {one.steps for one in members}
         same_steps = steps == {0} or (len(steps) == 1 and not halving)
         longest = structure._replace(steps=max(steps))
+        families = grouped(members, family).values()
+        n_ridges = 1 if structure.steps else min(max(map(len, families)), _MOST_RIDGES)
         cost = partial(work, longest, shape=shape, repeats=repeats)
-        padded = buckets(Counter(one.n_centers for one in members), cost)
+        padded = buckets(Counter(ones[0].n_centers for ones in families), cost)
         sharing = Counter(padded.values())
         for one in members:
             size = padded[one.n_centers]
-            programs[one] = Program(
-                longest._replace(n_centers=size), classification, sharing[size] == 1, same_steps
-            )
+            sized = longest._replace(n_centers=size)
+            programs[one] = Program(sized, classification, sharing[size] == 1, same_steps, n_ridges)
     return [programs[one] for one in settings]
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 from functools import partial
+from operator import itemgetter
 
 import jax
 import numpy as np
@@ -12,7 +13,7 @@ from rbfjax.scale.devices import Devices
 from rbfjax.sweeps.mapping import iterate_trials
 from rbfjax.sweeps.model import SweptModel
 from rbfjax.sweeps.problem import Fold, Problem
-from rbfjax.sweeps.programs import COMPILING, grouped, placings, plan, work
+from rbfjax.sweeps.programs import COMPILING, family, grouped, placings, plan, work
 from rbfjax.sweeps.result import curve_steps
 from rbfjax.sweeps.schedule import ALL_ROWS, Schedule, Trial
 from rbfjax.sweeps.settings import Settings
@@ -35,7 +36,7 @@ class Runner:
         # Folds that are padded to all the rows share two programs with the last fit.
         self.n_rows = max(len(fitted) for fitted, _ in problem.splits)
         padding = len(problem.rows) - self.n_rows, problem.n_features
-        waste = repeats * sum(work(one, one.n_centers, padding) for one in self.settings)
+        waste = repeats * sum(work(one, one.n_centers, padding) for one in set(map(family, self.settings)))
         if refit and waste < 2 * COMPILING:
             self.n_rows = len(problem.rows)
 
@@ -91,14 +92,21 @@ class Runner:
         self, program: Program, trials: Sequence[Trial], fold: Fold, centers: Centers
     ) -> Iterator[tuple[Trial, Outcome]]:
         dtype = np.dtype(program.structure.precision)
-        starts = [pad_rows(centers[self._start(trial)], program.structure.n_centers) for trial in trials]
-        numbers = [Numbers.of(self.settings[trial.setting], trial.steps, fold.n_fitted) for trial in trials]
-        outcomes = self._iterate(
-            program,
-            [trial.seed for trial in trials],
-            np.array(starts, dtype),
-            Numbers(*np.array(numbers, dtype).T),
-            shared=jax.tree.map(lambda a: a.astype(dtype), (fold.fitted, fold.held_out)),
-            x64=dtype == np.float64,
-        )
-        return ((trials[index], outcome) for index, outcome in outcomes)
+        size = program.n_ridges
+        families = grouped(trials, lambda trial: (family(self.settings[trial.setting]), trial.seed)).values()
+        calls = [members[i : i + size] for members in families for i in range(0, len(members), size)]
+
+        def arguments(call: list[Trial]) -> tuple[np.ndarray, Numbers]:
+            first = call[0]
+            ridges = np.resize([self.settings[trial.setting].ridge for trial in call], size)
+            numbers = Numbers.of(self.settings[first.setting], ridges, first.steps, fold.n_fitted)
+            return pad_rows(centers[self._start(first)], program.structure.n_centers), numbers
+
+        columns = jax.tree.map(lambda *values: np.array(values, dtype), *map(arguments, calls))
+        shared = jax.tree.map(lambda a: a.astype(dtype), (fold.fitted, fold.held_out))
+        seeds = [call[0].seed for call in calls]
+        for index, outcomes in self._iterate(
+            program, seeds, *columns, shared=shared, x64=dtype == np.float64
+        ):
+            for position, trial in enumerate(calls[index]):
+                yield trial, jax.tree.map(itemgetter(position), outcomes)

@@ -1,6 +1,7 @@
 """One trial of a sweep, as a pure function."""
 
 import dataclasses
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -13,8 +14,9 @@ from rbfjax.centers import kmeans
 from rbfjax.initialize import init
 from rbfjax.network import Network, predict
 from rbfjax.precision import dot
+from rbfjax.ridge import basis_moments, solve_network
 from rbfjax.sweeps.settings import OPTIMIZERS, Settings
-from rbfjax.training import train
+from rbfjax.training import Fit, train
 from rbfjax.training.loop import all_finite
 
 
@@ -32,18 +34,18 @@ class Numbers(NamedTuple):
     n_centers: Any
     spread: Any
     overlap: Any
-    ridge: Any
+    ridge: Any  # a vector: untrained networks that differ only in this are solved together
     learning_rate: Any
     steps: Any
 
     @classmethod
-    def of(cls, settings: Settings, steps: int, n_rows: int) -> "Numbers":
+    def of(cls, settings: Settings, ridges: Any, steps: int, n_rows: int) -> "Numbers":
         """The numbers among the settings, for a trial of this many steps and rows."""
         return cls(
             n_centers=min(settings.n_centers, n_rows),
             spread=settings.spread or 1.0,
             overlap=settings.overlap or (1.0 if settings.normalized else 2.0),
-            ridge=settings.ridge,
+            ridge=ridges,
             learning_rate=settings.learning_rate,
             steps=steps,
         )
@@ -92,15 +94,15 @@ class Program:
     classification: bool
     same_size: bool
     same_steps: bool
+    n_ridges: int = 1
     exact: bool = False
 
     def __call__(self, key: Array, centers: Array, numbers: Numbers, fitted: Part, held_out: Part) -> Outcome:
-        """Fit from these centers, and score."""
+        """Fit from these centers and score, once for each ridge: that is the outcome's first axis."""
         s = self.structure
         # Checking at every step, as "auto" distances do, would take as long as a small step itself.
         product = not self.exact and kernels.get(s.kernel).smooth and centers.shape[1] > 2
-        common: dict[str, Any] = {"ridge": numbers.ridge, "sample_weight": fitted.weight}
-        network = start = init(
+        start = init(
             key,
             fitted.x,
             fitted.y,
@@ -111,31 +113,49 @@ class Program:
             layout=s.layout,
             normalized=s.normalized,
             linear=s.linear,
+            ridge=numbers.ridge[0],
+            sample_weight=fitted.weight,
             n_active=None if self.same_size else numbers.n_centers,
             distances="product" if product else "exact",
-            **common,
         )
-        history = None
-        if s.steps:
-            fit = train(
-                start,
-                fitted.x,
-                fitted.y,
-                OPTIMIZERS[s.optimizer](numbers.learning_rate),
-                s.steps,
-                stop_after=None if self.same_steps else numbers.steps,
-                loss=s.loss,
-                solve=s.solve,
-                batch_size=s.batch_size,
-                key=key,
-                **common,
+
+        def judge(network: Network, history: Array | None) -> Outcome:
+            errors, accuracies = self._score(network, fitted, held_out)
+            diverged = ~all_finite((network, errors))
+            worst = jnp.maximum(
+                cancellation(start.basis), jnp.where(diverged, 0, cancellation(network.basis))
             )
-            network, history = fit.network, fit.history
-        errors, accuracies = self._score(network, fitted, held_out)
-        diverged = ~all_finite((network, errors))
-        worst = jnp.maximum(cancellation(start.basis), jnp.where(diverged, 0, cancellation(network.basis)))
-        cancelled = product & (worst > jnp.finfo(worst.dtype).eps ** -0.5)
-        return Outcome(network, errors, accuracies, history, diverged, cancelled)
+            cancelled = product & (worst > jnp.finfo(worst.dtype).eps ** -0.5)
+            return Outcome(network, errors, accuracies, history, diverged, cancelled)
+
+        if s.steps:
+            fit = self._train(key, start, numbers, fitted)
+            return jax.tree.map(lambda a: a[None], judge(fit.network, fit.history))
+
+        # The Gram matrix and the units' outputs serve every ridge. XLA drops the solve in `init`.
+        sums = basis_moments(start.basis, *fitted, start.origin)
+        solve = partial(
+            solve_network, start.basis, sums, output_shape=fitted.y.shape[1:], origin=start.origin
+        )
+        solved = jax.lax.map(solve, numbers.ridge)
+        return jax.vmap(lambda network: judge(dataclasses.replace(network, basis=start.basis), None))(solved)
+
+    def _train(self, key: Array, start: Network, numbers: Numbers, fitted: Part) -> Fit:
+        s = self.structure
+        return train(
+            start,
+            fitted.x,
+            fitted.y,
+            OPTIMIZERS[s.optimizer](numbers.learning_rate),
+            s.steps,
+            stop_after=None if self.same_steps else numbers.steps,
+            loss=s.loss,
+            solve=s.solve,
+            ridge=numbers.ridge[0],
+            sample_weight=fitted.weight,
+            batch_size=s.batch_size,
+            key=key,
+        )
 
     def _score(self, network: Network, fitted: Part, held_out: Part) -> tuple[Array, Array | None]:
         x, y, weight = (jnp.concatenate(pair) for pair in zip(fitted, held_out, strict=True))

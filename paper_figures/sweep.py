@@ -1,0 +1,55 @@
+"""Sweeps: error over spread and centers, and throughput.
+
+Panel a shows the median held-out error of k-means centers and ridge weights on 500 noisy samples of Franke's
+function (Franke, 1979), over five folds and three seeds. Spreads are in standard deviations of the inputs,
+and the star marks the least error. Narrow units leave gaps, wide ones are held back by the ridge, and many
+units of middling width fit the noise.
+
+Panel b times trials of 768 rows × 8 features, 32 centers and 200 Adam steps, once compiled. The table sets
+the best score of 100 settings on Friedman's first problem (Friedman, 1991) beside that of scikit-learn's
+`GridSearchCV` over `KMeans` and `Ridge`, on the same folds.
+"""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+
+from paper_figures.table import Table
+from rbfjax.plot import style
+
+
+def figures(result: dict[str, Any]) -> dict[str, Figure]:
+    settings, errors = result["settings"], np.array(result["drawing"]["rmse"])
+    figure, (surface, speed) = style.subplots(1, 2, width=style.PAGE, height=2.7, width_ratios=[1.15, 1])
+    norm = LogNorm(settings["noise"], 8 * settings["noise"])
+    image = surface.imshow(errors, origin="lower", aspect="auto", cmap="viridis_r", norm=norm)
+    bar = figure.colorbar(
+        image, label="held-out RMSE", extend="max" if errors.max() > norm.vmax else "neither"
+    )
+    levels = settings["noise"] * np.array([1, 2, 4, 8])
+    bar.set_ticks(
+        levels.tolist(), labels=[f"{levels[0]:g}\n(noise)", *(f"{level:g}" for level in levels[1:])]
+    )
+    bar.minorticks_off()
+    surface.plot(*np.unravel_index(errors.argmin(), errors.shape)[::-1], "k*", markersize=7)
+    surface.set_xticks(range(1, errors.shape[1], 2), [f"{spread:g}" for spread in settings["spreads"][1::2]])
+    surface.set_yticks(range(len(errors)), settings["centers"])
+    surface.set(xlabel="spread", ylabel="centers")
+    surface.set_title("(a) error", loc="left")
+
+    for (name, seconds), look in zip(result["timings"].items(), ("o-", "s--"), strict=True):
+        speed.plot(settings["trials"], np.divide(settings["trials"], seconds), look, label=name)
+    speed.set(xscale="log", xlabel="trials", ylabel="trials per second", ylim=(0, None))
+    speed.set_xticks(settings["trials"], settings["trials"])
+    speed.minorticks_off()
+    speed.set_title(f"(b) throughput on {result['device']}", loc="left")
+    speed.legend()
+    return {"sweep": figure}
+
+
+def tables(result: dict[str, Any]) -> dict[str, Table]:
+    rows = [[name, f"{score:.3f}"] for name, score in result["numbers"]["search_r2"].items()]
+    caption = f"100 settings and five folds of {result['settings']['rows']} rows × 8 features."
+    return {"sweep": Table(["search", "best held-out R²"], rows, caption)}
