@@ -1,6 +1,6 @@
 """The sunspot benchmark of Weigend, Huberman and Rumelhart (1990), with settings chosen on 1700–1920.
 
-python -m experiments sunspot_benchmark    # about 40 s
+python -m experiments sunspot_benchmark    # about a minute
 """
 
 from itertools import product
@@ -14,11 +14,12 @@ from experiments.results import Result, Tolerance, fingerprint
 from rbfjax import forecast
 
 LAGS, SIZE, VARIANCE = 12, 8, 1535.0
+ORDER = 9  # What AIC picks on 1700–1920, with or without square roots; the networks use only these lags.
 PERIODS = {"1700–1920": (1700, 1920), "1921–55": (1921, 1955), "1956–79": (1956, 1979)}
-GRID: dict[str, list[Any]] = {"boxcox": [None, 0.5], "decay": [0.1, 0.3, 1.0, 3.0]}
+GRID: dict[str, list[Any]] = {"boxcox": [None, 0.5], "decay": [0.1, 0.3, 1.0]}
 FAMILIES: dict[str, dict[str, list[Any]]] = {
     "NNAR": {"units": ["sigmoid"], "skip": [False, True]},
-    "RBF autoregression": {"units": ["gaussian", "thin_plate"], "skip": [True]},
+    "RBF autoregression": {"units": ["gaussian", "multiquadric"], "skip": [False, True]},
 }
 SEEDS, FOLDS = range(5), 4
 PUBLISHED = {
@@ -36,7 +37,7 @@ def validation_error(train: np.ndarray, settings: dict[str, Any]) -> float:
     for block in np.array_split(np.arange(LAGS, len(train)), FOLDS):
         gapped = train.copy()
         gapped[block] = np.nan
-        errors.append(forecast.nnar(gapped, p=LAGS, size=SIZE, **settings).apply(train).residuals[block])
+        errors.append(forecast.nnar(gapped, p=ORDER, size=SIZE, **settings).apply(train).residuals[block])
     return float(np.mean(np.concatenate(errors) ** 2) / VARIANCE)
 
 
@@ -51,12 +52,15 @@ def run() -> Result:
             candidates = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
             chosen[name] = min(candidates, key=lambda settings: validation_error(train, settings))
             models[name] = [
-                forecast.nnar(train, p=LAGS, size=SIZE, random_state=s, **chosen[name]) for s in SEEDS
+                forecast.nnar(train, p=ORDER, size=SIZE, random_state=s, **chosen[name]) for s in SEEDS
             ]
     models["forecast.fit"] = [forecast.fit(train, random_state=seed) for seed in SEEDS]
 
     fitted = {name: np.array([model.apply(y).fitted for model in fits]) for name, fits in models.items()}
-    within = {period: (first <= years) & (years <= last) for period, (first, last) in PERIODS.items()}
+    within = {
+        period: (max(first, years[LAGS]) <= years) & (years <= last)
+        for period, (first, last) in PERIODS.items()
+    }
     arv = {
         name: {
             period: np.nanmean((y - guess)[:, rows] ** 2, axis=1) / VARIANCE
@@ -66,7 +70,14 @@ def run() -> Result:
     }
     tested = years > 1920
     return Result(
-        settings={"lags": LAGS, "size": SIZE, "variance": VARIANCE, "grid": GRID, "families": FAMILIES},
+        settings={
+            "lags": LAGS,
+            "order": ORDER,
+            "size": SIZE,
+            "variance": VARIANCE,
+            "grid": GRID,
+            "families": FAMILIES,
+        },
         seeds=list(SEEDS),
         numbers={"arv": arv, "published": PUBLISHED},
         drawing={

@@ -13,7 +13,7 @@ from experiments.datasets import r_series
 from experiments.results import Result, Tolerance, fingerprint
 from rbfjax import forecast
 
-SERIES = {
+SERIES: dict[str, dict[str, Any]] = {
     "sunspot area": {"source": ("fpp2", "sunspotarea"), "boxcox": 0.0, "published": "NNAR(10,6)"},
     "sunspot number": {"source": ("datasets", "sunspot.year"), "boxcox": 0.5, "published": "NNAR(9,5)"},
 }
@@ -48,7 +48,6 @@ def study(years: np.ndarray, y: np.ndarray, boxcox: float) -> tuple[dict[str, An
 
 def run() -> Result:
     numbers, drawing, data = {}, {}, {}
-    settings: dict[str, Any]
     for name, settings in SERIES.items():
         years, y = r_series(*settings["source"])
         numbers[name], drawing[name] = study(years, y, settings["boxcox"])

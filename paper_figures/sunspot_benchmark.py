@@ -4,7 +4,8 @@ Yearly sunspot numbers, one step ahead from 12 lags, trained on 1700–1920 (Wei
 1990). ARV is the mean squared error over 1535, the customary variance of the record. The packaged years
 1700–1979 have 1495.6, which would raise our rows by 2.6%. Published rows are as later papers quote them.
 
-Our networks have eight hidden units and are averaged over 20 starts. Their transform, decay, and skip
+Our networks take the nine lags that AIC picks, have eight hidden units, and are averaged over 20 starts.
+ Their transform, decay, and skip
 connection or kernel are chosen by four-fold blocked cross-validation within 1700–1920. `forecast.fit` makes
 all its own choices, the lags among them. The best published figure of each test period comes from a
 different method.

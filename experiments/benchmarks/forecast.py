@@ -61,24 +61,15 @@ def in_r(code: str, *, whole_process: bool = False, **_inputs: Any) -> Job:
 
 
 def cases() -> list[Case]:
-    one, collection = "NNAR with 1,000 paths", "fit_many with intervals"
     options = "--method", "nnar", "--boxcox", "0", "--horizon", "30", "--out", "ahead.csv"
-    shell, r_shell = command("rbfjax", "forecast", "series.csv", *options), partial(in_r, whole_process=True)
-    intervals, points = (
-        {"nnetar": partial(in_r, R_INTERVALS)},
-        {"nnetar, no intervals": partial(in_r, R_POINTS)},
-    )
+    shell = command("rbfjax", "forecast", "series.csv", *options)
+    r_inside: dict[str, Any] = {"nnetar": partial(in_r, R_INTERVALS)}
+    r_script: dict[str, Any] = {"nnetar": partial(in_r, R_INTERVALS, whole_process=True)}
+    r_points: dict[str, Any] = {"nnetar, no intervals": partial(in_r, R_POINTS)}
+    one, collection = "NNAR with 1,000 paths", "fit_many with intervals"
     return [
-        Case(one, "front door", "small", "141 years", sunspot_area, textbook, intervals, 200),
-        Case(
-            one,
-            "command line",
-            "small",
-            "141 years",
-            sunspot_area,
-            shell,
-            {"nnetar": partial(r_shell, R_INTERVALS)},
-        ),
-        Case(collection, "front door", "usual", "143 series", partial(monthly, 10), many, points, 2),
+        Case(one, "front door", "small", "141 years", sunspot_area, textbook, r_inside, 200),
+        Case(one, "command line", "small", "141 years", sunspot_area, shell, r_script, 4),
+        Case(collection, "front door", "usual", "143 series", partial(monthly, 10), many, r_points, 2),
         Case(collection, "front door", "large", "1,428 series", partial(monthly, 1), many),
     ]

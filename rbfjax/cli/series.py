@@ -181,6 +181,9 @@ def _times(table: Table, roles: Roles) -> pd.Index:
     numbers = table.numbers(roles.date, complete=True)
     if roles.within:
         numbers = numbers + _months_into_year(table, roles.within) / 12
+    if "date" in roles.date.lower() and 10_000 < numbers.min() <= numbers.max() < 70_000:
+        # A spreadsheet's dates, when they lose their format, are days since 1899.
+        return pd.to_datetime(numbers, unit="D", origin="1899-12-30").round("s").rename(roles.date)
     if (numbers % 1 == 0).all():
         return as_dates(pd.Index(numbers.astype(np.int64), name=roles.date))
     # R writes the times of a monthly or quarterly series as fractions of years.

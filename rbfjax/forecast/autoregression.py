@@ -128,5 +128,5 @@ class Autoregression:
         window = np.concatenate([np.zeros(memory), inputs.standard(past)])[-memory:]
         ahead = np.nan_to_num(inputs.standard_regressors(regressors))
         arrays = window, pad_rows(ahead, size), pad_rows(errors.T / inputs.scale, size).T
-        paths = ensemble.simulate(self.ensemble, np.int32(inputs.lags), *map(np.float32, arrays))
+        paths = ensemble.simulate(self.ensemble, np.array(inputs.lags, np.int32), *map(np.float32, arrays))
         return inputs.center + inputs.scale * np.asarray(paths, float)[:, :steps]

@@ -61,6 +61,9 @@ def _fit_one(key: Array, x: Array, y: Array, weight: Array, decay: Array, shape:
         rest = jax.tree.map(jnp.zeros_like, start)
     else:
         options: dict[str, Any] = {"spread": x.shape[1] ** 0.5, "linear": shape.skip, "distances": "product"}
+        options["layout"] = (
+            "feature"  # A spread for each input lets the units ignore lags that do not matter.
+        )
         start = init(key, x, y, shape.size, shape.units, centers="sample", sample_weight=weight, **options)
         # Zero is no natural place for a center or a spread: decay pulls them back to where they started.
         rest = dataclasses.replace(

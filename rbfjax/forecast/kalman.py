@@ -5,11 +5,13 @@ constant drift and a shock; the design holds seasonal harmonics and regressors. 
 (level, slope, drift, coefficients...), and variances are relative to one common, unknown scale.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+
+from rbfjax.precision import dot
 
 LEVEL, SLOPE, DRIFT = range(3)
 TREND_STATES = 3
@@ -18,10 +20,10 @@ TREND_STATES = 3
 class Bank(NamedTuple):
     """The settings of each model, along the last axis."""
 
-    initial: Array  # (states, models): variances before the first value
-    shocks: Array  # (states, models): variances added at each step
-    noise: Array  # (models,): variance of the observation
-    damping: Array  # (models,): the share of the slope that one step keeps
+    initial: Any  # (states, models): variances before the first value
+    shocks: Any  # (states, models): variances added at each step
+    noise: Any  # (models,): variance of the observation
+    damping: Any  # (models,): the share of the slope that one step keeps
 
 
 def advance(state: Array, damping: Array) -> Array:
@@ -41,13 +43,17 @@ def gains(bank: Bank, design: Array) -> tuple[Array, Array]:
     identity = jnp.eye(len(bank.initial))[:, :, None]
 
     def step(covariance: Array, row: Array) -> tuple[Array, tuple[Array, Array]]:
-        along = (covariance * row[:, None, None]).sum(axis=0)
-        variance = (along * row[:, None]).sum(axis=0) + bank.noise
+        along = jnp.tensordot(row, covariance, 1, precision="highest")
+        variance = dot(row, along) + bank.noise
         gain = along / variance
-        covariance = advance(covariance - gain[:, None] * along, bank.damping)
-        covariance = advance(covariance.swapaxes(0, 1), bank.damping) + identity * bank.shocks
+        # Moving on changes only the trend's rows and columns, so the rest is passed over just once.
+        covariance = covariance - gain[:, None] * along + identity * coefficient_shocks
+        trend = advance(advance(covariance[:TREND_STATES], bank.damping).swapaxes(0, 1), bank.damping)
+        trend = trend + identity[:, :TREND_STATES] * bank.shocks[:TREND_STATES]
+        covariance = covariance.at[:, :TREND_STATES].set(trend).at[:TREND_STATES].set(trend.swapaxes(0, 1))
         return covariance, (gain.astype(jnp.float32), variance.astype(jnp.float32))
 
+    coefficient_shocks = bank.shocks.at[:TREND_STATES].set(0)
     return jax.lax.scan(step, identity * bank.initial, design)[1]
 
 

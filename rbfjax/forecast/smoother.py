@@ -119,7 +119,7 @@ def trust(times: np.ndarray, period: int) -> np.ndarray:
 
 def has_season(series: Series) -> bool:
     """Whether there is a period, and enough values to see a pattern repeat."""
-    return series.period > 1 and np.count_nonzero(~np.isnan(series.values)) >= series.period + 4
+    return series.period > 1 and int(np.isfinite(series.values).sum()) >= series.period + 4
 
 
 def smooth(series: Series, powers: Sequence[float | None]) -> Smoother:
@@ -134,7 +134,7 @@ def smooth(series: Series, powers: Sequence[float | None]) -> Smoother:
     scalings = [Inputs.measure(z, regressors) for z in versions]
     frequencies = _frequencies(times, versions[0], series.season) if has_season(series) else np.empty(0)
 
-    size = padded_size(end - origin, smallest=32)
+    size = padded_size(end - origin, smallest=32, steps=1 if end - origin <= 512 else 4)
     values, ahead = np.zeros((size, len(powers)), np.float32), np.zeros((size, scalings[0].varying.sum()))
     values[times] = np.column_stack([s.standard(z) for s, z in zip(scalings, versions, strict=True)])
     ahead[times] = scalings[0].standard_regressors(regressors)

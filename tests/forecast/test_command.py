@@ -61,6 +61,7 @@ def test_future_regressors_come_from_a_table_or_from_the_last_rows(capsys):
         {"Year": MONTHS.year, "Month": MONTHS.month},
         {"Year": MONTHS.year, "Month": MONTHS.strftime("%b")},
         {"rownames": range(1, 73), "time": (MONTHS.year + (MONTHS.month - 1) / 12).round(3)},
+        {"date": (MONTHS - pd.Timestamp("1899-12-30")).days},
         {"period": MONTHS.strftime("%Y%m")},
     ],
 )
