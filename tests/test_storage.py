@@ -1,9 +1,11 @@
 import json
 import pickle
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.numpy
 from hypothesis import given, settings
@@ -168,3 +170,12 @@ def test_a_model_that_lacks_a_field_fails_on_loading(path):
     write_description(path, {"class": "network.Network", "fields": {"bias": 1.0}})
     with pytest.raises(ValueError, match="cannot build"):
         rbfjax.load(path)
+
+
+def test_a_file_in_version_1_still_predicts_what_it_did():
+    folder = Path(__file__).parent / "fixtures"
+    models, rows = rbfjax.load(folder / "version-1.rbf"), pd.read_csv(folder / "version-1.csv")
+    np.testing.assert_allclose(models["regressor"].predict(rows), rows["prediction"], rtol=1e-5)
+    np.testing.assert_allclose(models["regressor"].predict_interval(rows)[1], rows["upper"], rtol=1e-5)
+    np.testing.assert_allclose(models["classifier"].predict_proba(rows)[:, 0], rows["high"], rtol=1e-4)
+    np.testing.assert_allclose(rbfjax.predict(models["network"], 1.0), 1 / (1 + 0.25) - 2 + 0.5, rtol=1e-6)

@@ -41,8 +41,8 @@ def _summary(value: Any, indent: str = "") -> str:
 
     import numpy as np
 
-    if isinstance(value, np.ndarray) and value.size > 4:
-        return f"{value.dtype} array of shape {value.shape}"
+    if isinstance(value, np.ndarray):
+        return f"{value.dtype} array of shape {value.shape}" if value.ndim else str(value)
     fields: dict[Any, Any] = {}
     if type(value).__str__ is object.__str__:
         if dataclasses.is_dataclass(value):

@@ -1,25 +1,30 @@
 """One way to read the inputs of any kind of saved model, and to call it."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
-import rbfjax
+from rbfjax import mlp, network
 from rbfjax.cli.spelling import conform
 from rbfjax.cli.table import Table, listing
+
+_FORWARD: dict[type, Callable[..., Any]] = {network.Network: network.predict, mlp.MLP: mlp.apply}
 
 
 def predictor(model: Any) -> Any:
     """The part of what was saved that maps rows to predictions."""
     if hasattr(model, "forecast"):
-        raise ValueError("This model forecasts a series, and has no rows to predict. Use rbfjax forecast.")
-    if isinstance(model, rbfjax.Fit):
-        return model.network
-    if not (isinstance(model, rbfjax.Network) or hasattr(model, "predict")):
-        raise ValueError(f"This file holds a {type(model).__name__}, which makes no predictions from rows.")
+        raise ValueError(
+            "This model forecasts a series, and has no rows to predict. Give it to rbfjax forecast."
+        )
+    if not hasattr(model, "predict"):
+        model = getattr(model, "network", model)  # The result of training holds its network.
+        if type(model) not in _FORWARD:
+            raise ValueError(f"The {type(model).__name__} in this file makes no predictions from rows.")
     return model
 
 
@@ -51,7 +56,7 @@ def read_inputs(
 def _by_position(model: Any, table: Table, columns: Sequence[str] | None) -> list[str]:
     names = list(columns or table.names)
     width = model.centers.shape[1] if hasattr(model, "centers") else None
-    width = getattr(model, "n_features_in_", width)
+    width = len(model.weights[0]) if isinstance(model, mlp.MLP) else getattr(model, "n_features_in_", width)
     if width not in (None, len(names)):
         raise ValueError(
             f"This model takes {width} input{'s' * (width != 1)} and knows no names, but is given "
@@ -68,10 +73,8 @@ def arguments(model: Any, x: pd.DataFrame) -> Any:
 
 
 def predict(model: Any, x: pd.DataFrame) -> np.ndarray:
-    """Predictions for the rows of `x`."""
-    if not isinstance(model, rbfjax.Network):
+    """Predictions for the rows of `x`. A bare network computes in the precision of its weights."""
+    if type(model) not in _FORWARD:
         return np.asarray(model.predict(arguments(model, x)))
-    import jax
-
-    with jax.enable_x64(model.weights.dtype == np.float64):
-        return np.asarray(rbfjax.predict(model, x.to_numpy()))
+    with jax.enable_x64(jax.tree.leaves(model.weights)[0].dtype == np.float64):
+        return np.asarray(_FORWARD[type(model)](model, x.to_numpy()))

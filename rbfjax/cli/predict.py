@@ -81,6 +81,10 @@ def named_columns(prefix: str, values: np.ndarray, labels: Any) -> dict[str, np.
     """One column called `prefix`, or one for each output, with its label or its number added."""
     import numpy as np
 
+    if np.iscomplexobj(values):
+        return named_columns(f"{prefix}_real", values.real, labels) | named_columns(
+            f"{prefix}_imag", values.imag, labels
+        )
     columns = np.reshape(values, (len(values), int(np.prod(values.shape[1:])))).T
     if len(columns) == 1:
         return {prefix: columns[0]}

@@ -27,5 +27,6 @@ def shorten() -> None:
     # The collector would search the libraries for garbage as they load, and again at exit.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
-    # Importing scikit-learn imports scipy.stats, which takes longer than the rest of it and is seldom used.
-    sys.modules.setdefault("scipy.stats", Deferred("scipy.stats"))
+    # The estimators and scikit-learn import these, but few commands use them.
+    for name in ("scipy.stats", "scipy.optimize"):
+        sys.modules.setdefault(name, Deferred(name))

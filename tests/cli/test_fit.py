@@ -115,6 +115,16 @@ def test_classification_gives_labels_and_probabilities(data):
     assert ((result["prediction"] == "large") == (result["probability_large"] > 0.5)).all()
 
 
+def test_several_targets_get_a_column_each(data):
+    run(f"fit plain.csv --target y,a --out both.rbf {QUICK}")
+    result = table("predict both.rbf plain.csv --interval 0.9")
+    assert list(result)[3:] == [
+        f"{kind}_{name}" for kind in ("prediction", "lower_90", "upper_90") for name in "ya"
+    ]
+    means = result.groupby("size")[["y", "prediction_y"]].mean()
+    np.testing.assert_allclose(means["prediction_y"], means["y"], atol=0.3)
+
+
 def test_a_model_from_python_reads_each_column_as_it_was_fitted(data):
     x = data[["id", "a"]].assign(north=data["site"] == "north", code=pd.Categorical(data.index % 2))
     with pytest.warns(UserWarning, match="id"):

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import rbfjax
+from rbfjax import mlp
 from rbfjax.cli import COMMANDS, main, output
 from rbfjax.cli.startup import Deferred
 
@@ -85,6 +86,18 @@ def folder(tmp_path, monkeypatch):
 def test_a_bare_network_predicts_in_its_own_precision(folder):
     assert main(["predict", "net.rbf", "good.csv", "--input", "x", "--out", "out.csv"]) == 0
     np.testing.assert_allclose(pd.read_csv("out.csv")["prediction"], 2 * np.exp([-1, 0, -1]), rtol=1e-14)
+
+
+def test_a_bare_perceptron_and_a_complex_interpolant_predict(folder):
+    x = np.array([[0.0], [1.0], [2.0]])
+    layers = mlp.init(jax.random.key(0), (1, 3, 2))
+    for model, expected in [
+        (layers, mlp.apply(layers, x)),
+        (rbfjax.interpolate.RBFInterpolator(x, np.array([1, 2j, 3])), [[1, 0], [0, 2], [3, 0]]),
+    ]:
+        rbfjax.save("other.rbf", model)
+        assert main(["predict", "other.rbf", "good.csv", "--input", "x", "--out", "out.csv"]) == 0
+        np.testing.assert_allclose(pd.read_csv("out.csv").iloc[:, 2:], expected, atol=1e-6)
 
 
 def test_a_bare_network_is_inspected(folder, capsys):

@@ -229,3 +229,38 @@ def test_what_pandas_writes_is_read_exactly(tmp_path_factory, rows, dialect):
     table = read_table(path)
     np.testing.assert_array_equal(table.numbers("x"), frame["x"])
     assert table.text("word").tolist() == frame["word"].tolist()
+
+
+PIECES = [
+    "a",
+    "b",
+    "1",
+    "2.5",
+    "-",
+    ",",
+    ",",
+    ";",
+    "\t",
+    " ",
+    '"',
+    "\n",
+    "\n",
+    "NA",
+    "1/2/2024",
+    "2024-01",
+    "%",
+    "\0",
+]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@settings(max_examples=150)
+@given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join))
+def test_any_text_is_read_or_refused_by_name(tmp_path_factory, text):
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    path.write_text(text)
+    try:
+        table = read_table(path)
+        assert len(table.frame()) == len(table) <= text.count("\n") + 1
+    except ValueError as error:
+        assert str(error).startswith(str(path))
