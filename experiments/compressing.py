@@ -19,9 +19,9 @@ Method = Callable[..., Compression]
 
 
 def meat_spectra() -> tuple[np.ndarray, np.ndarray]:
-    """Tecator's 215 near-infrared spectra, each scaled to mean 0 and deviation 1, and their fat in percent."""
+    """Tecator's 215 near-infrared spectra, each scaled to mean 0 and deviation 1, and the fat content."""
     table = r_table("modeldata", "meats")
-    spectra = table.filter(like="x_").to_numpy()
+    spectra = table.filter(like="x_").to_numpy()[:, ::4]  # Neighboring channels are almost the same.
     return (spectra - spectra.mean(axis=1, keepdims=True)) / spectra.std(axis=1, keepdims=True), table[
         "fat"
     ].to_numpy()

@@ -15,7 +15,11 @@ from rbfjax.windows import lagged
 SEEDS = list(range(5))
 NOISE, DIVISOR = 0.05, 1535.0
 PERIODS = [(1700, 1920), (1921, 1955), (1956, 1979)]
-SUNSPOT_SETTINGS: dict[str, dict[str, Any]] = {"paper": {"activation": "sigmoid", "w0": 1.0}, "default": {}}
+SUNSPOT_SETTINGS: dict[str, dict[str, Any]] = {
+    "goal": {"activation": "sigmoid", "w0": 1.0, "goal": 0.082 * DIVISOR},
+    "paper": {"activation": "sigmoid", "w0": 1.0},
+    "default": {},
+}
 PUBLISHED = {"arv": [0.082, 0.086, 0.35], "units": 3}
 
 

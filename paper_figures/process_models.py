@@ -5,6 +5,7 @@ simulated plant is two tanks in series, with a pump and a valve as inputs and a 
 is scored against the noiseless level. The real record is Victoria's daily electricity demand in 2014, with
 the temperature and a working-day flag as inputs; January to September train. The linear model's orders are
 chosen by its free run on the last fifth of the training times. The networks have their default settings.
+A network trained one step ahead has never run on its own outputs, and can be unstable when it does.
 """
 
 from typing import Any
@@ -15,6 +16,7 @@ from matplotlib.figure import Figure
 from paper_figures.table import Table, mean_sd
 from rbfjax.plot import style
 
+BLOWN_UP = 999
 SHOWN = {"Linear ARX": style.RED, "Input compression": style.GREEN, "NARX, RBF, rollout": style.BLUE}
 AXES = {
     "tanks": ("Samples into the free run", "Level"),
@@ -36,8 +38,13 @@ def figures(result: dict[str, Any]) -> dict[str, Figure]:
     return {"process_models": figure}
 
 
+def _cell(errors: list[float], form: str) -> str:
+    unstable = sum(error > BLOWN_UP for error in errors)
+    return f"unstable in {unstable} of {len(errors)}" if unstable else mean_sd(errors, form)
+
+
 def tables(result: dict[str, Any]) -> dict[str, Table]:
     tanks, electricity = result["numbers"]["tanks"], result["numbers"]["electricity"]
-    rows = [[model, mean_sd(tanks[model], ".3f"), mean_sd(electricity[model])] for model in tanks]
+    rows = [[model, _cell(tanks[model], ".3f"), _cell(electricity[model], ".1f")] for model in tanks]
     caption = "RMS error in free run; mean ± standard deviation over seeds."
     return {"process_models-table": Table(["Model", "Tanks", "Electricity"], rows, caption)}

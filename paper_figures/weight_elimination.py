@@ -8,7 +8,8 @@ The sunspot network has 12 lags and starts with 8 units, as in Weigend, Huberman
 trained on 1700–1920 and predicts one year ahead. ARV is the mean squared error over 1535, the customary
 variance. Unlike in the paper, the data are standardized, the trainer is Levenberg–Marquardt, ordinary
 weight decay is added, λ follows a fixed schedule, and the stage is chosen by an information criterion on the
-training years.
+training years, or as the smallest network that meets the published training error. The sigmoid networks have
+the paper's w₀ of 1. The published errors on the later years are missed.
 """
 
 from typing import Any
@@ -25,6 +26,11 @@ SOURCES = {
     "From input 2": style.GREEN,
     "From input 3": style.RED,
     "To the output": style.GRAY,
+}
+LABELS = {
+    "goal": "Ours, sigmoid, to the published training error",
+    "paper": "Ours, sigmoid",
+    "default": "Ours, by default",
 }
 
 
@@ -69,10 +75,7 @@ def tables(result: dict[str, Any]) -> dict[str, Table]:
         ],
         ["Linear AR(12)", *(f"{arv:.3f}" for arv in spots["linear"]), ""],
     ]
-    for name, label in {
-        "paper": "Ours, with the paper's units and scale",
-        "default": "Ours, by default",
-    }.items():
+    for name, label in LABELS.items():
         errors = (mean_sd(period, ".3f") for period in _column(spots[name], "arv").T)
         rows.append([label, *errors, mean_sd(_column(spots[name], "units"))])
     periods = [f"{first}–{last}" for first, last in result["settings"]["periods"]]

@@ -47,7 +47,8 @@ def autoassociative(
     rows = validation.as_matrix(x)
     validation.count("The number of rows", len(rows), 2)
     scaling = by_deviation(rows)
-    rows, held = scaling(rows), hold_out(np.zeros(len(rows)), validation_fraction, random_state)
+    rows = scaling(rows)
+    held = hold_out(np.zeros(len(rows)), validation_fraction, random_state)
     sizes = layer_sizes(rows.shape[1], hidden, n_components)
     small = 4 * count_weights(sizes) ** 2 * rows.size < _CHEAP_STEP
     # The linear terms are spared the ridge, which would pull them from PCA.

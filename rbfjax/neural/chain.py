@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from rbfjax.padding import call_padded
+from rbfjax.precision import in_float64
 from rbfjax.records import storable
 from rbfjax.training.supervised import apply
 
@@ -81,5 +82,4 @@ _apply = jax.jit(apply)
 
 def evaluate(function: Any, x: np.ndarray) -> np.ndarray:
     """A network's or a callable pytree's outputs for any number of rows, in double precision."""
-    with jax.enable_x64():
-        return call_padded(lambda rows: _apply(function, rows), x)
+    return in_float64(call_padded, lambda rows: _apply(function, rows), x)

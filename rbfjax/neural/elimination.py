@@ -1,7 +1,6 @@
 """Weight elimination: a penalty that counts weights, and the deletion of those that it silences."""
 
 import dataclasses
-import warnings
 from typing import Any, NamedTuple
 
 import jax
@@ -15,11 +14,11 @@ from rbfjax.mlp import MLP
 from rbfjax.neural.chain import Chain, by_deviation
 from rbfjax.neural.fitting import Hidden, count_weights, layer_sizes, new_mlp, take_rows
 from rbfjax.neural.models import Model, Training, describe
-from rbfjax.precision import dot
+from rbfjax.precision import dot, in_float64
 from rbfjax.records import storable
 from rbfjax.training import Damping, Stop
 from rbfjax.training.marquardt import check_size
-from rbfjax.training.supervised import Rows, fit_rows, mean_error
+from rbfjax.training.supervised import Examples, fit_rows, mean_error
 
 _STEPS_PER_STAGE = 30
 
@@ -48,7 +47,7 @@ def delete_dead(network: MLP, threshold: ArrayLike) -> MLP:
 
 @jax.jit
 def _stages(
-    start: MLP, rows: Rows, penalties: Array, w0: Array, decay: Array, threshold: Array
+    start: MLP, rows: Examples, penalties: Array, w0: Array, decay: Array, threshold: Array
 ) -> tuple[MLP, Array]:
     """The network and its mean squared error after each penalty in turn."""
 
@@ -186,10 +185,7 @@ def weight_elimination(
         new = new_mlp(random_state, start, sizes, activation)
         # Standardized inputs span about twice the range that the start is laid out for.
         new = dataclasses.replace(new, weights=(new.weights[0] / 2, *new.weights[1:]))
-        with jax.enable_x64():
-            path, errors = jax.device_get(
-                _stages(new, data, schedule, float(w0), float(decay), float(threshold))
-            )
+        path, errors = in_float64(_stages, new, data, schedule, float(w0), float(decay), float(threshold))
         size = sum(np.count_nonzero(w, axis=(1, 2)) + w.any(axis=1).sum(axis=1) for w in path.weights)
         errors = errors * outputs.unit
         if goal is None:
@@ -202,10 +198,11 @@ def weight_elimination(
         map(follow, range(validation.count("n_starts", n_starts))), key=lambda f: f[0]
     )
     if goal is not None and errors[stage] > goal:
-        warnings.warn(f"No stage reached the goal; the least error was {errors[stage]:.4g}.", stacklevel=2)
+        validation.warn(f"No stage reached the goal; the least error was {errors[stage]:.4g}.")
     network = _compact(jax.tree.map(lambda stacked: stacked[stage], path))
     chain = Chain((inputs, network, outputs.inverse), targets.ndim == 1)
-    training, names = Training(Stop.STEPS, stage, errors), validation.column_names(x)
+    training = Training(Stop.STEPS, stage, errors)
+    names = validation.column_names(x)
     return Pruned("Weight elimination", chain, training, names, schedule, path, _deletions(path, schedule))
 
 

@@ -15,6 +15,8 @@ from rbfjax.training.marquardt import check_size
 
 def _counted(x: np.ndarray, y: np.ndarray, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Without the rows of weight 0, which must affect neither the scaling nor the split."""
+    if len(x) == 1:
+        raise ValueError("x is a single row. Rows are samples, unlike in MATLAB: pass x.T and y.T.")
     weight = validation.as_weights(sample_weight, len(x))
     return x[weight > 0], y[weight > 0], weight[weight > 0]
 

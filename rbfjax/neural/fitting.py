@@ -14,13 +14,13 @@ from jax import Array
 
 from rbfjax import initialize, losses, mlp, validation
 from rbfjax.mlp import MLP
-from rbfjax.network import Network
 from rbfjax.neural.models import Training
 from rbfjax.padding import pad_rows, padded_size
+from rbfjax.precision import in_float64
 from rbfjax.training import Damping, Descent, Stop
 from rbfjax.training.marquardt import check_size
 from rbfjax.training.recipe import Recipe
-from rbfjax.training.supervised import WEIGHTS, Outputs, Rows, apply, fit_rows, leaves_named
+from rbfjax.training.supervised import WEIGHTS, Examples, Outputs, apply, fit_rows, leaves_named
 
 Hidden = int | Sequence[int]
 Optimizer = str | Damping | optax.GradientTransformation
@@ -33,7 +33,8 @@ def hold_out(strata: np.ndarray, share: float, seed: int, block: int = 1) -> np.
     """Mark a random `share` of the rows of each stratum, in runs of `block` rows; none if that is too few."""
     if not 0 <= share < 1:
         raise ValueError(f"validation_fraction must be at least 0 and below 1, not {share!r}.")
-    rng, kinds = np.random.default_rng(validation.count("random_state", seed, 0)), strata[::block]
+    rng = np.random.default_rng(validation.count("random_state", seed, 0))
+    kinds = strata[::block]
     held = np.zeros(len(kinds), bool)
     for kind in np.unique(kinds):
         members = rng.permutation(np.flatnonzero(kinds == kind))
@@ -44,8 +45,8 @@ def hold_out(strata: np.ndarray, share: float, seed: int, block: int = 1) -> np.
 
 def layer_sizes(n_inputs: int, hidden: Hidden, n_outputs: int) -> tuple[int, ...]:
     """The sizes of all layers, for one hidden size or a sequence of them."""
-    sizes = hidden if np.iterable(hidden) and not isinstance(hidden, str) else [hidden]
-    return n_inputs, *(validation.count("hidden", size) for size in sizes), n_outputs  # type: ignore[union-attr]
+    sizes: Any = hidden if np.iterable(hidden) and not isinstance(hidden, str) else [hidden]
+    return n_inputs, *(validation.count("hidden", size) for size in sizes), n_outputs
 
 
 def count_weights(sizes: Sequence[int]) -> int:
@@ -58,16 +59,13 @@ def _new_mlp(seed: Array, start: Array, sizes: tuple[int, ...], activation: Any,
     return mlp.init(jax.random.fold_in(jax.random.key(seed), start), sizes, activation, skip=skip)
 
 
-def new_mlp(
-    seed: int, start: int, sizes: tuple[int, ...], activation: Any, skip: np.ndarray | None = None
-) -> MLP:
+def new_mlp(seed: int, start: int, sizes: tuple[int, ...], activation: Any, skip: Any = None) -> MLP:
     """Start number `start` of a seed. Given a `skip`, the network begins as just that linear map."""
-    with jax.enable_x64():
-        new = jax.device_get(_new_mlp(seed, start, sizes, activation, skip is not None))
+    new = in_float64(_new_mlp, seed, start, sizes, activation, skip is not None)
     if skip is None:
         return new
     weights, biases = (*new.weights[:-1], 0 * new.weights[-1]), (*new.biases[:-1], 0 * new.biases[-1])
-    return MLP(weights, biases, skip, new.activations)  # type: ignore[arg-type]
+    return MLP(weights, biases, skip, new.activations)
 
 
 def new_predictor(seed: int, start: int, x: np.ndarray, y: np.ndarray, hidden: Hidden, units: str) -> Any:
@@ -78,27 +76,27 @@ def new_predictor(seed: int, start: int, x: np.ndarray, y: np.ndarray, hidden: H
         check_size(count_weights(sizes))
         return new_mlp(seed, start, sizes, units, np.zeros((x.shape[1], y.shape[1])))
     check_size(count_weights((x.shape[1], validation.count("hidden", hidden), y.shape[1])))
-    with jax.enable_x64():
-        key = jax.random.fold_in(jax.random.key(seed), start)
-        options: Any = {"layout": "feature", "linear": True, "ridge": 1.0, "distances": "exact"}
-        new: Network = jax.device_get(initialize.init(key, x, y, hidden, **options))  # type: ignore[arg-type]
+    key = jax.random.fold_in(jax.random.key(seed), start)
+    new = in_float64(
+        initialize.init, key, x, y, hidden, layout="feature", linear=True, ridge=1.0, distances="exact"
+    )
     # The tail's origin would be trained as one more weight, so it moves into the bias.
-    return dataclasses.replace(new, bias=new.bias - new.origin @ new.linear, origin=None)  # type: ignore[operator]
+    return dataclasses.replace(new, bias=new.bias - new.origin @ new.linear, origin=None)
 
 
-def decay(model: Any, ridge: Array, rows: Rows, names: tuple[str, ...]) -> list[Array]:
+def decay(model: Any, ridge: Array, rows: Examples, names: tuple[str, ...]) -> list[Array]:
     """Ridge on the arrays of these names, as `fit_rows` takes penalties, and on the scale of `losses`."""
     root = jnp.sqrt(ridge / (jnp.sum(rows[2]) * rows[1][0].size))
     return [root * weights for weights in leaves_named(model, names)]
 
 
-def take_rows(x: Any, y: np.ndarray, weight: np.ndarray, chosen: np.ndarray) -> Rows | None:
+def take_rows(x: Any, y: np.ndarray, weight: np.ndarray, chosen: np.ndarray) -> Any:
     """The chosen rows, padded with rows of weight 0 so that similar sizes share a compiled program."""
     if not (n := int(chosen.sum())):
         return None
     size = padded_size(n, smallest=16, steps=8)
     x, y, weight = jax.tree.map(lambda a: pad_rows(a[chosen], size), (x, y, weight))
-    return x, y, weight * (np.arange(size) < n)  # type: ignore[return-value]
+    return x, y, weight * (np.arange(size) < n)
 
 
 def record(descent: Descent, unit: float = 1.0, ridge: float = 0.0) -> Training:
@@ -114,8 +112,8 @@ def record(descent: Descent, unit: float = 1.0, ridge: float = 0.0) -> Training:
 @partial(jax.jit, static_argnames=("outputs", "errors", "decayed", "recipe", "epochs"))
 def _fit(
     model: Any,
-    rows: Rows,
-    held_out: Rows | None,
+    rows: Examples,
+    held_out: Examples | None,
     ridge: Array,
     damping: Damping,
     stopping: dict[str, Any],
@@ -193,21 +191,14 @@ def fit(
         model = new(start)
         if recipe is None:
             check_size(optax.tree.size(model))
-        with jax.enable_x64():
-            descent = _fit(
-                model,
-                rows,
-                held_out,
-                float(ridge),
-                damping,
-                stopping,
-                outputs,
-                errors,
-                decayed,
-                recipe,
-                epochs,
-            )
-            descent = jax.device_get(descent)
+        static = {
+            "outputs": outputs,
+            "errors": errors,
+            "decayed": decayed,
+            "recipe": recipe,
+            "epochs": epochs,
+        }
+        descent = in_float64(_fit, model, rows, held_out, float(ridge), damping, stopping, **static)
         return descent.params, record(descent, unit, ridge)
 
     return min(map(train, range(validation.count("n_starts", n_starts))), key=lambda found: found[1].score)

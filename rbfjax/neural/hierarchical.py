@@ -24,6 +24,8 @@ Indices = tuple[tuple[int, ...], ...]
 
 # These networks start at a linear model, and may take a while to find anything better.
 PATIENCE = 20
+# A record is cut into this many runs, of which some are held out.
+BLOCKS = 40
 
 
 @storable("neural.Groups")
@@ -203,19 +205,18 @@ def moving_window(
     runs, because neighbors in time are alike. The other settings are `input_compression`'s.
     """
     signals, names = validation.as_matrix(u, "u"), validation.column_names(u)
-    targets, windows = (
-        validation.as_targets(y, len(signals)),
-        as_windows("lags", lags, names, signals.shape[1]),
-    )
+    targets = validation.as_targets(y, len(signals))
+    windows = as_windows("lags", lags, names, signals.shape[1])
     validation.count(
         f"With a lag of {windows.longest}, the number of times", len(signals), windows.longest + 2
     )
-    rows, ends = windows(signals), np.cumsum([0, *map(len, windows.lags)]).tolist()
+    rows = windows(signals)
+    ends = np.cumsum([0, *map(len, windows.lags)]).tolist()
     validation.count("The number of lags", rows.shape[1])
     groups = tuple(
         tuple(range(a, b)) for a, b in pairwise(ends) if n_components is not None and b - a > n_components
     )
-    held = hold_out(np.zeros(len(rows)), validation_fraction, random_state, block=1 + len(rows) // 40)
+    held = hold_out(np.zeros(len(rows)), validation_fraction, random_state, block=1 + len(rows) // BLOCKS)
     options: Any = {"epochs": epochs, "ridge": ridge, "n_starts": n_starts, "n_components": n_components}
     chain, training = fit_predictor(
         rows, targets[windows.longest :], held, hidden, units, random_state, groups, **options

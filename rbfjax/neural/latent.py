@@ -18,6 +18,7 @@ from rbfjax.neural.fitting import Hidden, decay, hold_out, layer_sizes, new_mlp,
 from rbfjax.neural.guesses import first_guesses, linear_map
 from rbfjax.neural.hierarchical import fit_predictor
 from rbfjax.neural.models import Model, Training
+from rbfjax.precision import in_float64
 from rbfjax.training import Descent, Stop, minimize
 from rbfjax.training.supervised import mean_error
 
@@ -68,23 +69,27 @@ def input_training(
     validation.count("The number of rows", len(rows), 2)
     validation.positive("ridge", ridge, zero=True)
     scaling = by_deviation(rows)
-    rows, held = scaling(rows), hold_out(np.zeros(len(rows)), validation_fraction, random_state)
+    rows = scaling(rows)
+    held = hold_out(np.zeros(len(rows)), validation_fraction, random_state)
     fitted, judged = rows[~held], rows[held] if held.any() else rows
-    sizes, epochs = layer_sizes(n_components, hidden, rows.shape[1]), validation.count("epochs", epochs, 0)
+    sizes = layer_sizes(n_components, hidden, rows.shape[1])
+    epochs = validation.count("epochs", epochs, 0)
 
     def train(guess: np.ndarray) -> tuple[Placement, Training]:
         params = new_mlp(random_state, 0, sizes, activation, linear_map(guess, fitted)), guess
         history, scores = np.full((2, epochs + 1), np.nan)
-        searches, done = {}, 0
+        searches = {}
+        done = 0
         # Placing rows is too slow to do at each epoch, so they are judged each time the epochs double.
-        for end in (0, *(epochs >> halvings for halvings in range(4, -1, -1))):
+        for end in (0, epochs // 16, epochs // 8, epochs // 4, epochs // 2, epochs):
             # The decoder first learns the guess. While it is linear, free inputs would slide back to PCA.
-            free = end > epochs >> 3
-            with jax.enable_x64():
-                descent = jax.device_get(_train(params, fitted, float(ridge), free, end - done, epochs))
-            params, stretch = descent.params, record(descent)
+            free = end > epochs // 8
+            descent = in_float64(_train, params, fitted, float(ridge), free, end - done, epochs)
+            params = descent.params
+            stretch = record(descent)
             history[done : done + stretch.epochs + 1] = stretch.history
-            done, stop = done + stretch.epochs, stretch.stop
+            done += stretch.epochs
+            stop = stretch.stop
             searches[done] = placement(*params, random_state)
             scores[done] = searches[done].errors(judged).mean()
             if free and stop == Stop.STEPS and done > 4 * np.nanargmin(scores):

@@ -1,7 +1,6 @@
 """Recurrent networks whose outputs are fed back: y[t] = f(y[t − 1], …, u[t], u[t − 1], …), known as NARX."""
 
 import dataclasses
-import warnings
 from functools import partial
 from typing import Any
 
@@ -13,12 +12,16 @@ from jax import Array
 from rbfjax import validation
 from rbfjax.neural.chain import Chain, Scaling, by_range
 from rbfjax.neural.fitting import Hidden, choose_ridge, fit, hold_out, new_predictor
-from rbfjax.neural.hierarchical import PATIENCE, Windows, as_lags, as_windows
+from rbfjax.neural.hierarchical import BLOCKS, PATIENCE, Windows, as_lags, as_windows
 from rbfjax.neural.models import Model, Training
 from rbfjax.padding import pad_rows, padded_size
+from rbfjax.precision import in_float64
 from rbfjax.records import storable
 from rbfjax.training.supervised import apply
 from rbfjax.windows import lagged
+
+# The scaled outputs lie in [−1, 1] in training.
+_UNSTABLE = 100
 
 
 @storable("neural.Feedback")
@@ -103,12 +106,9 @@ class Recurrent(Model):
         size = padded_size(len(u), smallest=first + 1)
         measured = np.full((size, back.width), np.nan)
         measured[: len(known)] = np.where(gaps.reshape(filled.shape), np.nan, filled)
-        with jax.enable_x64():
-            run = np.asarray(_call(self.pure_form(), pad_rows(u, size), measured))[: len(u) - first]
-        if not (np.abs(back.inverse(run)) < 100).all():
-            warnings.warn(
-                "The outputs ran far outside those seen in training: the run is unstable.", stacklevel=2
-            )
+        run = in_float64(_call, self.pure_form(), pad_rows(u, size), measured)[: len(u) - first]
+        if not (np.abs(back.inverse(run)) < _UNSTABLE).all():
+            validation.warn("The outputs ran far outside those seen in training: the run is unstable.")
         run = np.concatenate([np.full((first, run.shape[1]), np.nan), run])
         return run[:, 0] if self.chain.vector else run
 
@@ -149,20 +149,20 @@ def narx(
     """
     signals, names = validation.as_matrix(u, "u"), validation.column_names(u)
     targets = validation.as_targets(y, len(signals))
-    windows, lags = (
-        as_windows("input_lags", input_lags, names, signals.shape[1]),
-        as_lags("output_lags", output_lags, 1),
-    )
+    windows = as_windows("input_lags", input_lags, names, signals.shape[1])
+    lags = as_lags("output_lags", output_lags, 1)
     if not lags:
         raise ValueError("output_lags names no lag. For a model without feedback, use moving_window.")
-    first, columns = max(windows.longest, *lags), targets.reshape(len(targets), -1)
+    first = max(windows.longest, *lags)
+    columns = targets.reshape(len(targets), -1)
     validation.count(f"With a lag of {first}, the number of times", len(signals), first + 2)
     inputs, outputs = by_range(signals), by_range(columns)
-    drive, columns = windows(inputs(signals), first), outputs(columns)
+    drive = windows(inputs(signals), first)
+    columns = outputs(columns)
     table, ahead = np.hstack([lagged(columns, lags, first), drive]), columns[first:]
 
     horizon = min(validation.count("horizon", horizon), max(len(ahead) // 8, 1))
-    block = horizon if horizon > 1 else 1 + len(ahead) // 40
+    block = horizon if horizon > 1 else 1 + len(ahead) // BLOCKS
     held = hold_out(np.zeros(len(ahead)), validation_fraction, random_state, block)
     # The last run steps back to end with the record.
     times = np.minimum(np.arange(0, len(ahead), horizon), len(ahead) - horizon)[:, None] + np.arange(horizon)

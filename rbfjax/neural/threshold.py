@@ -1,7 +1,6 @@
 """The perceptron: threshold units, and Rosenblatt's rule for their weights."""
 
 import dataclasses
-import warnings
 from functools import partial
 from typing import Any
 
@@ -18,6 +17,7 @@ from rbfjax.mlp import MLP
 from rbfjax.neural.chain import Chain, by_deviation
 from rbfjax.neural.fitting import record
 from rbfjax.neural.models import Model
+from rbfjax.precision import in_float64
 from rbfjax.records import storable
 from rbfjax.training import Descent, Stop, minimize
 
@@ -97,14 +97,16 @@ def perceptron(
     rows = validation.as_matrix(x)
     classes, places = validation.as_labels(y, len(rows))
     validation.positive("learning_rate", learning_rate)
-    scaling, targets = by_deviation(rows), places if len(classes) == 2 else np.eye(len(classes))[places]
-    with jax.enable_x64():
-        key, epochs = jax.random.key(random_state), validation.count("epochs", epochs, 0)
-        descent = jax.device_get(perceptron_rule(key, scaling(rows), targets, epochs, learning_rate))
+    scaling = by_deviation(rows)
+    targets = places if len(classes) == 2 else np.eye(len(classes))[places]
+    epochs = validation.count("epochs", epochs, 0)
+    descent = in_float64(
+        perceptron_rule, jax.random.key(random_state), scaling(rows), targets, epochs, learning_rate
+    )
     training = record(descent)
     if training.stop != Stop.GOAL:
         message = f"No epoch separated the classes; at best {training.loss:.1%} of the rows were wrong."
-        warnings.warn(f"{message} Use patternnet for classes that no plane separates.", stacklevel=2)
+        validation.warn(f"{message} Use patternnet for classes that no plane separates.")
     return Perceptron(
         "Perceptron", Chain((scaling, descent.params)), training, validation.column_names(x), classes
     )

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from rbfjax import validation
 from rbfjax.network import Network
 from rbfjax.ridge import column_statistics
 
@@ -18,6 +19,14 @@ PARTS = {
     "weights": ("weights", "bias", "linear"),
 }
 _IN_BASIS = PARTS["centers"] + PARTS["spreads"]
+
+
+def learned_parts(learn: str | Collection[str]) -> tuple[str, ...]:
+    """The checked names of one or more `PARTS`."""
+    parts = (learn,) if isinstance(learn, str) else tuple(learn)
+    for part in parts or [None]:
+        validation.one_of("learn", part, PARTS)
+    return parts
 
 
 class Coordinates(NamedTuple):

@@ -17,7 +17,7 @@ from rbfjax.network import Network
 from rbfjax.precision import as_float
 from rbfjax.records import storable
 from rbfjax.ridge import DEFAULT_RIDGE, column_statistics, solve_weights
-from rbfjax.training.coordinates import PARTS, coordinates, typical_size
+from rbfjax.training.coordinates import coordinates, learned_parts, typical_size
 from rbfjax.training.loop import Stop, all_finite, minimize
 from rbfjax.training.recipe import Recipe
 
@@ -232,9 +232,7 @@ def train(
         stop_after: Stop after this many updates. It may be traced, unlike `steps`, which still caps it.
         all_rows: The rows to fit, of which `x` and `y` are then a sample for scales and minibatches.
     """
-    learn = (learn,) if isinstance(learn, str) else tuple(learn)
-    for part in learn or [None]:
-        validation.one_of("learn", part, PARTS)
+    learn = learned_parts(learn)
     if isinstance(loss, str):
         validation.one_of("loss", loss, LOSSES)
         loss = LOSSES[loss]

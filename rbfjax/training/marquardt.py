@@ -53,7 +53,7 @@ class _Trial(NamedTuple):
 def check_size(n_weights: int, itemsize: int = 8) -> None:
     """Refuse, before anything is allocated, a model whose Gauss–Newton matrix is too large."""
     job, n_bytes = f"Levenberg–Marquardt on {n_weights:,} weights", 4 * itemsize * n_weights**2
-    advice = 'Use fewer units, or L-BFGS, whose memory grows only with the weights: optimizer="lbfgs".'
+    advice = 'Use fewer units, or L-BFGS, which needs little memory, as in newff(x, y, optimizer="lbfgs").'
     if n_weights > MAX_WEIGHTS:
         raise ValueError(
             f"{job} needs {n_bytes / 1e9:,.1f} GB; the limit is {MAX_WEIGHTS:,} weights. {advice}"

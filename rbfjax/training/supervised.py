@@ -18,13 +18,13 @@ from rbfjax.network import Network, forward
 from rbfjax.precision import as_float
 from rbfjax.ridge import column_statistics
 from rbfjax.tiling import sum_rows
-from rbfjax.training.coordinates import PARTS, coordinates, typical_size
+from rbfjax.training.coordinates import PARTS, coordinates, learned_parts, typical_size
 from rbfjax.training.fit import Fit
-from rbfjax.training.loop import Descent, minimize
+from rbfjax.training.loop import Descent, Stop, minimize
 from rbfjax.training.marquardt import Damping, check_size, gauss_newton, marquardt
 
 Outputs = Callable[[Any, Any], Array]
-Rows = tuple[Any, Array, Array]  # inputs (an array, or a pytree of them), targets, weights
+Examples = tuple[Any, Array, Array]  # inputs (an array, or a pytree of them), targets, weights
 
 # What a ridge shrinks in an MLP or an RBF network.
 WEIGHTS = ("weights", "linear", "skip")
@@ -43,7 +43,9 @@ def leaves_named(tree: Any, names: Collection[str]) -> list[Array]:
     return [leaf for path, leaf in paths if any(getattr(key, "name", None) in names for key in path)]
 
 
-def mean_error(outputs: Outputs, model: Any, rows: Rows, errors: Outputs = losses.squared_errors) -> Array:
+def mean_error(
+    outputs: Outputs, model: Any, rows: Examples, errors: Outputs = losses.squared_errors
+) -> Array:
     """The weighted mean over rows of `errors(outputs(model, x), y)`, a tile at a time."""
     x, y, weight = rows
 
@@ -57,14 +59,14 @@ def mean_error(outputs: Outputs, model: Any, rows: Rows, errors: Outputs = losse
 def fit_rows(
     outputs: Outputs,
     params: Any,
-    rows: Rows,
+    rows: Examples,
     steps: int,
     optimizer: optax.GradientTransformation | Damping,
     *,
     build: Callable[[Any], Any] = lambda params: params,
     errors: Outputs = losses.squared_errors,
     penalties: Callable[[Any], list[Array]] = lambda _: [],
-    held_out: Rows | None = None,
+    held_out: Examples | None = None,
     **stopping: Any,
 ) -> Descent:
     """Minimize `mean_error` plus the sum of the squared `penalties`. Call it inside `jit`.
@@ -122,7 +124,7 @@ def _levenberg_marquardt(
     outputs: Outputs,
     learn: tuple[str, ...],
 ) -> Fit:
-    def as_floats(x: Array, y: Array, sample_weight: Array | None) -> Rows:
+    def as_floats(x: Array, y: Array, sample_weight: Array | None) -> Examples:
         x = as_rows(x) if isinstance(model, MLP | Network) else as_float(x)
         x = x.astype(dtype)
         return x, as_float(y).astype(dtype), losses.row_weights(x, sample_weight)
@@ -147,10 +149,11 @@ def _levenberg_marquardt(
     found = fit_rows(
         outputs, params, rows, steps, damping, build=build, penalties=penalties, held_out=held, **stopping
     )
-    loss = found.history[found.best_step]
-    return Fit(
-        found.params, loss, found.stop, found.steps, found.best_step, found.history, found.scores, None
+    diverged = found.stop == Stop.DIVERGED
+    best, loss = jax.tree.map(
+        lambda a: jnp.where(diverged, jnp.nan, a), (found.params, found.history[found.best_step])
     )
+    return Fit(best, loss, found.stop, found.steps, found.best_step, found.history, found.scores, None)
 
 
 def levenberg_marquardt(
@@ -172,6 +175,7 @@ def levenberg_marquardt(
     """Minimize the mean squared error (Hagan and Menhaj, 1994), and return the best step.
 
     The objective never rises. Memory grows with the square of the weights, and not with rows × weights.
+    If the objective is not finite at the start, the fit has diverged, and its loss and weights are NaN.
 
     Args:
         model: An RBF network, an MLP, or any pytree of floats for which `outputs` is given.
@@ -195,9 +199,7 @@ def levenberg_marquardt(
     >>> round(float(fit.network["rate"]), 3), fit.reason
     (3.0, 'reached the goal')
     """
-    learn = (learn,) if isinstance(learn, str) else tuple(learn)
-    for part in learn or [None]:
-        validation.one_of("learn", part, PARTS)
+    learn = learned_parts(learn)
     data = validation.training_data(x, y, sample_weight)
     held_out = None if validation_data is None else validation.training_data(*validation_data)
     for name, value in {"goal": goal, "tolerance": tolerance, "ridge": ridge}.items():
@@ -205,13 +207,8 @@ def levenberg_marquardt(
     validation.if_known(validation.positive, "patience", patience)
     damping.check()
     names = [name for part in learn for name in PARTS[part]]
-    check_size(
-        sum(
-            map(
-                jnp.size, leaves_named(model, names) if isinstance(model, Network) else jax.tree.leaves(model)
-            )
-        )
-    )
+    learned = leaves_named(model, names) if isinstance(model, Network) else jax.tree.leaves(model)
+    check_size(sum(map(jnp.size, learned)))
     stopping = {"goal": goal, "patience": patience, "tolerance": tolerance}
     steps = validation.count("steps", steps, minimum=0)
     return _levenberg_marquardt(

@@ -97,6 +97,11 @@ def test_bad_settings_are_named(settings, message):
         newff(X, hills(X), **settings)
 
 
+def test_matlabs_row_vectors_are_refused():
+    with pytest.raises(ValueError, match="Rows are samples"):
+        newff(X[None, :, 0], hills(X)[None])
+
+
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=60), st.floats(0, 0.99), st.integers(0, 9))
 def test_holding_out_leaves_every_class_to_train_on(strata, share, seed):
     strata = np.array(strata)

@@ -70,7 +70,9 @@ def test_the_goal_stops_the_first_step_that_meets_it():
 
 
 def test_a_start_that_is_not_finite_is_reported():
-    assert levenberg_marquardt({"size": np.nan, "rate": 1.0}, T, NOISY, outputs=decay).diverged
+    fit = levenberg_marquardt({"size": 1.0, "rate": -1e3}, T, NOISY, outputs=decay)
+    assert fit.diverged
+    assert np.isnan([fit.loss, fit.network["size"]]).all()
 
 
 def test_an_rbf_network_recovers_its_teacher_far_from_the_origin():
