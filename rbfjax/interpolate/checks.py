@@ -56,7 +56,7 @@ def report(
         sites = (
             "The sites"
             if flat.ndim == 0
-            else f"In {flat.sum():,} fits, such as {name(flat.argmax())}, the sites"
+            else f"In {flat.sum():,} of the fits, such as {name(flat.argmax())}, the sites"
         )
         remedy = "" if flat.ndim == 0 else " More neighbors may avoid this."
         warn(

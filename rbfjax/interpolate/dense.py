@@ -38,7 +38,7 @@ def solve(problem: Problem, *, leave_one_out: bool = False) -> Solved:
     n = len(problem.sites)
     check_size(n)
     if n <= _FEW_SITES and n * problem.sites.size <= 2**21 and not leave_one_out:
-        return surface.solve(problem)
+        return _solve_small(problem)
     tail = choose_tail(problem.sites, problem.degree)
     terms = tail(problem.sites)
     # Rounding leaves the matrix of a very wide kernel indefinite, where LU still gives an accurate surface.
@@ -54,6 +54,19 @@ def solve(problem: Problem, *, leave_one_out: bool = False) -> Solved:
             others = solve(problem.take(np.delete(np.arange(n), row))).surface
             solved.errors[row] = problem.values[row] - others(problem.sites[row, None])[0]
     return solved
+
+
+def _solve_small(problem: Problem) -> Solved:
+    tail, matrix, rhs = surface.system(problem)
+    solved = surface.solve_system(problem, tail, matrix, rhs)
+    if solved.misses.max() <= TOLERANCE / 100:
+        return solved
+    # On a matrix that is singular to rounding, LU's accuracy is luck. A trace of smoothing often does better.
+    n = len(problem.sites)
+    trace = 16 * np.finfo(float).eps * abs(kernel_matrix(problem, problem.sites[:1])).max()
+    matrix[range(n), range(n)] += problem.kernel.sign * trace
+    steadied = _checked(problem, tail, surface.solve_linear(matrix, rhs), None)
+    return steadied if steadied.misses.max() < solved.misses.max() else solved
 
 
 def _checked(problem: Problem, tail: Tail, solution: np.ndarray, inverse: np.ndarray | None) -> Solved:

@@ -50,7 +50,7 @@ def solve(problem: Problem, members: np.ndarray, *, compiled: bool) -> Solved:
     """The batch of surfaces through the sites that each row of `members` lists, and their worst misses."""
     step = max(1, (_COMPILED_CHUNK if compiled else _CHUNK) // members.shape[1] ** 2)
     parts = []
-    for start in range(0, len(members), step):
+    for start in range(0, max(len(members), 1), step):
         chunk = members[start : start + step]
         solved = anchored.solve(problem.take(pad_rows(chunk, step)), len(chunk)) if compiled else None
         solved = solved or surface.solve(problem.take(chunk))

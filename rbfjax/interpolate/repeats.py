@@ -9,6 +9,8 @@ from rbfjax.validation import warn
 
 # Sites this close, as a share of the even spacing, cannot be told apart by a smooth kernel in float64.
 _CLOSE = 1e-6
+# They are one site only if the next is this much farther off. Otherwise the spacing is simply graded.
+_ISOLATED = 1e3
 
 
 def find_groups(sites: np.ndarray, mergeable: np.ndarray) -> np.ndarray | None:
@@ -38,7 +40,22 @@ def find_groups(sites: np.ndarray, mergeable: np.ndarray) -> np.ndarray | None:
     group = csgraph.connected_components(links, directed=False)[1][cell.ravel()]
     first = np.arange(n)
     first[rows] = rows[np.unique(group, return_index=True)[1]][group]
+    if (graded := _graded(points, first)).any():
+        rows = np.flatnonzero(graded)
+        _, leaders, group = np.unique(sites[rows], axis=0, return_index=True, return_inverse=True)
+        first[rows] = rows[leaders][group.ravel()]
     return first if (first != np.arange(n)).any() else None
+
+
+def _graded(points: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """The rows of groups that are not much tighter than the gap to the next site."""
+    spread = np.zeros(len(points))
+    np.maximum.at(spread, first, np.linalg.norm(points - points[first], axis=1))
+    loose = np.flatnonzero(spread)
+    if len(loose):
+        gaps = kd_tree(points[np.unique(first)]).query(points[loose], [2])[0][:, 0]
+        loose = loose[gaps < _ISOLATED * spread[loose]]
+    return np.isin(first, loose)
 
 
 def merge(problem: Problem, first: np.ndarray) -> tuple[Problem, np.ndarray, np.ndarray]:

@@ -97,7 +97,7 @@ def choose_tail(sites: Any, degree: int) -> Tail:
 
 
 def _clearly_independent(terms: np.ndarray) -> bool:
-    return bool(np.linalg.eigvalsh(terms.mT @ terms)[..., 0].min() > terms.shape[-2] * FLAT**2)
+    return bool(np.linalg.eigvalsh(terms.mT @ terms)[..., 0].min(initial=np.inf) > terms.shape[-2] * FLAT**2)
 
 
 def _orthonormal(tail: Tail, sites: Any) -> Tail:

@@ -58,6 +58,13 @@ def test_repeats_with_equal_values_change_nothing(method):
     assert "(3 repeated)" in repr(model)
 
 
+def test_graded_sites_are_not_taken_for_repeats():
+    sites = np.geomspace(1e-9, 1, 40)[np.r_[0, :40]]
+    np.testing.assert_allclose(
+        RBFInterpolator(sites, np.log(sites), kernel="linear")(sites), np.log(sites), atol=1e-6
+    )
+
+
 def test_one_site_repeated_many_times_is_a_constant():
     model = RBFInterpolator(np.ones((100_000, 2)), np.full(100_000, 7.0), kernel="gaussian")
     assert model([[0.0, 5.0]]) == 7
@@ -139,9 +146,9 @@ def test_double_precision_in_any_mode_and_thread():
         return RBFInterpolator(sites, values)(sites)
 
     with jax.enable_x64(), ThreadPoolExecutor(1) as pool:
-        results = [fitted(), pool.submit(fitted).result()]
-    np.testing.assert_allclose(results[0], values, rtol=0, atol=1e-8)
-    np.testing.assert_array_equal(results, [fitted()] * 2)
+        inside, in_a_thread = fitted(), pool.submit(fitted).result()
+    np.testing.assert_allclose(in_a_thread, values, rtol=0, atol=1e-8)
+    np.testing.assert_array_equal(inside, in_a_thread)
     assert not jax.config.jax_enable_x64
 
 

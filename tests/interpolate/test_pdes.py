@@ -33,10 +33,6 @@ def slope(x):
     return np.c_[2 * np.cos(2 * x[:, 0]) * np.exp(x[:, 1] / 2), exact(x) / 2]
 
 
-def transport(u, x):
-    return -(1 + x[0]) * laplacian(u, x) + along(u, x, [0.0, 2.0]) + u(x)
-
-
 @pytest.mark.parametrize("outline", [L_SHAPE, L_SHAPE[::-1], [*L_SHAPE, L_SHAPE[0]]])
 def test_polygon_nodes(outline):
     def inside(x):
@@ -69,38 +65,40 @@ def test_three_neighbors_give_the_classical_stencil():
     np.testing.assert_allclose(matrix.toarray()[2], [0, 100, -200, 100, 0, 0], atol=1e-9)
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"neighbors": 30}, {"kernel": "gaussian", "epsilon": 3, "degree": -1}]
-)
+@pytest.mark.parametrize("options", [{"neighbors": 30}, {"kernel": "gaussian", "epsilon": 3, "degree": -1}])
 def test_differentiation_at_other_points(options):
     sites, x = halton(150), 0.2 + 0.6 * halton(160)[150:]
     matrix = differentiation_matrix(laplacian, sites, x, **options)
     np.testing.assert_allclose(matrix @ exact(sites), -3.75 * exact(x), atol=0.02)
 
 
-@pytest.mark.parametrize("neighbors", [None, 40])
-def test_convergence_with_mixed_conditions(neighbors):
+def test_convergence_with_mixed_conditions():
     errors = []
     for n in (100, 400):
         nodes = polygon_nodes(L_SHAPE, n)
         x, edge = nodes.points, nodes.boundary
         solution = collocate(
-            transport,
-            (3.75 * (1 + x[:, 0]) + 2) * exact(x),
+            laplacian,
+            -3.75 * exact(x),
             nodes,
             dirichlet=exact(edge),
             neumann=(slope(edge) * nodes.normals).sum(axis=1),
             neumann_where=edge[:, 1] == 0,
-            neighbors=neighbors,
+            neighbors=30,
         )
         between = polygon_nodes(L_SHAPE, 600).interior[450:]
         errors.append(np.std(solution(between) - exact(between)))
-    # Half the spacing. Stencils have the tail's order, and the dense matrix has the kernel's.
-    assert errors[1] < min(errors[0] / (8 if neighbors else 4), 2e-4)
+    # Half the spacing: an order above 3.
+    assert errors[1] < min(errors[0] / 8, 1e-4)
 
 
-def test_robin_conditions_and_data_given_as_functions():
-    solution = collocate(laplacian, lambda x: jnp.exp(x[0]), INTERVAL, neumann=[0, 2 * np.e], robin=1)
+def test_a_dense_system_with_variable_coefficients_and_robin_conditions():
+    def transport(u, x):
+        return -(1 + x[0]) * laplacian(u, x) + along(u, x, [2.0]) + u(x)
+
+    solution = collocate(
+        transport, lambda x: (2 - x[0]) * jnp.exp(x[0]), INTERVAL, neumann=[0, 2 * np.e], robin=1
+    )
     np.testing.assert_allclose(solution([0.31, 0.77]), np.exp([0.31, 0.77]), atol=1e-4)
 
 

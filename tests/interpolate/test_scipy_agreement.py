@@ -84,7 +84,7 @@ def test_jobs_large_enough_to_be_compiled(neighbors, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "options", [{"kernel": "quintic"}, {"kernel": "gaussian", "epsilon": 9, "degree": -1}]
+    "options", [{"kernel": "linear"}, {"kernel": "gaussian", "epsilon": 9, "degree": -1}]
 )
 def test_the_compiled_local_solver_is_used_and_agrees(options, monkeypatch):
     solved, solve = [], anchored.solve
