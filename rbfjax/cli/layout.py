@@ -48,7 +48,7 @@ def _separator(top: list[str]) -> str:
     """The separator that splits the most lines into one same number of fields."""
     lines = [line.strip() for line in top if line.strip()]
     if lines and not set(lines[0]) & set(SEPARATORS) and all(map(cells.COMMA.fullmatch, lines[1:])):
-        return ";"  # One column, perhaps with decimal commas.
+        return "\t"  # One column, perhaps with decimal commas.
     unquoted = re.sub(r'"[^"]*"', "text", "".join(top)).splitlines()
 
     def agreement(separator: str) -> int:
@@ -59,9 +59,8 @@ def _separator(top: list[str]) -> str:
     if agreement(best):
         return best
     last = lines[-1].split() if lines else []
-    return (
-        " " if len(last) > 1 and all(map(cells.is_number, last)) and not cells.is_number(lines[-1]) else ","
-    )
+    spaced = len(last) > 1 and all(map(cells.is_number, last)) and not cells.is_number(lines[-1])
+    return " " if spaced else ","
 
 
 def _usual_width(rows: Iterable[list[str]]) -> tuple[int, int]:
@@ -99,10 +98,8 @@ def _header(path: Path, top: list[Row]) -> tuple[list[str], int]:
         line, names = top[index]
     if any(filled[:index]):
         warnings.warn(f"{path}: the table starts on line {line}; the text above is skipped.", stacklevel=2)
-    # pandas numbers the columns of a bare array.
-    if all(map(cells.is_value, filled[index])) and (
-        len(names) < 2 or names != list(map(str, range(len(names))))
-    ):
+    numbered = len(names) > 1 and names == list(map(str, range(len(names))))  # As pandas names an array's.
+    if all(map(cells.is_value, filled[index])) and not numbered:
         warnings.warn(f"{path} has no header, so its columns are called column_1 and so on.", stacklevel=2)
         return [""] * len(names), index
     names = list(map(cells.clean, names))

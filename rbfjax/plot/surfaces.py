@@ -110,7 +110,8 @@ def decision_surface(
             ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), handletextpad=0.1, borderaxespad=0)
         else:
             contours = ax.contourf(across, up, predicted, levels=12)
-            ax.scatter(*points[shown].T, **dots | {"c": values.astype(float), "norm": contours.norm})
+            dots.update(c=values.astype(float), norm=contours.norm)
+            ax.scatter(*points[shown].T, **dots)
             ax.figure.colorbar(contours, ax=ax, label="Prediction")
         ax.set(xlabel=label(pair[0], 40), ylabel=label(pair[1], 40))
     return ax

@@ -103,6 +103,7 @@ def test_text_around_the_table_is_skipped_and_reported(read, form):
         ("a,b\n1 kg,1\n2 lb,2\n", "line 2.*unit in the header"),
         ("a,b\nm,s\n1,2\n3,4\n", 'line 2: column "a" holds "m"'),
         ('a,b\n"1,234",1\n"2,500",2\n', "line 2.*decimals or thousands"),
+        ("y\n1,200\n980\n", "line 2.*decimals or thousands"),
         ("a,b\n01/02/2024,1\n03/02/2024,2\n", "line 2.*day or the month first"),
         ("a,b\n2024-02-28,1\n2024-02-30,2\n2024-03-01,3\n", 'line 3: column "a" holds "2024-02-30"'),
         ('a,b\n1,"x\n2,y\n', "line 2: a quotation mark"),
