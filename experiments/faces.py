@@ -1,6 +1,6 @@
 """An RBF classifier on probabilistic principal components recognizes faces better than eigenfaces do.
 
-python -m experiments faces    (about 30 s; downloads the images unless RBFJAX_DATA holds them)
+python -m experiments faces    (about 40 s; downloads the images unless RBFJAX_DATA holds them)
 """
 
 from typing import Any

@@ -1,6 +1,6 @@
 """Learned centers predict the Mackey–Glass series with under half of Platt's error, and no more units.
 
-python -m experiments mackey_glass    (about 2 min)
+python -m experiments mackey_glass    (about 1 min)
 """
 
 from typing import Any
@@ -35,8 +35,8 @@ def mackey_glass(length: int, start: float, substeps: int = 10) -> np.ndarray:
 def _predictions(x: np.ndarray, y: np.ndarray, new: np.ndarray, units: int, seed: int) -> dict[str, Any]:
     key = jax.random.key(seed)
     with jax.enable_x64():
-        start = rbfjax.init(key, x, y, units, ridge=1e-8)
-        learned = rbfjax.train(start, x, y, steps=ADAM_STEPS, ridge=1e-8).network
+        start = rbfjax.init(key, x, y, units)
+        learned = rbfjax.train(start, x, y, steps=ADAM_STEPS).network
         # A tanh unit has as many parameters as a radial one: six.
         perceptron = levenberg_marquardt(mlp.init(key, (len(LAGS), units, 1)), x, y, MARQUARDT_STEPS).network
         return {
@@ -53,7 +53,7 @@ def run() -> Result:
         for seed in reversed(SEEDS):
             # The gap keeps every test input later than the last training target.
             gap = horizon + LAGS[-1]
-            series = mackey_glass(TRAIN + TEST + 2 * gap, start=1.2 - 0.1 * seed)
+            series = mackey_glass(TRAIN + TEST + 2 * gap, start=1.2 + 0.1 * seed)
             mean, deviation = series[: TRAIN + gap].mean(), series[: TRAIN + gap].std()
             x, y = (
                 lagged((series - mean) / deviation, [horizon + lag for lag in LAGS]),

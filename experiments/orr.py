@@ -1,4 +1,4 @@
-"""Orr's methods choose their own complexity, and compete with scikit-learn's tuned models on his problems.
+"""Orr's methods choose their own complexity; selection matches a Gaussian process on Hermite with few units.
 
 python -m experiments orr    (about 1 min)
 """

@@ -3,8 +3,9 @@
 The Hermite curve (100 points, noise 0.1), and the impedance and phase of a circuit (200 points in four
 inputs, noise 175 and 0.44), each scored on 1,000 exact points. Every rbfjax method runs with its defaults
 and chooses its spread and ridge on the training points. Orr's own tables were not at hand, so the comparison
-is with scikit-learn: a Gaussian process with a length scale for each input, and a random forest. One shared
-spread is a handicap on the circuit, whose inputs matter unequally; the tree's boxes remove it.
+is with scikit-learn: a Gaussian process with a length scale for each input, and a random forest. On the
+circuit, whose inputs matter unequally, the Gaussian process is more accurate than any of Orr's methods, and
+forward selection, with one shared spread and few units, is the least accurate of them.
 """
 
 from types import SimpleNamespace

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from rbfjax.precision import dot
+from rbfjax.precision import dot, namespace
 from rbfjax.ridge import Moments
 from rbfjax.tiling import fold_rows
 
@@ -82,8 +82,8 @@ class Path(NamedTuple):
 
 def ridge_path(sums: Moments) -> Path:
     """Factorize the moments from `ridge.moments` or `ridge.basis_moments`."""
-    eigenvalues, directions = jnp.linalg.eigh(sums.gram)
-    return Path(sums, jnp.maximum(eigenvalues, 0), directions, dot(directions.T, sums.cross))
+    eigenvalues, directions = namespace(sums.gram).linalg.eigh(sums.gram)
+    return Path(sums, eigenvalues.clip(0), directions, dot(directions.T, sums.cross))
 
 
 def solve_path(path: Path, ridge: Array) -> tuple[Array, Array]:
@@ -99,7 +99,7 @@ def path_residuals(path: Path, ridges: Array, design: Array, y: Array, weight: A
     fitted = dot(rotated, coefficients.reshape(len(inverse), -1)).reshape(len(y), len(ridges), -1)
     residuals = (y - path.sums.target_mean)[:, None, :] - fitted
     leverage = weight[:, None] * (1 / path.sums.weight + dot(rotated**2, inverse))
-    return residuals, residuals / jnp.maximum(1 - leverage, jnp.finfo(y.dtype).eps)[:, :, None]
+    return residuals, residuals / (1 - leverage).clip(jnp.finfo(y.dtype).eps)[:, :, None]
 
 
 def path_errors(

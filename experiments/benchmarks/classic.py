@@ -179,9 +179,9 @@ def cases() -> list[Case]:
         Case(
             "GRNN tuning",
             "command line",
-            "usual",
-            "1,000 × 8",
-            partial(csv, 1000, 8),
+            "small",
+            "500 × 4",
+            partial(csv, 500, 4),
             fit,
             {"pyGRNN": pygrnn_script},
         ),

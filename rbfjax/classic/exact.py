@@ -9,9 +9,6 @@ from rbfjax.classic import matlab
 from rbfjax.classic.models import RadialModel, fitted
 from rbfjax.classic.rows import TrainingSet, design, distinct
 
-# A fit further than this from its targets, in their standard deviations, does not interpolate.
-_MISS = 1e-3
-
 
 def newrbe(x: Any, y: Any, spread: float = 1.0, *, rescale: bool = False) -> RadialModel:
     """Design an exact network (Broomhead and Lowe, 1988).
@@ -30,9 +27,8 @@ def newrbe(x: Any, y: Any, spread: float = 1.0, *, rescale: bool = False) -> Rad
     validation.require_memory(48 * n**2, f"newrbe on {n:,} rows", "Use global_ridge, two_stage or newgrnn.")
     basis = matlab.layer(rows, np.arange(n), spread)
     model = fitted("newrbe", rows, basis, *matlab.output_layer(design(basis, rows.x), rows.y), spread=spread)
-    miss = np.sqrt(model.mse)
-    failed = miss > _MISS * rows.y.std(axis=0).max() + 1e-12 * np.abs(rows.y).max()
-    matlab.check_spread(rows, spread, missed=f"the fit misses its targets by {miss:.2g}" if failed else "")
+    missed = f"the fit misses its targets by {model.mse**0.5:.2g}" if matlab.misses(rows, model.mse) else ""
+    matlab.check_spread(rows, spread, missed=missed)
     return model
 
 

@@ -34,28 +34,24 @@ def select_units(
     validation.one_of("criterion", criterion, selection.CRITERIA)
     validation.positive("ridge", 1 if ridge is None else ridge)
     n, m = len(rows.x), len(basis.centers)
-    # Close to interpolation every criterion loses its meaning.
-    most = (
-        min(MAX_CENTERS, max(n // 2, 2))
-        if max_centers is None
-        else validation.count("max_centers", max_centers)
-    )
-    validation.require_memory(
-        32 * n * m, f"Selecting among {m:,} units on {n:,} rows", "Use fewer candidates."
-    )
-    total, root = rows.weight.sum(), np.sqrt(rows.weight)
-    units, level = design(basis, rows.x), rows.y[0] + np.average(rows.y - rows.y[0], 0, rows.weight)
-    means, y = rows.weight @ units / total, (rows.y - level) * root[:, None]
+    if max_centers is None:
+        max_centers = min(MAX_CENTERS, max(n // 2, 2))  # Near interpolation no criterion means much.
+    limit = min(validation.count("max_centers", max_centers), m)
+    validation.require_memory(32 * n * m, f"Selecting among {m:,} units on {n:,} rows", "Pass fewer centers.")
+    total = rows.weight.sum()
     ridges = total * _RIDGES if ridge is None else np.array([ridge])
+    candidates, means = rows.centered(design(basis, rows.x))
+    y, level = rows.centered(rows.y)
 
     tally = _Tally(ridges, y, rows.weight / total, criterion == "loo")
     values = selection.score(criterion, tally.errors())
-    steps, scores, picks = [], [values.min()], [0]
+    steps: list[orthogonal.Step] = []
+    scores, picks = [values.min()], [-1]  # At each size: the lowest criterion, and which ridge gives it.
 
     def merit(correlations: np.ndarray, squares: np.ndarray) -> np.ndarray:
-        return np.sum(correlations / (squares + ridges[picks[-1] if steps else -1]), axis=1)
+        return np.sum(correlations / (squares + ridges[picks[-1]]), axis=1)
 
-    for step in orthogonal.select(((units - means) * root[:, None]).T, y, merit, min(most, m)):
+    for step in orthogonal.select(candidates.T, y, merit, limit):
         steps.append(step)
         tally.add(step)
         values = selection.score(criterion, tally.errors())
@@ -66,14 +62,9 @@ def select_units(
             break
 
     size = int(np.argmin(scores))
-    chosen, weights = [step.index for step in steps[:size]] or [0], np.zeros_like(y[:1])
-    if size:
-        triangle = np.column_stack(
-            [np.pad(step.coordinates, (0, size - 1 - k)) for k, step in enumerate(steps[:size])]
-        )
-        shrink = 1 / (1 + ridges[picks[size]] / np.diag(triangle) ** 2)
-        explained = np.array([step.direction @ y for step in steps[:size]])
-        weights = scipy.linalg.solve_triangular(triangle, shrink[:, None] * explained)
+    # A network needs a unit, so if none helps, one stays with no weight.
+    chosen = [step.index for step in steps[:size]] or [0]
+    weights = _weights(steps[:size], y, ridges[picks[size]]) if size else np.zeros_like(y[:1])
     log_spreads = basis.log_spreads if len(basis.log_spreads) == 1 else basis.log_spreads[chosen]
     return scores[size], {
         "basis": dataclasses.replace(basis, centers=basis.centers[chosen], log_spreads=log_spreads),
@@ -86,21 +77,31 @@ def select_units(
     }
 
 
+def _weights(steps: list[orthogonal.Step], y: np.ndarray, ridge: float) -> np.ndarray:
+    """The chosen units' weights, from the shrunken weights of their orthogonal directions."""
+    triangle = np.column_stack([np.pad(s.coordinates, (0, len(steps) - len(s.coordinates))) for s in steps])
+    shrink = 1 / (1 + ridge / np.diag(triangle) ** 2)
+    explained = np.array([step.direction @ y for step in steps])
+    return scipy.linalg.solve_triangular(triangle, shrink[:, None] * explained)
+
+
 class _Tally:
     """The `selection.Errors` at each ridge, as orthogonal directions are added to a bias."""
 
     def __init__(self, ridges: np.ndarray, y: np.ndarray, leverage: np.ndarray, by_row: bool) -> None:
-        self.ridges, self.left, self.by_row = ridges, y.copy(), by_row
+        self.ridges = ridges
+        self.left = y.copy()  # What no direction explains.
+        self.by_row = by_row  # Only leave-one-out needs each row's residual and leverage.
         self.forgone, self.penalized, self.parameters, self.log_volume = np.zeros((4, len(ridges)))
         if by_row:
-            self.residuals, self.leverage = (
-                np.tile(y, (len(ridges), 1, 1)),
-                np.tile(leverage, (len(ridges), 1)),
-            )
+            self.residuals = np.tile(y, (len(ridges), 1, 1))
+            self.leverage = np.tile(leverage, (len(ridges), 1))
 
     def add(self, step: orthogonal.Step) -> None:
-        ratios, explained = step.coordinates[-1] ** 2 / self.ridges, step.direction @ self.left
-        kept, part = ratios / (1 + ratios), np.outer(step.direction, explained)
+        ratios = step.coordinates[-1] ** 2 / self.ridges
+        kept = ratios / (1 + ratios)
+        explained = step.direction @ self.left
+        part = np.outer(step.direction, explained)
         self.left -= part
         self.forgone += np.mean(explained**2) / (1 + ratios) ** 2
         self.penalized += np.mean(explained**2) / (1 + ratios)
@@ -111,7 +112,8 @@ class _Tally:
             self.leverage += np.outer(kept, step.direction**2)
 
     def errors(self) -> selection.Errors:
-        left, left_out = np.sum(self.left**2) / self.left.shape[1], None
+        left = np.sum(self.left**2) / self.left.shape[1]
+        left_out = None
         if self.by_row:
             left_out = np.sum(
                 np.mean(self.residuals**2, axis=2) / np.maximum(1 - self.leverage, 1e-15) ** 2, axis=1

@@ -39,10 +39,15 @@ def newrb(
     """
     validation.positive("goal", goal, zero=True)
     rows = matlab.read(x, y, spread, rescale)
-    pool, n = distinct(rows.x)[0], len(rows.x)
+    n = len(rows.x)
+    pool = distinct(rows.x)[0]
     limit = limit_centers(max_neurons, len(pool), len(pool), "max_neurons")
     job = f"newrb on {n:,} rows"
-    validation.require_memory(12 * n * len(pool), job, "Use forward_selection, which samples its candidates.")
+    validation.require_memory(
+        (8 if len(pool) == n else 16) * n * len(pool),
+        job,
+        "Use forward_selection, which samples its candidates.",
+    )
     units = design(matlab.layer(rows, pool, spread), rows.x)
     candidates = units if len(pool) == n else units.T
 
@@ -53,7 +58,8 @@ def newrb(
             "newrb", rows, matlab.layer(rows, pool[chosen], spread), weights, bias, spread=spread, goal=goal
         )
 
-    chosen, errors, exhausted = [], [np.mean(rows.y.var(axis=0))], False
+    chosen, errors = [], [np.mean(rows.y.var(axis=0))]
+    exhausted = False
     for index, error in _grow(candidates, rows.y, limit):
         chosen.append(index)
         errors.append(error)
@@ -70,7 +76,8 @@ def newrb(
     model.details.update(
         indices=pool[chosen], errors=np.append(np.maximum(errors[:-1], model.mse), model.mse)
     )
-    failed = exhausted and model.mse >= goal > 0 and len(pool) == n
+    short = model.mse >= goal if goal else len(chosen) == n and matlab.misses(rows, model.mse)
+    failed = exhausted and short and len(pool) == n
     matlab.check_spread(rows, spread, missed=f"rounding keeps the error at {model.mse:.2g}" if failed else "")
     return model
 

@@ -37,13 +37,13 @@ def local_ridge(
     rows = merge_copies(read_rows(x, y, sample_weight, rescale=rescale))
     # With a unit on every row, that many free ridges could drive GCV to 0 by interpolating.
     placed = place(rows, centers, n_centers, min(N_CENTERS, max(len(rows.x) // 2, 3)), random_state)
-    start, m = fit_ridge(rows, placed, spread, None, "loo"), len(placed)
+    m = len(placed)
+    start = fit_ridge(rows, placed, spread, None, "loo")
 
-    table = np.column_stack([design(start["basis"], rows.x), rows.y])
-    means = table[0] + np.average(table - table[0], 0, rows.weight)
-    # The triangular factor has the same inner products as the centered columns, in fewer rows.
-    factor = np.linalg.qr((table - means) * np.sqrt(rows.weight)[:, None], mode="r")
-    units, targets, ridges = factor[:, :m], factor[:, m:], np.full(m, start["ridge"])
+    table, means = rows.centered(np.column_stack([design(start["basis"], rows.x), rows.y]))
+    # The triangular factor has the same inner products as the columns, in fewer rows.
+    units, targets = np.hsplit(np.linalg.qr(table, mode="r"), [m])
+    ridges = np.full(m, start["ridge"])
     scores = minimize_gcv(units, targets, ridges, len(rows.x), validation.count("sweeps", sweeps))
 
     if (kept := np.flatnonzero(np.isfinite(ridges))).size:
@@ -79,7 +79,8 @@ def minimize_gcv(units: np.ndarray, y: np.ndarray, ridges: np.ndarray, n: int, s
     scores: list[float] = []
     while True:
         fit = np.linalg.qr(_augmented(units, ridges))[0][: len(units)]
-        projection, spare = np.eye(len(units)) - fit @ fit.T, max(n - 1 - np.sum(fit**2), 1e-9)
+        projection = np.eye(len(units)) - fit @ fit.T
+        spare = max(n - 1 - np.sum(fit**2), 1e-9)  # n − γ, the trace of P over all the rows.
         residuals = projection @ y
         scores.append(n * np.sum(residuals**2) / y.shape[1] / spare**2)
         if len(scores) > sweeps or (len(scores) > 1 and scores[-1] >= (1 - _SETTLED) * scores[-2]):

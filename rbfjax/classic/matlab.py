@@ -16,6 +16,8 @@ HALF_HEIGHT = math.sqrt(math.log(2))
 
 _TIE = 1e-10
 _UNLIKE_UNITS = 1000
+# A fit further than this from its targets, in their standard deviations, does not interpolate.
+_MISS = 1e-3
 
 
 def radbas(n: Any) -> Any:
@@ -45,6 +47,11 @@ def read(x: Any, y: Any, spread: float, rescale: bool, sample_weight: Any = None
 def layer(rows: TrainingSet, centers: np.ndarray, spread: float) -> Basis:
     """Units on the rows numbered `centers`, each ½ at distance `spread`."""
     return gaussians(rows.x[centers], rows.scales * spread / HALF_HEIGHT)
+
+
+def misses(rows: TrainingSet, mse: float) -> bool:
+    """Whether a fit with this error falls short of interpolating, by more than the targets' own rounding."""
+    return bool(mse**0.5 > _MISS * rows.y.std(axis=0).max() + 1e-12 * np.abs(rows.y).max())
 
 
 def check_spread(

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import jax
@@ -11,8 +10,8 @@ from jax import Array
 
 from rbfjax import validation
 from rbfjax.basis import Basis
-from rbfjax.classic.rows import TrainingSet
-from rbfjax.classic.smoother import Smoother, smooth
+from rbfjax.classic.rows import TrainingSet, design, is_small
+from rbfjax.classic.smoother import Smoother, smooth, smooth_small
 from rbfjax.network import Network, predict
 from rbfjax.padding import call_padded
 from rbfjax.precision import in_float64
@@ -70,7 +69,11 @@ class RadialModel:
     def predict(self, x: Any) -> np.ndarray:
         """The outputs for the rows of `x`, shaped like the training targets."""
         rows = validation.as_matrix(x, n_features=self.centers.shape[1], columns=self.columns)
-        return in_float64(call_padded, self.pure_form(), rows)
+        if not is_small(self.network.basis, rows):
+            return in_float64(call_padded, self.pure_form(), rows)
+        if isinstance(self.network, Smoother):
+            return smooth_small(self.network, rows)
+        return design(self.network.basis, rows) @ self.weights + self.bias
 
     def __repr__(self) -> str:
         return summary(
@@ -93,9 +96,10 @@ def fitted(
 ) -> RadialModel:
     """The model with these weights (centers, outputs) and bias, and its `mse` on the training rows."""
     network = Network(basis, weights.reshape(-1, *rows.output_shape), bias.reshape(rows.output_shape))
-    outputs = in_float64(call_padded, partial(predict, network), rows.x).reshape(rows.y.shape)
-    mse = float(np.average(np.mean((outputs - rows.y) ** 2, axis=1), weights=rows.weight))
-    return RadialModel(method, network, rows.columns, details | {"mse": mse})
+    model = RadialModel(method, network, rows.columns, details)
+    misses = model.predict(rows.x).reshape(rows.y.shape) - rows.y
+    details["mse"] = float(np.average(np.mean(misses**2, axis=1), weights=rows.weight))
+    return model
 
 
 @storable("classic.RadialClassifier")

@@ -4,6 +4,7 @@ It runs in NumPy, because its size is not known beforehand and a choice of colum
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,8 @@ from scipy.linalg import blas
 
 _EPS = np.finfo(float).eps
 # A squared length kept by subtraction is measured afresh once it has lost this much (as in LAPACK's QR).
-_STALE = 1e-7
-_BLOCK = 2**21
+_STALE = 1e-8
+_BLOCK = 2**18
 
 
 class Step(NamedTuple):
@@ -37,19 +38,27 @@ def select(
     outputs), and ‖u‖², shaped (columns, 1), to a score for each. The first wins a tie. The loop ends early
     if all that is left is rounding error. The candidates are never rewritten: a step reads them once.
     """
-    candidates, (m, n) = np.ascontiguousarray(candidates), candidates.shape
-    directions, overlaps = np.empty((limit, n)), np.empty((limit, m))
-    squares, correlations = np.einsum("ij,ij->i", candidates, candidates), candidates @ targets
-    measured, noise = squares.copy(), squares * (4 * _EPS) ** 2 * n
-    residuals, alive = targets.copy(), squares > 0
+    candidates = np.ascontiguousarray(candidates)
+    m, n = candidates.shape
+    directions, overlaps = np.zeros((limit, n)), np.zeros((limit, m))
+    correlations = candidates @ targets
+    squares = np.einsum("ij,ij->i", candidates, candidates)
+    measured = squares.copy()
+    noise = squares * (4 * _EPS) ** 2 * n
+    # Memory bounds the product with the candidates, and half of a symmetric matrix is enough for it.
+    product = blas.dsymv if symmetric else partial(blas.dgemv, trans=True)
+    residuals = targets.copy()
+    alive = squares > 0
 
+    # The large products all use SciPy's BLAS, whose threads would otherwise spin against NumPy's.
     for k in range(limit):
+        earlier = directions[: k + 1].T  # The last is still zero: BLAS refuses an empty matrix.
         stale = np.flatnonzero(alive & (squares < _STALE * measured))
         for start in range(0, len(stale), _BLOCK // n + 1):
             some = stale[start : start + _BLOCK // n + 1]
-            left = candidates[some] - overlaps[:k, some].T @ directions[:k]
+            left = candidates[some] - blas.dgemm(1.0, earlier, overlaps[: k + 1, some]).T
             squares[some] = measured[some] = np.einsum("ij,ij->i", left, left)
-            correlations[some] = left @ residuals
+            correlations[some] = blas.dgemm(1.0, left.T, residuals, trans_a=True)
         alive &= squares > noise
         if not alive.any():
             return
@@ -57,14 +66,13 @@ def select(
         index = int(np.argmax(scores >= scores.max() * (1 - 1e-12)))
 
         # One pass of Gram–Schmidt loses orthogonality on nearly dependent columns; two do not.
-        left = candidates[index] - overlaps[:k, index] @ directions[:k]
-        again = directions[:k] @ left
-        left -= again @ directions[:k]
+        left = candidates[index] - blas.dgemv(1.0, earlier, overlaps[: k + 1, index])
+        again = blas.dgemv(1.0, earlier, left, trans=True)
+        left -= blas.dgemv(1.0, earlier, again)
         directions[k] = direction = left / np.linalg.norm(left)
-        yield Step(index, direction, np.append(overlaps[:k, index] + again, np.linalg.norm(left)))
+        yield Step(index, direction, np.append(overlaps[:k, index] + again[:k], np.linalg.norm(left)))
 
-        # Memory bounds this product, and half of a symmetric matrix is enough for it.
-        overlaps[k] = blas.dsymv(1.0, candidates.T, direction) if symmetric else candidates @ direction
+        overlaps[k] = product(1.0, candidates.T, direction)
         explained = direction @ residuals
         residuals -= np.outer(direction, explained)
         correlations -= np.outer(overlaps[k], explained)

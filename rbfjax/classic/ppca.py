@@ -43,9 +43,8 @@ class LatentModel:
 
     def transform(self, x: Any) -> np.ndarray:
         """The posterior mean of each row's latent variables."""
-        return (
-            validation.as_matrix(x, n_features=len(self.mean), columns=self.columns) - self.mean
-        ) @ self.projection
+        rows = validation.as_matrix(x, n_features=len(self.mean), columns=self.columns)
+        return (rows - self.mean) @ self.projection
 
     def predict(self, x: Any) -> np.ndarray:
         """The outputs for the rows of `x`."""
@@ -88,7 +87,8 @@ def ppca_rbf(
 
     classes, indicators = one_hot(y)
     rows = read_rows(x, indicators, rescale=rescale)
-    inputs, (n, d) = rows.standardized, rows.x.shape
+    inputs = rows.standardized
+    n, d = inputs.shape
     if not inputs.any():
         raise ValueError("All the rows of x are equal, so there are no principal axes.")
     wanted = [
@@ -99,7 +99,8 @@ def ppca_rbf(
     if n_components is not None and max(wanted) > most:
         raise ValueError(f"{n} rows of {d} inputs have at most {most} components, not {max(wanted)}.")
     pca = PCA(min(max(wanted), most), random_state=random_state).fit(inputs)
-    merged, total = merge_copies(rows._replace(x=inputs)), inputs.var(axis=0, ddof=1).sum()
+    merged = merge_copies(rows._replace(x=inputs))
+    total = inputs.var(axis=0, ddof=1).sum()
 
     def fit(q: int) -> LatentModel:
         variances = pca.explained_variance_[:q]

@@ -1,5 +1,6 @@
 """Training rows as the classical designs take them, and Gaussian units on those rows as NumPy."""
 
+import dataclasses
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,11 +10,14 @@ import numpy as np
 from jax import Array
 
 from rbfjax import validation
-from rbfjax.basis import Basis, activations, map_tiles, squared_distances
+from rbfjax.basis import Basis, activations, exact_distances, map_tiles, squared_distances
 from rbfjax.padding import call_padded, pad_rows, padded_size
 from rbfjax.precision import in_float64
 
 _GAP_SAMPLE = 128
+_BLOCK = 2**19
+# Up to this many differences, NumPy is done before a compiled program has been called, let alone compiled.
+_SMALL_JOB = 2**17
 
 
 class TrainingSet(NamedTuple):
@@ -35,6 +39,11 @@ class TrainingSet(NamedTuple):
     def restore(self, standardized: Any) -> np.ndarray:
         """Points given like `standardized`, in the units of `x`."""
         return np.asarray(standardized) * self.scales + self.x.mean(axis=0)
+
+    def centered(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Columns whose plain least squares is the weighted fit with a bias, and their means."""
+        means = columns[0] + np.average(columns - columns[0], 0, self.weight)  # Exact for a constant.
+        return (columns - means) * np.sqrt(self.weight)[:, None], means
 
     def take(self, indices: np.ndarray) -> "TrainingSet":
         """Some of the rows."""
@@ -109,12 +118,27 @@ def pad_basis(basis: Any) -> Basis:
     return Basis(pad_rows(basis.centers, size), log_spreads, mask=1.0 * (np.arange(size) < m))  # type: ignore[arg-type]
 
 
+def is_small(basis: Basis, x: np.ndarray) -> bool:
+    """Whether to measure these distances with `small_distances`."""
+    return len(x) * basis.centers.size <= _SMALL_JOB
+
+
+def small_distances(basis: Any, x: np.ndarray) -> np.ndarray:
+    """r² from each row to each center, in NumPy."""
+    return exact_distances(x, basis.centers, np.exp(-basis.log_spreads))
+
+
 def design(basis: Basis, x: np.ndarray) -> np.ndarray:
-    """The units' outputs (rows, centers), read-only."""
-    n, m = len(x), len(basis.centers)
-    if n * m > 2**20:  # Here padding would cost a copy of the matrix, and save little.
-        return in_float64(activations, basis, x)
-    return in_float64(activations, pad_basis(basis), pad_rows(x, shared_size(n)))[:n, :m]
+    """The units' outputs (rows, centers), filled in by blocks so that the matrix is held only once."""
+    if is_small(basis, x):
+        return np.exp(-small_distances(basis, x))
+    units, padded = np.empty((len(x), len(basis.centers))), pad_basis(basis)
+    size = min(shared_size(len(x)), padded_size(_BLOCK // len(padded.centers)))
+    for start in range(0, len(x), size):
+        block = units[start : start + size]
+        outputs = in_float64(activations, padded, pad_rows(x[start : start + size], size))
+        block[:] = outputs[: len(block), : block.shape[1]]
+    return units
 
 
 @jax.jit
@@ -134,7 +158,11 @@ def extent(x: np.ndarray) -> tuple[float, float]:
     diagonal = float(np.linalg.norm(np.ptp(x, axis=0)))
     if diagonal == 0:
         return 1.0, 1.0
-    basis = Basis(pad_rows(x, shared_size(len(x))), np.zeros((1, 1)), distances="exact")  # type: ignore[arg-type]
+    basis = dataclasses.replace(gaussians(pad_rows(x, shared_size(len(x))), [[1.0]]), distances="exact")
     sample = x[np.random.default_rng(0).permutation(len(x))[:_GAP_SAMPLE]]
-    gaps = in_float64(call_padded, partial(_nearest_other, basis), sample)
+    if is_small(basis, sample):
+        r2 = small_distances(basis, sample)
+        gaps = np.min(r2, axis=1, where=r2 > 0, initial=np.inf)
+    else:
+        gaps = in_float64(call_padded, partial(_nearest_other, basis), sample)
     return float(np.sqrt(np.median(gaps))), diagonal

@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 
 from rbfjax import validation
 from rbfjax.basis import Basis, as_rows, map_tiles, squared_distances
+from rbfjax.classic.rows import small_distances
 from rbfjax.precision import dot
 from rbfjax.records import storable
 from rbfjax.tiling import map_rows
@@ -65,7 +66,7 @@ def _in_float32(smoother: Smoother, values: Array, x: Array) -> Array:
 
 
 def suits_float32(centers: np.ndarray, spreads: np.ndarray) -> bool:
-    """Whether there are enough rows for speed to matter, and none so many spreads out that r² would cancel."""
+    """Whether there are enough rows for speed to matter, and none so far out that r² would cancel."""
     reach = np.sum(((centers - centers.mean(axis=0)) / spreads) ** 2, axis=1).max()
     return bool(len(centers) > _MANY_ROWS and reach < _REACH)
 
@@ -83,6 +84,15 @@ def smooth(smoother: Smoother, x: ArrayLike) -> Array:
     # Only rounding can leave the range, so the correction has no slope.
     means += jax.lax.stop_gradient(jnp.clip(means, values.min(axis=0), values.max(axis=0)) - means)
     return means.reshape(len(x), *smoother.weights.shape[1:])
+
+
+def smooth_small(smoother: Smoother, x: np.ndarray) -> np.ndarray:
+    """`smooth` in NumPy, for a job too small to repay compiling."""
+    r2, values = small_distances(smoother.basis, x), smoother.weights
+    kernels = np.exp(r2.min(axis=1, keepdims=True) - r2) * smoother.mass
+    return np.clip(
+        kernels / kernels.sum(axis=1, keepdims=True) @ values, values.min(axis=0), values.max(axis=0)
+    )
 
 
 def with_priors(indicators: np.ndarray, weight: np.ndarray, priors: Any, classes: np.ndarray) -> np.ndarray:

@@ -78,13 +78,11 @@ def _train(
     centers: np.ndarray, places: np.ndarray, x: np.ndarray, weight: np.ndarray, radii: np.ndarray
 ) -> np.ndarray:
     size = shared_size(len(x))
-    centers, *fixed = (
-        a.astype(np.float32) for a in (centers, places, pad_rows(x, size), np.pad(weight, (0, size - len(x))))
-    )
+    padded = pad_rows(x, size), np.pad(weight, (0, size - len(x)))
     with jax.enable_x64(False):
-        fixed = jax.device_put(fixed)
+        centers, places, x, weight = jax.device_put((centers, places, *padded))
         for radius in radii:
-            centers = epoch(centers, *fixed, float(radius))
+            centers = epoch(centers, places, x, weight, float(radius))
         return np.asarray(centers, np.float64)
 
 

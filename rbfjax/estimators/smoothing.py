@@ -8,16 +8,16 @@ import pandas as pd
 from rbfjax import validation
 from rbfjax.classic import tuning
 from rbfjax.classic.repeats import held_out_groups
-from rbfjax.classic.rows import deviations, gaussians
-from rbfjax.classic.smoother import Smoother, smooth, suits_float32
-from rbfjax.estimators.base import RBFEstimator
+from rbfjax.classic.rows import gaussians, is_small
+from rbfjax.classic.smoother import Smoother, smooth_small, suits_float32
+from rbfjax.estimators.base import TableEstimator
 from rbfjax.precision import in_float64
 
+_SHOWN = 10
 
-class SmoothingEstimator(RBFEstimator):
+
+class SmoothingEstimator(TableEstimator):
     """A kernel-weighted mean of the training targets. See `GRNN`."""
-
-    form_: Any
 
     def __init__(
         self,
@@ -43,29 +43,25 @@ class SmoothingEstimator(RBFEstimator):
         x, y = self.encoder_.transform(table, warn=False)[weight > 0], targets[weight > 0]
         mass = self._mass(y, weight[weight > 0])
         if self.spread is None:
-            spreads = self._tune(x, y.reshape(len(y), -1), mass)
+            spreads = tuning.tune_spreads(
+                x,
+                y.reshape(len(y), -1),
+                mass,
+                per_feature=bool(self.per_feature),
+                steps=self.steps,
+                random_state=self.random_state,
+            )
         elif np.shape(self.spread) in ((), (self.n_features_in_,)):
-            spreads = np.broadcast_to(np.asarray(self.spread, float), self.n_features_in_)[
-                None, self.encoder_.sources
-            ]
+            spreads = np.full((1, self.n_features_in_), self.spread, float)[:, self.encoder_.sources]
         else:
             raise ValueError(
                 f"spread needs one number, or one for each of the {self.n_features_in_} columns."
             )
         self.form_ = Smoother(gaussians(x, spreads), y, mass / mass.mean(), suits_float32(x, spreads))
 
-    def _tune(self, x: np.ndarray, y: np.ndarray, mass: np.ndarray) -> np.ndarray:
-        # Standardizing an indicator would put a rare category far from all the others.
-        scales = np.where(np.isin(x, (0, 1)).all(axis=0), 0.5, deviations(x, mass))
-        options = {
-            "per_feature": bool(self.per_feature),
-            "steps": self.steps,
-            "random_state": self.random_state,
-        }
-        return scales * tuning.tune_spreads((x - x[0]) / scales, y, mass, **options)  # type: ignore[arg-type]
-
     def _means(self, X: Any) -> np.ndarray:
-        return self._call(self.encode(X), smooth)
+        x = self.encode(X)
+        return smooth_small(self.form_, x) if is_small(self.form_.basis, x) else self._call(x)
 
     def _left_out(self) -> tuple[np.ndarray, np.ndarray]:
         """The training rows' leave-one-out means, and the groups that were left out together."""
@@ -91,7 +87,7 @@ class SmoothingEstimator(RBFEstimator):
         return pd.DataFrame(np.tile(self.spread_, (len(self.form_.mass), 1)), columns=self.encoder_.outputs)
 
     @property
-    def feature_importances_(self) -> np.ndarray:  # type: ignore[override]
+    def feature_importances_(self) -> np.ndarray:
         """Each column's share of the mean squared distance between rows, measured in spreads."""
         shares = np.bincount(
             self.encoder_.sources, self.form_.basis.centers.var(axis=0) / self.spread_**2, self.n_features_in_
@@ -101,11 +97,10 @@ class SmoothingEstimator(RBFEstimator):
     def __str__(self) -> str:
         if not hasattr(self, "form_"):
             return repr(self)
-        pairs = [
-            f"{name} {value:.3g}" for name, value in zip(self.encoder_.outputs, self.spread_, strict=True)
-        ]
+        pairs = [f"{name} {s:.3g}" for name, s in zip(self.encoder_.outputs, self.spread_, strict=True)]
+        shown = pairs if len(pairs) <= _SHOWN else [*pairs[:_SHOWN], "…"]
         origin = "chosen by leave-one-out" if self.spread is None else "as given"
         return (
             f"{type(self).__name__}: {len(self.form_.mass):,} rows of {self.n_features_in_} columns\n"
-            f"Spreads, {origin}: {', '.join(pairs[:10])}{', …' * (len(pairs) > 10)}"
+            f"Spreads, {origin}: {', '.join(shown)}"
         )

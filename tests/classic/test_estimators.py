@@ -36,7 +36,7 @@ def test_bad_spreads_are_refused(spread):
         GRNN(spread).fit(X, Y)
 
 
-@pytest.mark.parametrize("model", [GRNN(0.4 * ROOT2), GRNN(steps=1)], ids=repr)
+@pytest.mark.parametrize("model", [GRNN(0.4 * ROOT2), GRNN(steps=1)], ids=["given", "tuned"])
 def test_many_features_keep_predictions_in_range(model):
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(80, 300)), 100 + rng.normal(size=40)
@@ -125,3 +125,9 @@ def test_a_large_model_keeps_five_digits_near_and_far():
     expected = softmax(-cdist(new[:, :3], x[:, :3], "sqeuclidean") / 0.15**2, axis=1) @ y
     assert model.pure_form().single
     np.testing.assert_allclose(model.predict(new + 1e6) - 1e6, expected, atol=3e-5)
+
+
+def test_an_outlier_does_not_squeeze_its_column():
+    x = X.copy()
+    x[7, 0] = 1e6
+    assert np.abs(GRNN().fit(x, Y).predict(X) - Y).mean() < 0.02
