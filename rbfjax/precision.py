@@ -15,8 +15,13 @@ def namespace(*arrays: Any) -> Any:
     return jnp if any(isinstance(array, Array) for array in arrays) else np
 
 
-def dot(a: ArrayLike, b: ArrayLike) -> Array:
-    """The product `a @ b` at full precision; a GPU's default keeps only ten bits of each factor."""
+def dot(a: ArrayLike, b: ArrayLike) -> Any:
+    """The product `a @ b` at full precision; a GPU's default keeps only ten bits of each factor.
+
+    Two NumPy arrays are multiplied by NumPy.
+    """
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return a @ b
     return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
 
 

@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from rbfjax.basis import Basis, as_rows, units, with_distances
 from rbfjax.losses import row_weights
 from rbfjax.network import Network
-from rbfjax.precision import as_float, dot
+from rbfjax.precision import as_float, dot, namespace
 from rbfjax.tiling import fold_rows
 
 DEFAULT_RIDGE = 1e-4
@@ -34,7 +34,7 @@ class Moments(NamedTuple):
 
 
 def _share(part: Array, whole: Array) -> Array:
-    return part / jnp.where(whole == 0, 1, whole)
+    return part / namespace(whole).where(whole == 0, 1, whole)
 
 
 def column_statistics(x: Array, weight: Array) -> tuple[Array, Array]:
@@ -46,8 +46,8 @@ def column_statistics(x: Array, weight: Array) -> tuple[Array, Array]:
 
 def moments(design: Array, y: Array, weight: Array) -> Moments:
     """The moments of a design matrix (rows, columns) and targets (rows, outputs)."""
-    total = jnp.sum(weight)
-    share, level = _share(weight, total), y[jnp.argmax(weight)]
+    total = weight.sum()
+    share, level = _share(weight, total), y[weight.argmax()]
     # Measuring from one of the targets makes a constant target's mean exact.
     mean, target_mean = dot(share, design), level + dot(share, y - level)
     centered = design - mean
@@ -64,8 +64,8 @@ def merge(a: Moments, b: Moments) -> Moments:
         a.weight + b.weight,
         a.mean + share * step,
         a.target_mean + share * target_step,
-        a.gram + b.gram + jnp.outer(between, step),
-        a.cross + b.cross + jnp.outer(between, target_step),
+        a.gram + b.gram + between[:, None] * step,
+        a.cross + b.cross + between[:, None] * target_step,
     )
 
 

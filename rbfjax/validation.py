@@ -115,7 +115,7 @@ def as_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     if (missing := np.flatnonzero(labels.ravel() != labels.ravel())).size:
         raise ValueError(f"y holds NaN at row {missing[0]}. Remove the row or give it a label.")
     if len(classes) < 2:
-        raise ValueError(f"y holds only the class {classes[0]}. Classifying takes two or more.")
+        raise ValueError(f"y holds only one class, {classes[0]}. Classifying takes two or more.")
     return classes, places
 
 

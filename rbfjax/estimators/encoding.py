@@ -1,7 +1,6 @@
 """From a table with text, dates and gaps to a matrix of numbers, in the table's own units."""
 
 import dataclasses
-import warnings
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -63,8 +62,7 @@ class Encoder:
         if not encoder.outputs:
             raise ValueError("Every column of x is empty or names its rows, so there is nothing to fit.")
         if encoder.ignored:
-            message = f"Ignoring {encoder.ignored}: empty, or different text in nearly every row."
-            warnings.warn(message, stacklevel=2)
+            validation.warn(f"Ignoring {encoder.ignored}: empty, or different text in nearly every row.")
         return encoder
 
     @cached_property
@@ -101,8 +99,9 @@ class Encoder:
             elif column.kind != "ignored":
                 _write_numbers(block, column, values)
         if warn and (notes := [f'"{name}" ({_some(new)})' for name, new in unseen.items() if new]):
-            message = f"Categories that training did not see count as none of the known: {'; '.join(notes)}."
-            warnings.warn(message, stacklevel=2)
+            validation.warn(
+                f"Categories that training did not see count as none of the known: {'; '.join(notes)}."
+            )
         return matrix
 
     def unseen(self, x: Any) -> dict[str, list[str]]:
@@ -121,7 +120,7 @@ class Encoder:
         x = as_table(x)
         if x.shape[1] != len(self.columns):
             raise ValueError(
-                f"X has {x.shape[1]} features, but {owner} is expecting {len(self.columns)} features as input."
+                f"X has {x.shape[1]} features, but {owner} is expecting {len(self.names)} features as input."
             )
         return x
 

@@ -1,0 +1,70 @@
+"""Classification on tables."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from rbfjax import validation
+from rbfjax.estimators.calibration import fit_link
+from rbfjax.estimators.rbf import HeldOut, RBFEstimator
+from rbfjax.records import storable
+
+
+def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The classes and each row's place among them, refusing what looks like a quantity."""
+    y = np.asarray(y)
+    classes, labels = validation.as_labels(column_or_1d(y, warn=True), n_rows)
+    if classes.dtype.kind == "f":
+        check_classification_targets(classes)
+    if len(classes) > max(20, n_rows / 2):
+        raise ValueError(
+            f"y has {len(classes):,} classes in {n_rows:,} rows. For a quantity, use RBFRegressor."
+        )
+    return classes, labels
+
+
+@storable("estimators.RBFClassifier")
+class RBFClassifier(ClassifierMixin, RBFEstimator):
+    """`RBFRegressor`'s ensemble, fitted to indicators of the classes and calibrated on held-out rows.
+
+    It has the regressor's parameters and attributes, with accuracy in place of R², and `classes_`.
+
+    >>> x = np.linspace(-3, 3, 60)[:, None]
+    >>> RBFClassifier().fit(x, np.where(abs(x[:, 0]) < 1, "in", "out")).predict([[0.0], [2.0]]).tolist()
+    ['in', 'out']
+    """
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each row."""
+        chosen = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[chosen]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probabilities, with a column for each of `classes_`."""
+        return self._call(self.encode(X))
+
+    def _read_targets(self, y: Any, n_rows: int) -> np.ndarray:
+        self.classes_, labels = read_labels(y, n_rows)
+        return (labels[:, None] == np.arange(len(self.classes_) == 2, len(self.classes_))).astype(float)
+
+    def _standardize_targets(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        # One scale for all classes keeps a rare class from weighing as much as a common one.
+        level, deviation = y.mean(axis=0), np.sqrt(y.var(axis=0).mean()) or 1.0
+        y[:] = (y - level) / deviation
+        return level, np.full_like(level, deviation)
+
+    def _calibrate(self, held_out: HeldOut) -> None:
+        scores, indicators = self.form_.finish(held_out.predicted), self.form_.finish(held_out.y)
+        link = fit_link(scores, _labels(indicators), held_out.weight)
+        self.form_ = dataclasses.replace(self.form_, link=link)
+
+    def _score(self, y: np.ndarray, predicted: np.ndarray, weight: np.ndarray) -> float:
+        return float(np.average(predicted.argmax(axis=1) == _labels(y), weights=weight))
+
+
+def _labels(indicators: np.ndarray) -> np.ndarray:
+    return indicators.argmax(axis=1) if indicators.shape[1] > 1 else (indicators[:, 0] > 0.5).astype(int)

@@ -1,0 +1,54 @@
+"""Least squares whose size differs from table to table: in float64 NumPy, so that nothing compiles."""
+
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rbfjax import ridge, selection
+
+_BLOCK = 4096
+_RIDGES: Any = np.logspace(-6, 4, 21)
+
+
+class Linear(NamedTuple):
+    """A ridge regression, with a column for each target."""
+
+    slopes: np.ndarray
+    bias: np.ndarray
+    ridge: float
+    held_out: np.ndarray  # each row's prediction from a fit to the other rows
+
+
+def _blocks(n: int) -> Iterator[slice]:
+    return (slice(start, start + _BLOCK) for start in range(0, n, _BLOCK))
+
+
+def gram(design: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Σ weight · zᵀz over the rows z of the design."""
+    total = np.zeros((design.shape[1], design.shape[1]))
+    for rows in _blocks(len(design)):
+        block = design[rows] * np.sqrt(weight[rows, None])
+        total += block.T @ block
+    return total
+
+
+def fit_linear(x: Any, y: Any, weight: Any) -> Linear:
+    """Ridge regression with the penalty that has the least leave-one-out error (Allen, 1974)."""
+    if x.shape[1] > len(x):
+        # The slopes lie in the span of the rows, which is the smaller space.
+        axes, triangle = np.linalg.qr(x.T)
+        within = fit_linear(triangle.T, y, weight)
+        return within._replace(slopes=axes @ within.slopes)
+    parts = (ridge.moments(x[rows], y[rows], weight[rows]) for rows in _blocks(len(x)))
+    path = selection.ridge_path(reduce(ridge.merge, parts))
+
+    def left_out(rows: slice, ridges: Any) -> Any:
+        return selection.path_residuals(path, ridges, x[rows], y[rows], weight[rows])[1]
+
+    sample = slice(None, None, -(-len(x) // _BLOCK))
+    best = _RIDGES[np.argmin(weight[sample] @ (left_out(sample, _RIDGES) ** 2).sum(axis=2))]
+    errors = np.concatenate([left_out(rows, best[None])[:, 0] for rows in _blocks(len(x))])
+    slopes, bias = map(np.asarray, selection.solve_path(path, best))
+    return Linear(slopes, bias, float(best), y - errors)

@@ -1,0 +1,110 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import skew
+from sklearn.linear_model import Ridge
+
+from rbfjax.estimators.encoding import MAX_LEVELS, Encoder
+from rbfjax.estimators.linear import fit_linear
+from rbfjax.estimators.rows import FOLDS, arrange
+from rbfjax.estimators.warp import fit_warp, standardize
+
+seeds = st.integers(0, 2**31)
+
+
+def test_every_kind_of_column_is_encoded():
+    frame = pd.DataFrame(
+        {
+            "count": pd.array([1, None, 5], "Int64"),
+            "flag": pd.array([True, False, None], "boolean"),
+            "day": pd.to_datetime(["1970-01-02", "1970-01-04", None]).tz_localize("UTC"),
+            "wait": pd.to_timedelta([12, 24, 48], "h"),
+            "code": pd.Categorical([7, 3, 7]),
+            "word": ["a", None, "a"],
+        }
+    )
+    expected = [
+        [1, 0, 1, 0, 1, 0, 0.5, 0, 1, 1, 0],
+        [3, 1, 0, 0, 3, 0, 1, 1, 0, 0, 1],
+        [5, 0, 0.5, 1, 2, 1, 2, 0, 1, 1, 0],
+    ]
+    encoder = Encoder.fit(frame)
+    np.testing.assert_array_equal(encoder.transform(frame), expected)
+    retyped = frame.assign(code=[7.0, 3.0, 7.0], day=["1970-01-02", "1970-01-04", None])
+    np.testing.assert_array_equal(encoder.transform(retyped), expected)
+
+
+def test_lists_of_mixed_rows_and_gaps_that_training_did_not_have():
+    encoder = Encoder.fit([[1.5, "a"], [2.5, "b"]])
+    assert encoder.transform([[None, "b"], [4, None]]).tolist() == [[2, 0, 1], [4, 0, 0]]
+    assert Encoder.fit(np.array([[1.0], [3.0]])).transform([[np.nan]]).tolist() == [[2]]
+
+
+def test_identifiers_and_new_categories_are_reported():
+    frame = pd.DataFrame({"name": [f"n{i}" for i in range(30)], "kind": ["a", "b"] * 15, "empty": np.nan})
+    with pytest.warns(UserWarning, match=r"Ignoring \['name', 'empty'\]"):
+        encoder = Encoder.fit(frame)
+    with pytest.warns(UserWarning, match=r'"kind" \(c\)'):
+        assert encoder.transform(frame[:1].assign(kind="c")).tolist() == [[0, 0]]
+
+
+def test_a_typo_among_numbers_is_no_category():
+    values = [f"{i}.5" for i in range(40)]
+    assert Encoder.fit(pd.DataFrame({"depth": values})).outputs == ["depth"]
+    values[14] = "1,5"
+    with pytest.raises(ValueError, match=r"\"depth\".*row 14 has '1,5'"):
+        Encoder.fit(pd.DataFrame({"depth": values}))
+
+
+def test_only_the_most_frequent_levels_get_a_column():
+    frame = pd.DataFrame({"zip": [f"z{i}" for i in range(400)] * 2 + ["z399"]})
+    encoder = Encoder.fit(frame)
+    assert len(encoder.outputs) == MAX_LEVELS
+    assert "zip=z399" in encoder.outputs
+    assert encoder.unseen(frame) == {}
+
+
+@given(seeds)
+def test_the_warp_rises_without_bound_inverts_and_evens_out_skew(seed):
+    rng = np.random.default_rng(seed)
+    z = np.c_[rng.lognormal(0, 1.5, 300), rng.poisson(0.3, 300), rng.random(300), rng.random(300) < 0.1]
+    standardize(z)
+    warp, grid = fit_warp(z), np.tile(np.sinh(np.linspace(-12, 12, 101))[:, None], 4)
+    assert (np.diff(warp(grid), axis=0) > 0.01).all()
+    np.testing.assert_allclose(warp.inverse(warp(grid)), grid, rtol=1e-9, atol=1e-9)
+    np.testing.assert_allclose(warp.apply_in_bulk(z), warp(z), atol=1e-4)
+    np.testing.assert_array_equal(warp(z)[:, 2:], z[:, 2:])
+    assert skew(warp(z)[:, 0]) < 0.5 * skew(z[:, 0])
+
+
+@given(seeds)
+def test_weights_equal_shuffled_repeats(seed):
+    rng = np.random.default_rng(seed)
+    x, y, counts = (
+        rng.integers(0, 12, (150, 2)) * 1.0,
+        rng.integers(0, 2, (150, 1)) * 1.0,
+        rng.integers(1, 4, 150),
+    )
+    again = rng.permutation(np.repeat(np.arange(150), counts))
+    weighted = arrange(x, y, counts * 1.0, np.random.default_rng(0))
+    repeated = arrange(x[again], y[again], np.ones(len(again)), np.random.default_rng(0))
+    table = np.c_[x, y]
+    np.testing.assert_array_equal(table[weighted.index], table[again][repeated.index])
+    np.testing.assert_array_equal(table[weighted.index][weighted.stand_in], table)
+    np.testing.assert_array_equal(weighted.weight, repeated.weight)
+    np.testing.assert_array_equal(weighted.fold, repeated.fold)
+    assert np.ptp(np.bincount(weighted.fold, minlength=FOLDS)) <= 1
+
+
+@pytest.mark.parametrize("d", [3, 40])
+def test_leave_one_out_equals_refitting(d):
+    rng = np.random.default_rng(0)
+    x, weight = rng.normal(size=(20, d)), rng.uniform(0.5, 2, 20)
+    y = x[:, :2] + rng.normal(size=(20, 2))
+    linear = fit_linear(x, y, weight)
+    np.testing.assert_allclose(linear.slopes.T, Ridge(linear.ridge).fit(x, y, weight).coef_, atol=1e-8)
+    for row in range(20):
+        others = Ridge(linear.ridge).fit(*(np.delete(a, row, axis=0) for a in (x, y, weight)))
+        np.testing.assert_allclose(linear.held_out[row], others.predict(x[[row]])[0], atol=1e-6)
