@@ -140,7 +140,7 @@ def _time_contender(module: str, index: int, name: str, folder: str) -> dict[str
     cold = time.perf_counter() - start
 
     # A peer that takes this long has nothing left to warm up, unless it compiles.
-    compiles = "jax" in sys.modules or "torch._inductor" in sys.modules or name == OURS
+    compiles = "jax" in sys.modules or "torch._inductor.compile_fx" in sys.modules or name == OURS
     warm = [first] if first > SLOW_SECONDS and not compiles else []
     deadline = time.perf_counter() + (0 if warm else WARM_SECONDS)
     while not warm or (len(warm) < WARM_CALLS and time.perf_counter() < deadline):
