@@ -3,7 +3,7 @@
 Panel a shows the median held-out error of k-means centers and ridge weights on 500 noisy samples of Franke's
 function (Franke, 1979), over five folds and three seeds. Spreads are in standard deviations of the inputs,
 and the star marks the least error. Narrow units leave gaps, wide ones are held back by the ridge, and many
-units of middling width fit the noise.
+rather narrow ones fit the noise.
 
 Panel b times trials of 768 rows × 8 features, 32 centers and 200 Adam steps, once compiled. The table sets
 the best score of 100 settings on Friedman's first problem (Friedman, 1991) beside that of scikit-learn's

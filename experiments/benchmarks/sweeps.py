@@ -92,14 +92,20 @@ def torch_loop(x: Any, y: Any, rates: Any) -> Job:
     import torch
 
     tensor = partial(torch.tensor, device="cuda" if torch.cuda.is_available() else "cpu")
-    starts, x, y = _starts(x, len(rates)), tensor(x), tensor(y)
+    starts = _starts(x, len(rates))
+    x, y = tensor(x), tensor(y)
+    norms = (x * x).sum(1, keepdim=True)
 
     def fit(index: int) -> float:
         params = [tensor(start[index], requires_grad=True) for start in starts]
+        centers, log_spreads, weights, bias = params
         optimizer = torch.optim.Adam(params, float(rates[index]), fused=True)
         for _ in range(STEPS):
             optimizer.zero_grad()
-            (loss := _loss(torch.exp, params, x, y)).backward()
+            # Each operation has a fixed cost here, so this takes as few as it can.
+            r2 = torch.addmm(norms + (centers * centers).sum(1), x, centers.T, alpha=-2)
+            outputs = torch.addmv(bias, torch.exp(r2 * -torch.exp(-2 * log_spreads)), weights)
+            (loss := torch.nn.functional.mse_loss(outputs, y)).backward()
             optimizer.step()
         return loss.item()
 
@@ -144,12 +150,18 @@ def search(x: Any, y: Any) -> Job:
 
 def grid_search(x: Any, y: Any, folds: Any = 5, scoring: str = "r2", n_jobs: int = -1) -> Job:
     """The same search by scikit-learn, on all cores."""
+    from multiprocessing.util import Finalize
+
+    from joblib.externals.loky import get_reusable_executor
     from sklearn.cluster import KMeans
     from sklearn.linear_model import Ridge
     from sklearn.model_selection import GridSearchCV
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
+    # A process waits for its children before it ends, and idle workers would stay for minutes.
+    if n_jobs != 1:
+        Finalize(None, lambda: get_reusable_executor(reuse=True).shutdown(), exitpriority=100)
     gaussian = FunctionTransformer(lambda distances, spread: np.exp(-((distances / spread) ** 2)))
     model = make_pipeline(StandardScaler(), KMeans(random_state=0), gaussian, Ridge())
     settings = {

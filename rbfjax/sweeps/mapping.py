@@ -1,6 +1,7 @@
 """Map a pure trial function over keys and settings, on every core, device and host."""
 
 import re
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -23,6 +24,7 @@ _LARGEST_BATCH = 1024
 # Batched factorizations and Fourier transforms split themselves over XLA's threads and wait for them.
 # If each of those threads is running one, they wait forever.
 _WAITS_FOR_THREADS = re.compile(r'num_batch_dims = "[1-9]|stablehlo\.fft')
+_waiting: weakref.WeakKeyDictionary[Any, bool] = weakref.WeakKeyDictionary()
 
 
 @partial(jax.jit, static_argnames=("trial", "generator", "mesh"))
@@ -78,6 +80,13 @@ def _trials_that_fit(program: Any, mesh: Mesh) -> int:
     return max(1, free // (2 * needed))
 
 
+def _waits_for_threads(traced: Any) -> bool:
+    """Remembered for each program, because printing one takes longer than a small trial."""
+    if traced.jaxpr not in _waiting:
+        _waiting[traced.jaxpr] = bool(_WAITS_FOR_THREADS.search(traced.lower().as_text()))
+    return _waiting[traced.jaxpr]
+
+
 def iterate_trials(
     trial: Trial,
     keys: Keys,
@@ -97,29 +106,25 @@ def iterate_trials(
     seeds, generator = _seeds(keys)
     n = len(seeds)
     table = seeds, *_columns(settings, n)
-    with precision():
-        shared = place(tuple(shared), mesh)
 
     def batch(start: int, size: int) -> Any:
         chosen = np.minimum(np.arange(start, start + size * mesh.size), n - 1)
         rows = jax.tree.map(lambda column: column[chosen], table)
         return rows if mesh.size == 1 and devices is None else place(rows, mesh, SPLIT)
 
-    def lower(size: int) -> Any:
-        with precision():
-            return _run_batch.lower(batch(0, size), shared, trial, generator, mesh)
-
     share = -(-n // mesh.size)
     size = 1 if batch_size is None else min(validation.count("batch_size", batch_size), share)
-    lowered = lower(size)
-    program = lowered.compile()
-    room = _trials_that_fit(program, mesh)
     threads = 1
-    if on_cpu(mesh) and mesh.size == 1 and not _WAITS_FOR_THREADS.search(lowered.as_text()):
-        threads = min(cores(), room)
-    elif batch_size is None and not on_cpu(mesh):
-        size = min(padded_size(share, smallest=1), 2 ** (room.bit_length() - 1), _LARGEST_BATCH)
-        program = lower(size).compile()
+    with precision():
+        shared = place(tuple(shared), mesh)
+        traced = _run_batch.trace(batch(0, size), shared, trial, generator, mesh)
+        program = traced.lower().compile()
+        room = _trials_that_fit(program, mesh)
+        if on_cpu(mesh) and mesh.size == 1 and not _waits_for_threads(traced):
+            threads = min(cores(), room)
+        elif batch_size is None and not on_cpu(mesh):
+            size = min(padded_size(share, smallest=1), 2 ** (room.bit_length() - 1), _LARGEST_BATCH)
+            program = _run_batch.trace(batch(0, size), shared, trial, generator, mesh).lower().compile()
 
     def run(start: int) -> Any:
         with precision():

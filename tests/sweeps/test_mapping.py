@@ -53,8 +53,8 @@ def test_an_accelerator_batches_as_far_as_its_memory_allows(monkeypatch):
     def count_of_batch(key):
         return jax.random.normal(key, (1000,)).sum()
 
-    sizes, lower = [], mapping._run_batch.lower
-    spy = type("Spy", (), {"lower": lambda rows, *rest: sizes.append(len(rows[0])) or lower(rows, *rest)})
+    sizes, trace = [], mapping._run_batch.trace
+    spy = type("Spy", (), {"trace": lambda rows, *rest: sizes.append(len(rows[0])) or trace(rows, *rest)})
     expected = map_trials(count_of_batch, range(21))
     monkeypatch.setattr(mapping, "_run_batch", spy)
     monkeypatch.setattr(mapping, "on_cpu", lambda mesh: False)
