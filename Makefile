@@ -1,10 +1,11 @@
 # Every target builds its environment first. It needs only Python 3.11 or later.
 PYTHON ?= python3
 VENV ?= .venv
+CONSTRAINTS ?= constraints.txt
 RUN := $(VENV)/bin/python
-INSTALL := $(RUN) -m pip install --quiet --constraint constraints.txt
+INSTALL := $(RUN) -m pip install --quiet --constraint $(CONSTRAINTS)
 
-.PHONY: reproduce reproduce-all check-results figures test lint bench clean
+.PHONY: reproduce reproduce-all check-results figures docs test lint bench clean
 
 reproduce: $(VENV)/.installed  ## The three classical comparisons, offline
 	$(RUN) -m experiments xor sunspots learned_centers
@@ -17,6 +18,9 @@ check-results: $(VENV)/.installed  ## Run every experiment and compare it with r
 
 figures: $(VENV)/.installed  ## Redraw figures and tables from results/
 	$(RUN) -m paper_figures
+
+docs: $(VENV)/.installed  ## Rewrite the API reference from the docstrings
+	$(RUN) docs/write_api.py
 
 test: $(VENV)/.installed
 	$(RUN) -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile

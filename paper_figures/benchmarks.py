@@ -21,13 +21,44 @@ HEADER = [
 
 
 def tables(areas: dict[str, Any]) -> dict[str, Table]:
-    rows = [_cells(row) for result in areas.values() for row in result["timings"]["cases"]]
+    rows = [row for result in areas.values() for row in result["timings"]["cases"]]
     machines = sorted({f"{result['device']}, JAX {result['versions']['jax']}" for result in areas.values()})
     caption = (
         "Warm, cold and MB read rbfjax / fastest peer. Times are seconds. A speed-up under 1 is a loss. "
         f"Measured on: {'; '.join(machines)}."
     )
-    return {"benchmarks": Table(HEADER, rows, caption, labels=4)}
+    return {
+        "benchmarks": Table(HEADER, [_cells(row) for row in rows], caption, labels=4),
+        "benchmarks-headlines": _headlines(rows, machines),
+        "benchmarks-rate": _rates([row for row in rows if row.get("operations")]),
+    }
+
+
+def _headlines(rows: list[Row], machines: list[str]) -> Table:
+    """The cases of usual size that have a target, each against the peer that it does least well on."""
+    cells = []
+    for row in rows:
+        aims, warm, cold = targets(row), speedups(row), speedups(row, "cold")
+        if aims and row["size"] == "usual":
+            peer = min(aims, key=warm.__getitem__)
+            cells.append([row["feature"], row["shape"], peer, *(f"{_short(r[peer])}×" for r in (warm, cold))])
+    caption = f"The peer's time over ours; cold includes imports and compilation. {'; '.join(machines)}."
+    return Table(["job", "input", "peer", "warm", "cold"], cells, caption, labels=3)
+
+
+def _rates(rows: list[Row]) -> Table:
+    """The rate of each job's matrix products, as a share of the best rate that anything reached."""
+    best = max(
+        (r["operations"] / c["warm"] for r in rows for c in r["contenders"].values() if "warm" in c),
+        default=0,
+    )
+    rates = [row["operations"] / row["contenders"][OURS]["warm"] for row in rows]
+    cells = [
+        [row["feature"], row["shape"], _short(rate / 1e9), f"{100 * rate / best:.0f}"]
+        for row, rate in zip(rows, rates, strict=True)
+    ]
+    caption = f"The machine's best float32 matrix product ran at {best / 1e9:.0f} GFLOP/s."
+    return Table(["job", "input", "GFLOP/s", "share (%)"], cells, caption, labels=2)
 
 
 def _cells(row: Row) -> list[str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from docs import write_api
 from rbfjax import cli
 
 ROOT = Path(__file__).parent.parent
@@ -32,3 +33,7 @@ def test_links_lead_somewhere():
         prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.S)
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_the_api_reference_is_current():
+    assert write_api.PAGE.read_text() == write_api.page(), "Run `make docs`."

@@ -14,6 +14,7 @@ from experiments.discovery import choose, scripts
 from paper_figures import render
 
 FOLDER = results.RESULTS / "benchmarks"
+DESCRIPTION = ("feature", "interface", "size", "shape", "target", "operations")
 PEERS = ("catboost", "erbf", "minisom", "pyGRNN", "statsmodels", "torch", "torch-levenberg-marquardt")
 
 
@@ -27,7 +28,7 @@ def run_area(module: str, wanted: list[int], device: str, folder: Path) -> list[
         rows = {(row["feature"], row["interface"], row["size"]): row for row in earlier["timings"]["cases"]}
     for index in wanted:
         case = cases[index]
-        row = {name: getattr(case, name) for name in ("feature", "interface", "size", "shape", "target")}
+        row = {name: getattr(case, name) for name in DESCRIPTION}
         print(f"{area}: {label(row)} ({case.shape})", flush=True)
         rows[case.key] = row | {"contenders": harness.measure(module, index)}
         _print_row(rows[case.key])

@@ -11,6 +11,7 @@ import numpy as np
 from experiments.benchmarks import Case, Job
 
 JOINT_STEPS = 2000
+SQUARE = 2048
 
 
 def network_inputs(n: int, d: int, m: int, rng: np.random.Generator) -> dict[str, Any]:
@@ -75,6 +76,22 @@ def rbf_kernel(x: Any, y: Any, centers: Any, spreads: Any, weights: Any) -> Job:
     from sklearn.metrics import pairwise
 
     return lambda: pairwise.rbf_kernel(x, centers, gamma=float(spreads[0]) ** -2) @ weights
+
+
+def product_inputs(rng: np.random.Generator) -> dict[str, Any]:
+    return {"a": rng.normal(size=(SQUARE, SQUARE)).astype(np.float32)}
+
+
+def xla_product(a: Any) -> Job:
+    import jax
+
+    from rbfjax.precision import dot
+
+    return partial(jax.jit(dot), *jax.device_put((a, a.T.copy())))
+
+
+def numpy_product(a: Any) -> Job:
+    return partial(np.matmul, a, a.T.copy())
 
 
 def table_inputs(package: str, item: str, target: str, rng: np.random.Generator) -> dict[str, Any]:
@@ -151,6 +168,7 @@ def _network_cases(gradient: bool) -> list[Case]:
             partial(ours, gradient),
             compiled if size == "usual" else {} if gradient and size == "large" else peers,
             {"plain JAX": target},
+            operations=(4 if gradient else 2) * n * m * (d + 2) if size == "usual" else None,
         )
         for note, size, n, d, m, target in [
             ("", "small", 200, 8, 32, 1),
@@ -164,6 +182,9 @@ def _network_cases(gradient: bool) -> list[Case]:
 
 def cases() -> list[Case]:
     found = _network_cases(gradient=False) + _network_cases(gradient=True)
+    row = "function", "usual", f"{SQUARE:,} × {SQUARE:,}"
+    peers = {"NumPy": numpy_product}
+    found.append(Case("Matrix product", *row, product_inputs, xla_product, peers, operations=2 * SQUARE**3))
     for size, shape, table in [
         ("small", "1,030 × 8", ("modeldata", "concrete", "compressive_strength")),
         ("usual", "6,259 × 6", ("Ecdat", "Computers", "price")),

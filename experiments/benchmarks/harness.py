@@ -51,6 +51,7 @@ class Case:
         ours: The rbfjax contender.
         peers: The other contenders, by name.
         target: The warm speed-up that is aimed for, over the fastest peer or over each peer named.
+        operations: The floating-point operations in the job's matrix products, where their rate is reported.
     """
 
     feature: str
@@ -61,6 +62,7 @@ class Case:
     ours: Contender
     peers: dict[str, Contender] = field(default_factory=dict)
     target: float | dict[str, float] | None = None
+    operations: int | None = None
 
     def __post_init__(self) -> None:
         if self.interface not in INTERFACES or self.size not in SIZES:
