@@ -11,6 +11,10 @@ import numpy as np
 from experiments.benchmarks import Case, Job, command
 
 OURS, SCIPY = "rbfjax.interpolate", "scipy.interpolate"
+FIT = "RBFInterpolator fit"
+EVALUATION = "RBFInterpolator evaluation"
+NEIGHBORS = "RBFInterpolator, 30 neighbors"
+TARGETS = {(FIT, "usual"): 2, (EVALUATION, "usual"): 5, (NEIGHBORS, "usual"): 5}
 SCIPY_SCRIPT = (
     "import pandas, scipy.interpolate as s; p, n = map(pandas.read_csv, ['points.csv', 'new.csv']); "
     "z = s.RBFInterpolator(p[['x', 'y']].values, p.z.values)(n.values); "
@@ -64,39 +68,40 @@ def scipy_whole(sites: np.ndarray, values: np.ndarray, x: np.ndarray) -> Job:
     return lambda: RBFInterpolator(sites, values)(x)
 
 
-def cases() -> list[Case]:
-    def case(
-        feature: str, interface: str, size: str, n: int, queries: int, *contenders: Any, **more: Any
-    ) -> Case:
-        shape = f"{n:,} points, {queries:,} queries" if queries else f"{n:,} points"
-        inputs = partial(files if interface == "command line" else points, n, queries)
-        ours, *peers = contenders
-        return Case(
-            feature, interface, size, shape, inputs, ours, dict(zip(["SciPy"], peers, strict=False)), **more
-        )
+def case(
+    feature: str,
+    size: str,
+    n: int,
+    queries: int,
+    ours: Any,
+    peers: dict[str, Any],
+    interface: str = "front door",
+) -> Case:
+    shape = f"{n:,} points, {queries:,} queries" if queries else f"{n:,} points"
+    inputs = partial(files if interface == "command line" else points, n, queries)
+    return Case(feature, interface, size, shape, inputs, ours, peers, TARGETS.get((feature, size)))
 
-    def both(feature: str, job: Any, size: str, n: int, queries: int, target: float | None = None) -> Case:
-        return case(
-            feature, "front door", size, n, queries, partial(job, OURS), partial(job, SCIPY), target=target
-        )
+
+def cases() -> list[Case]:
+    def both(job: Any) -> tuple[Any, dict[str, Any]]:
+        return partial(job, OURS), {"SciPy": partial(job, SCIPY)}
 
     ours = command(
         "rbfjax", "interpolate", "points.csv", "--target", "z", "--at", "new.csv", "--out", "out.csv"
     )
-    script = command(Path(sys.executable).name, "-c", SCIPY_SCRIPT)
+    script = {"SciPy": command(Path(sys.executable).name, "-c", SCIPY_SCRIPT)}
+    nearest, whole = {"SciPy, 30 neighbors": partial(neighbors, SCIPY)}, {"SciPy": scipy_whole}
     return [
-        both("RBFInterpolator fit", fit, "small", 100, 0),
-        both("RBFInterpolator fit", fit, "usual", 4_000, 0, 2),
-        both("RBFInterpolator evaluation", evaluate, "small", 100, 1_000),
-        both("RBFInterpolator evaluation", evaluate, "usual", 4_000, 50_000, 5),
-        both("RBFInterpolator, 30 neighbors", neighbors, "small", 100, 100),
-        both("RBFInterpolator, 30 neighbors", neighbors, "usual", 100_000, 100_000, 5),
-        case(
-            "PartitionOfUnity", "front door", "usual", 100_000, 100_000, partition, partial(neighbors, SCIPY)
-        ),
-        case("PartitionOfUnity", "front door", "large", 1_000_000, 1_000_000, partition),
-        case("interpolate.fit and evaluation", "function", "small", 100, 1_000, pure, scipy_whole),
-        case("interpolate.fit and evaluation", "function", "usual", 4_000, 50_000, pure, scipy_whole),
-        case("rbfjax interpolate", "command line", "small", 100, 1_000, ours, script),
-        case("rbfjax interpolate", "command line", "usual", 4_000, 50_000, ours, script),
+        case(FIT, "small", 100, 0, *both(fit)),
+        case(FIT, "usual", 4_000, 0, *both(fit)),
+        case(EVALUATION, "small", 100, 1_000, *both(evaluate)),
+        case(EVALUATION, "usual", 4_000, 50_000, *both(evaluate)),
+        case(NEIGHBORS, "small", 100, 100, *both(neighbors)),
+        case(NEIGHBORS, "usual", 100_000, 100_000, *both(neighbors)),
+        case("PartitionOfUnity", "usual", 100_000, 100_000, partition, nearest),
+        case("PartitionOfUnity", "large", 1_000_000, 1_000_000, partition, {}),
+        case("interpolate.fit and evaluation", "small", 100, 1_000, pure, whole, "function"),
+        case("interpolate.fit and evaluation", "usual", 4_000, 50_000, pure, whole, "function"),
+        case("rbfjax interpolate", "small", 100, 1_000, ours, script, "command line"),
+        case("rbfjax interpolate", "usual", 4_000, 50_000, ours, script, "command line"),
     ]

@@ -15,7 +15,7 @@ import typer
 
 import rbfjax
 from rbfjax.cli import output
-from rbfjax.cli.options import Data, Drop, Target
+from rbfjax.cli.options import Data, Drop, Keep, Target
 
 if TYPE_CHECKING:
     import numpy as np
@@ -53,6 +53,7 @@ def interpolate(
         ),
     ] = None,
     drop: Drop = None,
+    keep: Keep = None,
     method: Annotated[
         Method, typer.Option(help=f"auto is dense up to {DENSE_POINTS:,} points, then partition of unity.")
     ] = Method.auto,
@@ -71,8 +72,10 @@ def interpolate(
     output.check_outputs(out, save, inputs=[data, at], plot=plot)
     if (at and grid) or (out and not (at or grid)):
         raise ValueError("Say where values are wanted, with one of --at points.csv and --grid 100.")
-    given = {"kernel": kernel, "epsilon": epsilon, "degree": degree, "neighbors": neighbors}
-    given |= {"smoothing": _smoothing(smoothing), "rescale": "auto" if rescale is None else rescale}
+    given: dict[str, Any] = {"kernel": kernel, "epsilon": epsilon, "degree": degree, "neighbors": neighbors}
+    given["smoothing"] = _smoothing(smoothing)
+    # A width is given in the file's units, which rescaling would change.
+    given["rescale"] = "auto" if rescale is None and epsilon is None else rescale
 
     import pandas as pd
 
@@ -80,7 +83,7 @@ def interpolate(
     from rbfjax.cli.table import read_table
     from rbfjax.cli.task import read_task
 
-    task = read_task(data, target, task="regression", drop=drop, only=inputs)
+    task = read_task(data, target, task="regression", drop=drop, keep=keep, only=inputs)
     names, targets = _coordinates(task), task.notes["targets"]
     if plot and len(names) > 2:
         raise ValueError(f"--plot shows one or two coordinates, not {len(names)}. Choose them with --input.")

@@ -18,7 +18,8 @@ from jax.scipy.linalg import cho_solve
 
 from rbfjax import kernels
 from rbfjax.interpolate.surface import Problem, Solved, Surface, kernel_matrix
-from rbfjax.interpolate.tail import Tail, box_tail, count_monomials, product
+from rbfjax.interpolate.tail import Tail, box_tail, count_monomials
+from rbfjax.precision import dot
 
 # The program is written out term by term, which pays for a tail this short.
 _MOST_TERMS = 10
@@ -94,11 +95,11 @@ def _cholesky_solve(system: tuple[Array, Array]) -> Array:
 def _expand(reduced: _Reduced, u: Array) -> tuple[Any, ...]:
     """The sites, weights, tail and coefficients of the surface, and its worst miss."""
     problem, rows = reduced.problem, reduced.anchor_rows
-    weights = jnp.concatenate([-product(reduced.lagrange, u), u])
-    coefficients = _short_product(reduced.polynomials, problem.values[: len(rows)] - product(rows, weights))
+    weights = jnp.concatenate([-dot(reduced.lagrange, u), u])
+    coefficients = _short_product(reduced.polynomials, problem.values[: len(rows)] - dot(rows, weights))
     # The residual cannot show what rounding did to the reduction itself, so a bound on that is added.
     rounding = np.finfo(float).eps * abs(rows).max(initial=0) * abs(u).sum()
-    miss = abs(product(reduced.matrix, u) - reduced.rhs).max() + rounding
+    miss = abs(dot(reduced.matrix, u) - reduced.rhs).max() + rounding
     return (
         problem.sites,
         weights,

@@ -14,10 +14,12 @@ from rbfjax.threads import cores, in_threads
 T = TypeVar("T")
 
 # Matrix entries that are built and solved together, and the total that repays a compilation.
-_CHUNK = 2**17
+_CHUNK = 2**16
 _COMPILED_CHUNK = 2**19
 _LARGE_JOB = 2**23
-_BLOCK_ROWS = 2**12
+# Sites that one thread holds at once, and the rows that repay starting threads.
+_BLOCK = 2**19
+_FEW_ROWS = 512
 
 
 def join(parts: list[T]) -> T:
@@ -27,9 +29,12 @@ def join(parts: list[T]) -> T:
     return jax.tree.map(lambda *arrays: np.concatenate(arrays) if np.ndim(arrays[0]) else arrays[0], *parts)
 
 
-def map_blocks(function: Callable[[np.ndarray], T], rows: np.ndarray) -> T:
-    """`function(rows)` in blocks, on every core: LAPACK gives a small matrix only one."""
-    if len(rows) < 512:
+def map_blocks(function: Callable[[np.ndarray], T], rows: np.ndarray, width: int) -> T:
+    """`function(rows)` in blocks, on every core: LAPACK gives a small matrix only one.
+
+    `width` is about how many sites each row brings with it.
+    """
+    if len(rows) < _FEW_ROWS:
         return function(rows)
 
     def run(block: np.ndarray) -> T:
@@ -37,8 +42,19 @@ def map_blocks(function: Callable[[np.ndarray], T], rows: np.ndarray) -> T:
             return function(block)
 
     # With two threads to a core, one searches while the other waits for XLA.
-    blocks = np.array_split(rows, max(2, -(-len(rows) // _BLOCK_ROWS)))
-    return join(list(in_threads(run, blocks, 2 * cores())))
+    threads = min(2 * cores(), 2 * len(rows) // _FEW_ROWS)
+    rounds = -(-len(rows) * width // (_BLOCK * threads))
+    return join(list(in_threads(run, np.array_split(rows, min(rounds * threads, len(rows))), threads)))
+
+
+def map_nearby(function: Callable[[np.ndarray], T], x: np.ndarray, width: int) -> T:
+    """`function(x)` in blocks of nearby points, which share neighborhoods and cache lines."""
+    from scipy.spatial import KDTree
+
+    order = KDTree(x, leafsize=64, balanced_tree=False, compact_nodes=False).indices
+    places = np.empty_like(order)
+    places[order] = np.arange(len(x))
+    return jax.tree.map(lambda a: a[places], map_blocks(function, x[order], width))
 
 
 def is_large(count: int, size: int) -> bool:

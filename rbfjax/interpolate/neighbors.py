@@ -56,14 +56,11 @@ class Neighborhoods:
     def evaluate(self, x: np.ndarray, order: int = 0) -> np.ndarray:
         """Values or derivatives at any number of rows, from NumPy to NumPy."""
         tree, compiled = self.tree, local.is_large(len(x), self.size)
-        # Nearby queries, taken together, share neighborhoods and cache lines.
-        ordering = kd_tree(x).indices
 
-        def block(rows: np.ndarray) -> tuple[np.ndarray, ...]:
-            return self._at(x[rows], nearest(tree, x[rows], self.size), order, compiled)
+        def block(x: np.ndarray) -> tuple[np.ndarray, ...]:
+            return self._at(x, nearest(tree, x, self.size), order, compiled)
 
-        restore = np.argsort(ordering)
-        values, misses, flat = (a[restore] for a in local.map_blocks(block, ordering))
+        values, misses, flat = local.map_nearby(block, x, self.size)
         checks.report(self.problem, misses, flat, "the neighbors of query row")
         return values
 
@@ -76,7 +73,7 @@ class Neighborhoods:
             itself_last = np.argsort(members == rows[:, None], axis=1, kind="stable")
             return self._at(sites[rows], np.take_along_axis(members, itself_last[:, :-1], 1), 0, compiled)
 
-        values, misses, _ = local.map_blocks(block, rows)
+        values, misses, _ = local.map_blocks(block, rows, self.size)
         return self.problem.values[rows] - values, misses
 
     def _at(self, x: np.ndarray, members: np.ndarray, order: int, compiled: bool) -> tuple[np.ndarray, ...]:
@@ -86,7 +83,7 @@ class Neighborhoods:
         _, distinct, which = np.unique(hashes, return_index=True, return_inverse=True)
         surfaces, misses, flat, _ = local.solve(self.problem, members[distinct], compiled=compiled)
         if order or compiled:
-            size = padded_size(len(x), smallest=16)
+            size = padded_size(len(x), smallest=16, steps=1 if order else 8)
             values = _derivatives(surfaces.take(pad_rows(which, size)), pad_rows(x, size), order)
         else:
             values = surfaces.take(which)(x[:, None])[:, 0]

@@ -73,17 +73,18 @@ class Blend:
 
     def evaluate(self, x: np.ndarray, order: int = 0) -> np.ndarray:
         """Values or derivatives at any number of rows, from NumPy to NumPy."""
-        levels, ordering = self._levels, kd_tree(x).indices
+        levels = self._levels
 
-        def block(rows: np.ndarray) -> np.ndarray:
-            queries, owners, patches = kd_tree(self._covered(x[rows])), [], []
+        def block(x: np.ndarray) -> np.ndarray:
+            queries = kd_tree(self._covered(x))
+            owners, patches = [], []
             for numbers, centers in levels:
                 pairs = queries.sparse_distance_matrix(centers, self.radii[numbers[0]], output_type="ndarray")
                 owners.append(pairs["i"])
                 patches.append(numbers[pairs["j"]])
-            return self._at(x[rows], np.concatenate(owners), np.concatenate(patches), order)
+            return self._at(x, np.concatenate(owners), np.concatenate(patches), order)
 
-        return local.map_blocks(block, ordering)[np.argsort(ordering)]
+        return local.map_nearby(block, x, self.patches.sites[0].size)
 
     def _take(self, rows: np.ndarray) -> "Blend":
         patches, centers, radii = self.patches.take(rows), self.centers[rows], self.radii[rows]
@@ -199,6 +200,6 @@ class PartitionOfUnity(RBFInterpolator):
             rows = members(centers, tree, size, samples, count)
             return local.solve(problem, rows, compiled=compiled), rows[:, 0]
 
-        (patches, misses, flat, _), nearest = local.map_blocks(fit, centers)
+        (patches, misses, flat, _), nearest = local.map_blocks(fit, centers, size)
         checks.report(problem, misses, flat, "the patch around row", self._first_rows[nearest])
         return Blend(patches, centers, radii, low, high, margin)

@@ -151,12 +151,20 @@ def tiled(form: Any, x: Any, order: int = 0) -> Any:
 
 def bordered(problem: Problem, matrix: Any, terms: Any) -> Any:
     """[[K + S, P], [Pᵀ, 0]], from the kernel matrix K and the tail's terms P at the sites."""
-    xp, (n, r) = namespace(matrix, terms, problem.smoothing), terms.shape[-2:]
-    smoothed = matrix + problem.diagonal[..., None] * xp.eye(n, dtype=matrix.dtype)
+    xp = namespace(matrix, terms, problem.smoothing)
+    *batch, n, r = terms.shape
     # A term that was left out gets the equation "coefficient = 0".
-    corner = xp.where(terms.any(axis=-2)[..., None], 0, xp.eye(r, dtype=matrix.dtype))
-    rows = xp.concatenate([smoothed, terms], axis=-1), xp.concatenate([terms.mT, corner], axis=-1)
-    return xp.concatenate(rows, axis=-2)
+    diagonal = xp.concatenate([problem.diagonal, ~terms.any(axis=-2)], axis=-1)
+    if xp is jnp:
+        full = jnp.block([[matrix, terms], [terms.mT, jnp.zeros((*batch, r, r), matrix.dtype)]])
+        return full + diagonal[..., None] * jnp.eye(n + r, dtype=matrix.dtype)
+    # In NumPy every temporary costs as much as the arithmetic.
+    full = np.zeros((*batch, n + r, n + r))
+    full[..., :n, :n] = matrix
+    full[..., :n, n:] = terms
+    full[..., n:, :n] = terms.mT
+    np.einsum("...ii->...i", full)[...] += diagonal
+    return full
 
 
 def system(problem: Problem) -> tuple[Tail, Any, Any]:

@@ -43,6 +43,7 @@ def contours(
                 color="white",
                 edgecolors="black",
                 linewidths=size / 25,
+                zorder=3,
                 clip_on=False,
             )
         alike = (high - low).max() < 3 * (high - low).min() and not model.rescale
