@@ -3,7 +3,6 @@
 import csv
 import itertools
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rbfjax.cli import cells
+from rbfjax.validation import warn
 
 SEPARATORS = "\t;|,"  # A tie goes to the first, since commas also occur in numbers and in prose.
 TOP = 200  # Lines in which the separator and the header are sought.
@@ -97,10 +97,10 @@ def _header(path: Path, top: list[Row]) -> tuple[list[str], int]:
             )
         line, names = top[index]
     if any(filled[:index]):
-        warnings.warn(f"{path}: the table starts on line {line}; the text above is skipped.", stacklevel=2)
+        warn(f"{path}: the table starts on line {line}; the text above is skipped.")
     numbered = len(names) > 1 and names == list(map(str, range(len(names))))  # As pandas names an array's.
     if all(map(cells.is_value, filled[index])) and not numbered:
-        warnings.warn(f"{path} has no header, so its columns are called column_1 and so on.", stacklevel=2)
+        warn(f"{path} has no header, so its columns are called column_1 and so on.")
         return [""] * len(names), index
     names = list(map(cells.clean, names))
     for place, name in enumerate(names):
@@ -154,6 +154,6 @@ def _without_padding(path: Path, grid: np.ndarray, lines: np.ndarray) -> tuple[n
         column = np.argmax(grid[last] != "")
         label = grid[last, column]
         if re.fullmatch(r"(?i)(grand )?totals?:?|sum:?", label) and (grid[:, column] == label).sum() == 1:
-            warnings.warn(f'{path}, line {lines[last]}: the row "{label}" is skipped.', stacklevel=2)
+            warn(f'{path}, line {lines[last]}: the row "{label}" is skipped.')
             keep[last] = False
     return (grid, lines) if keep.all() else (grid[keep], lines[keep])

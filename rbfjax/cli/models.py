@@ -1,6 +1,5 @@
 """One way to read the inputs of any kind of saved model, and to call it."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ import pandas as pd
 from rbfjax import mlp, network
 from rbfjax.cli.spelling import conform
 from rbfjax.cli.table import Table, listing
+from rbfjax.validation import warn
 
 _FORWARD: dict[type, Callable[..., Any]] = {network.Network: network.predict, mlp.MLP: mlp.apply}
 
@@ -49,7 +49,7 @@ def read_inputs(
     if (gaps := x.isna()).any(axis=None):
         rows, which = gaps.any(axis=1), listing(x.columns[gaps.any()])
         message = f"{rows.sum():,} of {len(x):,} rows lack a value of {which}, and are predicted without it"
-        warnings.warn(f"{message}, first {table.where(rows.argmax())}.", stacklevel=2)
+        warn(f"{message}, first {table.where(rows.argmax())}.")
     return x.reindex(columns=names)
 
 
@@ -59,11 +59,11 @@ def _by_position(model: Any, table: Table, columns: Sequence[str] | None) -> lis
     width = len(model.weights[0]) if isinstance(model, mlp.MLP) else getattr(model, "n_features_in_", width)
     if width not in (None, len(names)):
         raise ValueError(
-            f"This model takes {width} input{'s' * (width != 1)} and knows no names, but is given "
+            f"This model takes {width} input{'' if width == 1 else 's'} and knows no names, but is given "
             f"{listing(names)}. Name each input, in order, with --input."
         )
     if not columns and len(names) > 1:
-        warnings.warn(f"This model knows no names, and takes {listing(names)} in that order.", stacklevel=2)
+        warn(f"This model knows no names, and takes {listing(names)} in that order.")
     return names
 
 

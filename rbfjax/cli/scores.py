@@ -1,12 +1,12 @@
 """How well a model does on rows that it was not fitted to, beside a guess that uses no inputs."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from rbfjax.cli.task import Task
+from rbfjax.validation import warn
 
 
 class HeldOut(NamedTuple):
@@ -50,7 +50,7 @@ def describe(task: Task, held: HeldOut, linear: float | None) -> list[str]:
             f"accuracy {linear:.3f}" if task.classification else f"R2 {linear:6.3f}"
         )
     if np.all(losses[0] > losses[1]):
-        warnings.warn("On held-out rows this model is worse than a constant guess.", stacklevel=2)
+        warn("On held-out rows this model is worse than a constant guess.")
     return lines + [f"  {name:<27}{score}" for name, score in rows.items()]
 
 

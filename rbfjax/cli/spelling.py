@@ -1,11 +1,12 @@
 """Categories that were typed in more than one way, such as "Bern", "BERN" and "Bern."."""
 
 import unicodedata
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable
 
 import pandas as pd
+
+from rbfjax.validation import warn
 
 RARE = 5  # A spelling is a slip if another is this many times as frequent.
 
@@ -45,7 +46,5 @@ def _replace(labels: pd.Series, changes: dict[str, str]) -> pd.Series:
     if not changes:
         return labels
     shown = ", ".join(f'"{old}" as "{new}"' for old, new in list(changes.items())[:5])
-    warnings.warn(
-        f'In column "{labels.name}", reading {shown}{" and more" * (len(changes) > 5)}.', stacklevel=3
-    )
+    warn(f'In column "{labels.name}", reading {shown}{" and more" if len(changes) > 5 else ""}.')
     return labels.map(changes).fillna(labels)

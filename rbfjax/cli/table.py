@@ -1,7 +1,6 @@
 """The one table reader. Columns are interpreted when asked for, so a fault in an unused one does no harm."""
 
 import difflib
-import warnings
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -17,6 +16,7 @@ from rbfjax.cli.cells import Kind
 from rbfjax.cli.layout import read_delimited
 from rbfjax.cli.options import DAY_FIRST
 from rbfjax.cli.output import PARQUET
+from rbfjax.validation import warn
 
 SAMPLE = 1000  # Cells from which the kind of a column and the decimal mark are judged.
 
@@ -97,7 +97,7 @@ class Table:
         kind = cells.kind_of(sample)
         if kind == "text" and (words := cells.words_among_codes(sample)):
             mixed = f'{self.path}: column "{name}" has {listing(words)} among its numbers'
-            warnings.warn(f"{mixed}, and is read as categories.", stacklevel=2)
+            warn(f"{mixed}, and is read as categories.")
         return kind
 
     def text(self, name: str) -> np.ndarray:

@@ -1,7 +1,6 @@
 """From a table to a learning task: which rows, which inputs, and regression or classification."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ import pandas as pd
 from rbfjax.cli.cells import Kind
 from rbfjax.cli.spelling import unify
 from rbfjax.cli.table import Table, listing, read_table
+from rbfjax.validation import warn
 
 MAX_CLASSES = 10  # Distinct whole numbers up to which a target is taken for class labels.
 _IDENTIFIER = re.compile(
@@ -38,7 +38,7 @@ class Task(NamedTuple):
 
     def __str__(self) -> str:
         goal = f"Classification into {len(set(self.y))} classes" if self.classification else "Regression"
-        inputs = f"{self.x.shape[1]} input{'s' * (self.x.shape[1] != 1)}"
+        inputs = "1 input" if self.x.shape[1] == 1 else f"{self.x.shape[1]} inputs"
         return f"{goal} of {listing(self.notes['targets'])} from {inputs}, on {len(self.y):,} rows."
 
 
@@ -68,9 +68,7 @@ def read_task(
         raise ValueError(f"{path} needs at least 2 rows with a value of {listing(targets)}.")
     if not labelled.all():
         first = table.where(int(np.argmin(labelled)))
-        _report(
-            f"{(~labelled).sum():,} of {len(table):,} rows have no target and are left out, first {first}."
-        )
+        warn(f"{(~labelled).sum():,} of {len(table):,} rows have no target and are left out, first {first}.")
         table, y = table.rows(labelled), y[labelled]
     classification = _is_classification(y, task)
 
@@ -80,10 +78,6 @@ def read_task(
     x = _inputs(table, kinds, {*keep, *text, *only})
     notes = {"inputs": {name: kinds[name] for name in x}, "targets": targets, "data": path.name}
     return Task(x, _target(y, classification), _weights(table, weight), classification, notes, table)
-
-
-def _report(message: str) -> None:
-    warnings.warn(message, stacklevel=3)
 
 
 def _find_all(table: Table, names: Sequence[str] | None) -> list[str]:
@@ -116,13 +110,13 @@ def _is_classification(y: pd.DataFrame, task: str) -> bool:
         return task != "regression"
     if 2 <= distinct <= min(MAX_CLASSES, len(y) / 3) and (values % 1 == 0).all():
         if distinct > 2:
-            _report(
+            warn(
                 f'"{values.name}" has only {distinct} whole values, which are taken for classes. '
                 "If they are counts or ratings, give --task regression."
             )
         return True
     if distinct <= min(5 * MAX_CLASSES, len(y) / 10) and distinct > 1 and (values % 1 == 0).all():
-        _report(f'If the {distinct} values of "{values.name}" are class labels, give --task classification.')
+        warn(f'If the {distinct} values of "{values.name}" are class labels, give --task classification.')
     return False
 
 
@@ -142,14 +136,14 @@ def _inputs(table: Table, kinds: dict[str, Kind], wanted: set[str]) -> pd.DataFr
     for name, kind in kinds.items():
         # An identifier is recognized before it is parsed, since it often mixes numbers with letters.
         if name not in wanted and kind != "date" and _is_identifier(table, name, kind):
-            _report(f'Column "{name}" looks like an identifier and is left out. --keep uses it.')
+            warn(f'Column "{name}" looks like an identifier and is left out. --keep uses it.')
             continue
         try:
             column = table.column(name, kind)
         except ValueError as error:
             raise ValueError(f"{error} Or name the column in --drop or --text.") from None
         if pd.isna(column).all():
-            _report(f'Column "{name}" is empty and is left out.')
+            warn(f'Column "{name}" is empty and is left out.')
             continue
         columns[name] = unify(pd.Series(column, name=name)).astype("category") if kind == "text" else column
     if not columns:
