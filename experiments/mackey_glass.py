@@ -38,7 +38,9 @@ def _predictions(x: np.ndarray, y: np.ndarray, new: np.ndarray, units: int, seed
         start = rbfjax.init(key, x, y, units)
         learned = rbfjax.train(start, x, y, steps=ADAM_STEPS).network
         # A tanh unit has as many parameters as a radial one: six.
-        perceptron = levenberg_marquardt(mlp.init(key, (len(LAGS), units, 1)), x, y, MARQUARDT_STEPS).network
+        perceptron: Any = levenberg_marquardt(
+            mlp.init(key, (len(LAGS), units, 1)), x, y, MARQUARDT_STEPS
+        ).network
         return {
             "Fixed centers": two_stage(x, y, units, random_state=seed).predict(new),
             "Learned centers": np.asarray(rbfjax.predict(learned, new)),

@@ -58,7 +58,7 @@ def run() -> Result:
 
     x, y, new, truth = hermite(np.random.default_rng(SEEDS[0]))
     selected, grid = forward_selection(x, y), new[::5]
-    drawing = {
+    drawing: dict[str, Any] = {
         "x": x.ravel(),
         "y": y,
         "grid": grid.ravel(),

@@ -159,7 +159,7 @@ def cases() -> list[Case]:
         return Case(feature, interface, size, f"{n:,} × {d}", partial(table, n, d), *contest)
 
     def growing(size: str, n: int, units: int, target: float | None) -> Case:
-        contest = partial(grow, units), {"NumPy": partial(numpy_grow, units)}, target
+        contest: Any = partial(grow, units), {"NumPy": partial(numpy_grow, units)}, target
         return Case("newrb", door, size, f"{units} of {n:,} × 4", partial(table, n, 4), *contest)
 
     def mapping(size: str, n: int) -> Case:

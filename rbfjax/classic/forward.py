@@ -63,7 +63,7 @@ def select_units(
 
     size = int(np.argmin(scores))
     # A network needs a unit, so if none helps, one stays with no weight.
-    chosen = [step.index for step in steps[:size]] or [0]
+    chosen = [step.column for step in steps[:size]] or [0]
     weights = _weights(steps[:size], y, ridges[picks[size]]) if size else np.zeros_like(y[:1])
     log_spreads = basis.log_spreads if len(basis.log_spreads) == 1 else basis.log_spreads[chosen]
     return scores[size], {

@@ -96,4 +96,4 @@ def _grow(candidates: np.ndarray, y: np.ndarray, limit: int) -> Iterator[tuple[i
         residuals, constant = left[:, :-1], left[:, -1]
         if constant @ constant > 1e-28 * len(y):
             residuals = residuals - np.outer(constant, constant @ residuals / (constant @ constant))
-        yield step.index, float(np.mean(residuals**2))
+        yield step.column, float(np.mean(residuals**2))

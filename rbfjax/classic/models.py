@@ -85,7 +85,7 @@ def summary(title: str, details: dict[str, Any]) -> str:
     """A title, followed by the details that are single values."""
     shown = {name: value for name, value in details.items() if np.isscalar(value)}
     texts = (
-        f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"
+        f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value!s}"
         for name, value in shown.items()
     )
     return ", ".join([title, *texts])

@@ -19,7 +19,7 @@ _BLOCK = 2**18
 class Step(NamedTuple):
     """One chosen column. With Q the directions so far, column = Q · coordinates."""
 
-    index: int
+    column: int
     direction: np.ndarray  # (rows,), of length 1 and orthogonal to those before it
     coordinates: np.ndarray  # (steps,); the last is the length of what the column adds
 
