@@ -20,9 +20,10 @@ from jax.sharding import Mesh
 
 import rbfjax
 from rbfjax import centers, kernels, validation
+from rbfjax.basis import Basis
 from rbfjax.network import Network
 from rbfjax.padding import pad_rows, padded_size
-from rbfjax.ridge import DEFAULT_RIDGE, basis_moments, merge, solve_network
+from rbfjax.ridge import DEFAULT_RIDGE, Moments, basis_moments, merge, solve_network
 from rbfjax.scale.devices import SPLIT, Devices, make_mesh, over_devices, place
 from rbfjax.scale.rows import Source, SplitRows, Survey, chunk_size, distribute, read, sliceable
 from rbfjax.training import Fit
@@ -54,9 +55,11 @@ class _Objective(NamedTuple):
         basis, origin = network.basis, network.origin
         if network.linear is not None and origin is None:
             origin = jnp.zeros_like(basis.centers[0])
-        sums = self.rows.fold(
-            lambda basis, origin, *rows: basis_moments(basis, *rows, origin), basis, origin, merge=merge
-        )
+
+        def part(basis: Basis, origin: Array | None, x: Array, y: Array, weight: Array) -> Moments:
+            return basis_moments(basis, x, y, weight, origin)
+
+        sums = self.rows.fold(part, basis, origin, merge=merge)
         shape = network.weights.shape[1:]
         return solve_network(basis, sums, ridge, shape, bias=network.bias is not None, origin=origin)
 

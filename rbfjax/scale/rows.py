@@ -94,7 +94,7 @@ class Source:
         """Check every row, and draw one from each of `size` equal runs of those that have weight."""
         step = chunk_size(None, self.width)
         starts = range(0, self.n, step)
-        n = sum(np.count_nonzero(self.weight[start : start + step]) for start in starts)
+        n = sum(int(np.count_nonzero(self.weight[start : start + step])) for start in starts)
         if n == 0:
             raise ValueError("sample_weight is zero in every row.")
         size = min(size, n)
@@ -197,9 +197,11 @@ def distribute(source: Source, devices: Devices, chunk_rows: int | None) -> Iter
     layout = source.dtype, source.n_features, source.y.shape[1:]
     if chunk_rows is None and share * source.width * source.dtype.itemsize <= holds:
         shape, sharding = (share * mesh.size, source.width), NamedSharding(mesh, SPLIT)
-        table = jax.make_array_from_callback(
-            shape, sharding, lambda at: source.block(at[0].start or 0, share)
-        )
+
+        def own_rows(index: Any) -> np.ndarray:
+            return source.block(index[0].start or 0, share)
+
+        table = jax.make_array_from_callback(shape, sharding, own_rows)
         yield SplitRows(table, None, None, mesh, (share, source.width), *layout)
         return
     size = min(chunk_size(chunk_rows, source.width), share)

@@ -136,7 +136,7 @@ def iterate_trials(
     for start, results in zip(starts, batches, strict=True):
         leaves, structure = jax.tree.flatten(results)
         for offset in range(min(size * mesh.size, n - start)):
-            yield start + offset, structure.unflatten([leaf[offset] for leaf in leaves])
+            yield start + offset, jax.tree.unflatten(structure, [leaf[offset] for leaf in leaves])
 
 
 def map_trials(

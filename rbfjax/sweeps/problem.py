@@ -70,9 +70,11 @@ class Problem:
         n = len(self.x)
         validation.same_rows("y", np.shape(y), n)
         self.classification = task == "classification" or (task == "auto" and _holds_classes(y))
-        self.classes, self.y = (
-            validation.as_labels(y, n) if self.classification else (None, validation.as_targets(y, n))
-        )
+        self.classes: np.ndarray | None = None
+        if self.classification:
+            self.classes, self.y = validation.as_labels(y, n)
+        else:
+            self.y = validation.as_targets(y, n)
         weight = validation.as_weights(sample_weight, n)
         self.rows = np.flatnonzero(weight)
         self.weight = weight / weight[self.rows].mean()

@@ -13,7 +13,7 @@ COMPILING = 4e10
 _KERNEL = 30
 _KMEANS_PASSES = 30  # Fifteen iterations, each of which also searches for the nearest center.
 
-_MOST_RIDGES = 8
+_RIDGES_AT_ONCE = 8
 
 
 def grouped(items: Iterable[Any], key: Callable[[Any], Any]) -> dict[Any, list[Any]]:
@@ -75,7 +75,7 @@ def plan(
         same_steps = steps == {0} or (len(steps) == 1 and not halving)
         longest = structure._replace(steps=max(steps))
         families = grouped(members, family).values()
-        n_ridges = 1 if structure.steps else min(max(map(len, families)), _MOST_RIDGES)
+        n_ridges = 1 if structure.steps or len(families) == len(members) else _RIDGES_AT_ONCE
         cost = partial(work, longest, shape=shape, repeats=repeats)
         padded = buckets(Counter(ones[0].n_centers for ones in families), cost)
         sharing = Counter(padded.values())

@@ -116,7 +116,7 @@ class SweepResult:
 
     def __repr__(self) -> str:
         failed = self.table["diverged"].sum()
-        counts = f"{len(self.table):,} trials of {len(self.summary):,} settings"
+        counts = f"{_count(len(self.table), 'trial')} of {_count(len(self.summary), 'setting')}"
         best = ", ".join(f"{name}={value_text(value)}" for name, value in self.best.items())
         lines = [
             f"{counts}; {failed:,} diverged." if failed else f"{counts}.",
@@ -128,6 +128,10 @@ class SweepResult:
                 f"It lies at the edge of the grid in {' and '.join(edges)}: a wider range may do better."
             )
         return "\n".join(lines)
+
+
+def _count(n: int, noun: str) -> str:
+    return f"1 {noun}" if n == 1 else f"{n:,} {noun}s"
 
 
 def value_text(value: Any) -> str:

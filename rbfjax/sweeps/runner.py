@@ -47,7 +47,8 @@ class Runner:
     def run(self, trials: Sequence[Trial]) -> Iterator[Record]:
         """Each trial's scores, as it finishes."""
         for number, members in grouped(trials, lambda trial: trial.fold).items():
-            fold = self.problem.fold(*self.problem.splits[number], self.n_rows)
+            fitted, held = self.problem.splits[number]
+            fold = self.problem.fold(fitted, held, self.n_rows)
             for trial, outcome in self._fit(members, fold):
                 record = trial._asdict() | self.problem.scores(outcome, fold)
                 if outcome.history is not None:

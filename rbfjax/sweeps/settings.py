@@ -27,7 +27,7 @@ OPTIMIZERS: dict[str, Callable[[Any], optax.GradientTransformation]] = {
 }
 TRAINING_STEPS = 100
 _BYTES_PER_SETTING = 10_000
-DEFAULT_GRID = {"n_centers": [16, 32, 64], "ridge": [1e-3, 1e-1, 1.0], "steps": [0, 30], "layout": "feature"}
+DEFAULT_GRID = {"n_centers": [16, 32, 64], "ridge": [1e-4, 1e-2, 1.0], "steps": [0, 30], "layout": "feature"}
 
 
 class Settings(NamedTuple):

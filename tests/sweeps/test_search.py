@@ -75,6 +75,8 @@ def test_a_diverged_trial_is_never_chosen_and_the_others_equal_their_solo_fits()
     assert result.table["score"].isna().equals(result.table["diverged"])
     assert result.best["learning_rate"] < 1 and "diverged" in result.to_latex(None)
 
+    assert result.model.network.basis.anchor is None
+
     start = rbfjax.init(jax.random.key(0), z[:60], target[:60], 4, ridge=0.01)
     for trial in result.table.query("n_centers == 4 and learning_rate == 0.01 and steps != 2").itertuples():
         fit = rbfjax.train(start, z[:60], target[:60], optax.adam(0.01), trial.steps, ridge=0.01)
@@ -101,7 +103,9 @@ def test_a_setting_whose_refit_diverges_gives_way_to_the_next(result, monkeypatc
 
 
 def test_numbers_compile_nothing_and_neither_does_the_number_of_rows_to_predict(result, compilations):
-    rbfjax.sweep(X, Y, {"n_centers": [3, 7, 12], "spread": [0.7, 2], "ridge": 0.3}, folds=3, random_state=4)
+    rbfjax.sweep(
+        X, Y, {"n_centers": [3, 7, 12], "spread": [0.7, 2], "ridge": [0.3, 3, 30]}, folds=3, random_state=4
+    )
     assert not compilations or jax.default_backend() != "cpu"
     compilations.clear()
     many = np.tile(X, (3, 1))[:200]
