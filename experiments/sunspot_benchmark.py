@@ -18,8 +18,10 @@ ORDER = 9  # What AIC picks on 1700–1920, with or without square roots; the ne
 PERIODS = {"1700–1920": (1700, 1920), "1921–55": (1921, 1955), "1956–79": (1956, 1979)}
 GRID: dict[str, list[Any]] = {"boxcox": [None, 0.5], "decay": [0.1, 0.3, 1.0]}
 FAMILIES: dict[str, dict[str, list[Any]]] = {
-    "NNAR": {"units": ["sigmoid"], "skip": [False, True]},
-    "RBF autoregression": {"units": ["gaussian", "multiquadric"], "skip": [False, True]},
+    "NNAR": {"units": ["sigmoid"], "skip": [False]},
+    "NNAR with skip": {"units": ["sigmoid"], "skip": [True]},
+    "RBF": {"units": ["gaussian", "multiquadric"], "skip": [False]},
+    "RBF with linear tail": {"units": ["gaussian", "multiquadric"], "skip": [True]},
 }
 SEEDS, FOLDS = range(5), 4
 PUBLISHED = {
@@ -45,12 +47,13 @@ def run() -> Result:
     years, y = sunspot_numbers()
     years, y, train = years[years <= 1979], y[years <= 1979], y[years <= 1920]
     models: dict[str, list[Any]] = {"linear AR(12)": [linear(train, LAGS)]}
-    chosen = {}
+    chosen, validated = {}, {}
     with quietly():
         for name, family in FAMILIES.items():
             grid = GRID | family
             candidates = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
-            chosen[name] = min(candidates, key=lambda settings: validation_error(train, settings))
+            errors = [validation_error(train, settings) for settings in candidates]
+            chosen[name], validated[name] = candidates[np.argmin(errors)], min(errors)
             models[name] = [
                 forecast.nnar(train, p=ORDER, size=SIZE, random_state=s, **chosen[name]) for s in SEEDS
             ]
@@ -79,7 +82,7 @@ def run() -> Result:
             "families": FAMILIES,
         },
         seeds=list(SEEDS),
-        numbers={"arv": arv, "published": PUBLISHED},
+        numbers={"arv": arv, "cross_validated": validated, "published": PUBLISHED},
         drawing={
             "chosen": chosen,
             "years": years[tested],

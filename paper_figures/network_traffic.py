@@ -3,7 +3,8 @@
 The number of users connected to a server in each of 100 minutes (R's `WWWusage`; Durbin and Koopman, 2001).
 Each method is fitted to the first 70 minutes, and forecasts from every later minute without refitting. The
 autoregressions share the lags that AIC chooses. The test minutes climb above anything in training, where
-sigmoid units saturate; the RBF networks have a linear tail, which carries on.
+sigmoid units saturate; Gaussian units fade and leave their linear tail to carry on, while thin-plate units
+keep growing.
 """
 
 from typing import Any
@@ -14,7 +15,12 @@ from matplotlib.figure import Figure
 from paper_figures.table import Table, mean_sd
 from rbfjax.plot import style
 
-LOOKS = {"linear AR": (style.GREEN, ":"), "NNAR": (style.BLUE, "-"), "RBF, thin-plate": (style.RED, "--")}
+LOOKS = {
+    "linear AR": (style.GREEN, ":"),
+    "NNAR": (style.BLUE, "-"),
+    "RBF, thin-plate": (style.ORANGE, "-."),
+    "RBF, Gaussian": (style.RED, "--"),
+}
 
 
 def figures(result: dict[str, Any]) -> dict[str, Figure]:
@@ -31,7 +37,7 @@ def figures(result: dict[str, Any]) -> dict[str, Figure]:
     errors.set(xlabel="minute", ylabel="observed − forecast")
     series.set_title("(a) forecasts one minute ahead", loc="left")
     errors.set_title("(b) their errors", loc="left")
-    figure.legend(loc="outside lower center", ncols=4)
+    figure.legend(loc="outside lower center", ncols=5)
     return {"network_traffic": figure}
 
 

@@ -4,11 +4,11 @@ Yearly sunspot numbers, one step ahead from 12 lags, trained on 1700–1920 (Wei
 1990). ARV is the mean squared error over 1535, the customary variance of the record. The packaged years
 1700–1979 have 1495.6, which would raise our rows by 2.6%. Published rows are as later papers quote them.
 
-Our networks take the nine lags that AIC picks, have eight hidden units, and are averaged over 20 starts.
- Their transform, decay, and skip
-connection or kernel are chosen by four-fold blocked cross-validation within 1700–1920. `forecast.fit` makes
-all its own choices, the lags among them. The best published figure of each test period comes from a
-different method.
+Our networks take the nine lags that AIC picks, have eight hidden units, and are averaged over 20 starts. In
+each family the transform, decay and kernel are chosen by four-fold blocked cross-validation within 1700–1920,
+whose ARV is the first column. All families are shown, because that score does not foresee 1956–79, whose peak
+is far above any in training. `forecast.fit` makes all its own choices. We do not reach the best published
+figure of either test period; those two come from different methods.
 """
 
 from typing import Any
@@ -22,7 +22,7 @@ from rbfjax.plot import style
 LOOKS = {
     "linear AR(12)": (style.GREEN, ":"),
     "NNAR": (style.BLUE, "-"),
-    "RBF autoregression": (style.RED, "--"),
+    "RBF with linear tail": (style.RED, "--"),
 }
 
 
@@ -49,13 +49,14 @@ def figures(result: dict[str, Any]) -> dict[str, Figure]:
 def tables(result: dict[str, Any]) -> dict[str, Table]:
     ours, rows = result["numbers"]["arv"], []
     for name, scores in result["numbers"]["published"].items():
-        rows.append([name, "published", *("" if score is None else f"{score:g}" for score in scores)])
+        rows.append([name, "published", "", *("" if score is None else f"{score:g}" for score in scores)])
     for name, periods in ours.items():
         cells = [mean_sd(seeds, ".3f") if len(seeds) > 1 else f"{seeds[0]:.3f}" for seeds in periods.values()]
-        rows.append([name, "ours", *cells])
+        validated = result["numbers"]["cross_validated"].get(name)
+        rows.append([name, "ours", f"{validated:.3f}" if validated else "", *cells])
     chosen = (
-        f"{name}: " + ", ".join(f"{setting}={value}" for setting, value in settings.items())
-        for name, settings in result["drawing"]["chosen"].items()
+        f"{name}: {picked['units']} units, λ = {picked['boxcox'] or 1}, decay {picked['decay']:g}"
+        for name, picked in result["drawing"]["chosen"].items()
     )
-    caption = f"ARV, mean ± sd of {len(result['seeds'])} seeds. Chosen for {'; for '.join(chosen)}."
-    return {"sunspot_benchmark": Table(["method", "source", *ours["NNAR"]], rows, caption, labels=2)}
+    caption = f"ARV, mean ± sd of {len(result['seeds'])} seeds. {'; '.join(chosen)}."
+    return {"sunspot_benchmark": Table(["method", "source", "CV", *ours["NNAR"]], rows, caption, labels=2)}

@@ -11,8 +11,9 @@ from rbfjax.forecast.boxcox import transform
 from rbfjax.forecast.ensemble import Ensemble, Shape
 from rbfjax.forecast.model import Forecaster, announce, check_domain, data_notes
 from rbfjax.forecast.order import aic_order, autocorrelations
+from rbfjax.forecast.season import has_season
 from rbfjax.forecast.series import Series, read_series
-from rbfjax.forecast.smoother import has_season, smooth, trust
+from rbfjax.forecast.smoother import MEMORY, smooth, trust
 from rbfjax.padding import padded_size
 
 
@@ -58,7 +59,7 @@ def fit(
 
     # Where networks find a pattern that the smoother misses, they may do better without it.
     z, alone = transform(series.values, smoother.power), np.nanmean(smoother.errors**2)
-    if networks.error**2 < _CLEAR_GAIN * alone and _returns_to_mean(z):
+    if networks.error**2 < _CLEAR_GAIN * alone and not smoother.seasonal and _returns_to_mean(z):
         cycle = _fit_networks(z, series, _CYCLE, seed)
         if cycle.error**2 < min(_CLEAR_GAIN**2 * alone, (networks.error / _CLEAR_GAIN) ** 2):
             model = dataclasses.replace(model, method="Networks alone", smoother=None, autoregression=cycle)
@@ -100,7 +101,7 @@ def _fit_networks(values: np.ndarray, series: Series, recipe: _Recipe, seed: int
         inputs = inputs._replace(center=0.0, scale=float(np.sqrt(np.nanmean(values**2))) or 1.0)
     filled = np.pad(np.nan_to_num(values, nan=inputs.center), (lead, 0))
     table = inputs.table(filled, np.pad(series.regressors, ((lead, 0), (0, 0))))
-    x, y, times = (part[~np.isnan(values[table[2] - lead])] for part in table)
+    x, y, times = (part[~np.isnan(values[table[2] - lead])][-2 * MEMORY :] for part in table)
     hidden = blocks(len(y), recipe.members)
 
     tried: list[tuple[float, float, Any, np.ndarray]] = []

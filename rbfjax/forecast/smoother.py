@@ -12,6 +12,7 @@ import numpy as np
 from rbfjax.forecast import boxcox, kalman
 from rbfjax.forecast.autoregression import Inputs
 from rbfjax.forecast.kalman import DRIFT, SLOPE, TREND_STATES, Bank
+from rbfjax.forecast.season import Season, has_season, measure_season
 from rbfjax.forecast.series import FEWEST_VALUES, Series
 from rbfjax.padding import pad_rows, padded_size
 from rbfjax.records import storable
@@ -41,7 +42,6 @@ SEASONS = [
 TRANSFORMS = {None: 0.0, 0.5: 2.0, 0.0: -2.0}
 
 MEMORY = 2048  # The values that are filtered, counted back from the last.
-_MOST_HARMONICS = 26
 _UNKNOWN = 1e6  # The prior variance of the first level and of a regressor's coefficient.
 
 
@@ -54,7 +54,7 @@ class Smoother:
         power: The λ of the transform.
         end: The position after the last known value.
         origin: The position at which the harmonics have phase 0.
-        frequencies: Those of the harmonics, in cycles a step.
+        season: Its columns in the design.
         inputs: The center and scale of the values, and of the regressors.
         weights: The models' posterior weights, with the axes (levels, trends, seasons).
         states: Shape (states, models).
@@ -69,7 +69,7 @@ class Smoother:
     power: float | None
     end: int
     origin: int
-    frequencies: np.ndarray
+    season: Season
     inputs: Inputs
     weights: np.ndarray
     states: np.ndarray
@@ -79,6 +79,11 @@ class Smoother:
     unsettled: np.ndarray
     exact: bool
 
+    @property
+    def seasonal(self) -> bool:
+        """Whether the data all but rule out the models without a season."""
+        return bool(self.weights[..., 0].sum() < 0.01)
+
     def extend(self, regressors: np.ndarray, errors: np.ndarray, rng: Any = None) -> np.ndarray:
         """The values (paths, steps) that these one-step errors would lead to.
 
@@ -86,10 +91,12 @@ class Smoother:
         """
         (n_paths, steps), weights = errors.shape, self.weights.ravel()
         ahead, last = np.nan_to_num(self.inputs.standard_regressors(regressors)), self.end - self.origin - 1
-        means = self._project(self.states, last + 1 + np.arange(steps), ahead)
+        times = last + 1 + np.arange(steps)
+        ahead = np.hstack([self.season.detail[self.season.phases(times)], ahead])
+        means = self._project(self.states, times, ahead)
         means = means @ weights if rng is None else means.T[rng.choice(weights.size, n_paths, p=weights)]
         # The filters are linear, so each error adds the same response to the steps that follow it.
-        response = self._project(self.gain, last + np.arange(steps), np.zeros_like(ahead)) @ weights
+        response = self._project(self.gain, times - 1, np.zeros_like(ahead)) @ weights
         response[0] = 1
         carried = np.fft.irfft(np.fft.rfft(errors, 2 * steps) * np.fft.rfft(response, 2 * steps))[:, :steps]
         return self.inputs.center + self.inputs.scale * means + carried
@@ -98,7 +105,7 @@ class Smoother:
         """What each model expects (times, models) from these states at the first of the times."""
         k, damping = np.arange(len(times))[:, None], self.damping
         trend = k * states[DRIFT] + (1 - damping**k) / (1 - damping) * states[SLOPE]
-        return _design(times, self.frequencies, regressors) @ states + trend
+        return _design(times, self.season, regressors) @ states + trend
 
     def describe(self) -> dict[str, str]:
         """The weight that the data gave to each kind of level, trend and season."""
@@ -117,11 +124,6 @@ def trust(times: np.ndarray, period: int) -> np.ndarray:
     return lasting + 0.75 * 0.5 ** ((times[-1] - times) / (8 + 3 * period))
 
 
-def has_season(series: Series) -> bool:
-    """Whether there is a period, and enough values to see a pattern repeat."""
-    return series.period > 1 and int(np.isfinite(series.values).sum()) >= series.period + 4
-
-
 def smooth(series: Series, powers: Sequence[float | None]) -> Smoother:
     """Filter the series under each transform, keep the most probable transform, and weigh the models."""
     known = np.flatnonzero(~np.isnan(series.values) & ~np.isnan(series.regressors).any(axis=1))
@@ -132,15 +134,16 @@ def smooth(series: Series, powers: Sequence[float | None]) -> Smoother:
     y, regressors = series.values[known], series.regressors[known]
     versions = [boxcox.transform(y, power) for power in powers]
     scalings = [Inputs.measure(z, regressors) for z in versions]
-    frequencies = _frequencies(times, versions[0], series.season) if has_season(series) else np.empty(0)
+    standard = np.column_stack([s.standard(z) for s, z in zip(scalings, versions, strict=True)])
+    season, detail = measure_season(times, standard[:, 0], series.season if has_season(series) else 1)
+    given = np.hstack([detail, scalings[0].standard_regressors(regressors)])
 
     size = padded_size(end - origin, smallest=32, steps=1 if end - origin <= 512 else 4)
-    values, ahead = np.zeros((size, len(powers)), np.float32), np.zeros((size, scalings[0].varying.sum()))
-    values[times] = np.column_stack([s.standard(z) for s, z in zip(scalings, versions, strict=True)])
-    ahead[times] = scalings[0].standard_regressors(regressors)
-    design = _design(np.arange(size), frequencies, ahead)
+    values, columns = np.zeros((size, len(powers)), np.float32), np.zeros((size, given.shape[1]))
+    values[times], columns[times] = standard, given
+    design = _design(np.arange(size), season, columns)
     design[np.setdiff1d(np.arange(end - origin), times)] = 0
-    gain, variance, damping, prior = _prepare(design.tobytes(), size, tuple(frequencies), series.season)
+    gain, variance, damping, prior = _prepare(design.tobytes(), size, len(season.frequencies), season.length)
     # Three versions always, so that one program serves every series.
     filtered = kalman.run(gain, damping, np.float32(design), pad_rows(values.T, 3).T, end - origin)
     states, errors = np.asarray(filtered[0]), np.asarray(filtered[1])[times, : len(powers)]
@@ -163,7 +166,7 @@ def smooth(series: Series, powers: Sequence[float | None]) -> Smoother:
         powers[best],
         end,
         origin,
-        frequencies,
+        season,
         scalings[best],
         weights.reshape(len(LEVELS), len(TRENDS), -1),
         states[:, best].copy(),
@@ -182,37 +185,26 @@ def _log_slope(y: np.ndarray, power: float | None) -> np.ndarray:
     return (power - 1) * np.log(np.where(y == 0, 0.05 * np.abs(y).mean() or 1, np.abs(y)))
 
 
-def _frequencies(times: np.ndarray, z: np.ndarray, season: float) -> np.ndarray:
-    """All the harmonics of a short season. Of a long one, the strongest, in order of strength."""
-    frequencies = np.arange(1, max(season // 2, 1) + 1) / season
-    if len(frequencies) <= _MOST_HARMONICS:
-        return frequencies
-    rest = z - np.polynomial.Polynomial.fit(times, z, 1)(times)
-    strength = np.abs(np.exp(2j * np.pi * np.outer(frequencies, times)) @ rest)
-    return frequencies[np.argsort(-strength)[:_MOST_HARMONICS]]
-
-
-def _design(times: np.ndarray, frequencies: np.ndarray, regressors: np.ndarray) -> np.ndarray:
+def _design(times: np.ndarray, season: Season, regressors: np.ndarray) -> np.ndarray:
     """For each time, what multiplies each state: the level counts once, the slope and drift not at all."""
-    angles = 2 * np.pi * np.outer(times, frequencies)
     trend = np.tile(np.eye(1, TREND_STATES), (len(times), 1))
-    return np.hstack([trend, np.cos(angles), np.sin(angles), regressors])
+    return np.hstack([trend, season.harmonics(times), regressors])
 
 
 @functools.lru_cache(maxsize=6)
-def _prepare(design: bytes, size: int, frequencies: tuple[float, ...], season: float) -> tuple[Any, ...]:
+def _prepare(design: bytes, size: int, harmonics: int, length: float) -> tuple[Any, ...]:
     """The bank's gains, variances, dampings and log priors, which series without gaps or regressors share."""
     rows = np.frombuffer(design).reshape(size, -1)
-    combinations = itertools.product(LEVELS, TRENDS, SEASONS if frequencies else SEASONS[:1])
+    combinations = itertools.product(LEVELS, TRENDS, SEASONS if harmonics else SEASONS[:1])
     levels, trends, seasons = (np.array(part).T for part in zip(*combinations, strict=True))
     (lasting, _), (shock, damping, drift, _), (pattern, change, fade, _) = levels, trends, seasons
 
-    shares = np.tile(np.arange(1, len(frequencies) + 1)[:, None] ** -fade, (2, 1))
+    shares = np.tile(np.arange(1, harmonics + 1)[:, None] ** -fade, (2, 1))
     shares = 2 * shares / np.maximum(shares.sum(axis=0), 1)
     regressors = np.ones((rows.shape[1] - TREND_STATES - len(shares), len(lasting)))
     unknown = np.full_like(lasting, _UNKNOWN)
     initial = np.vstack([unknown, shock / (1 - damping**2), drift, pattern * shares, unknown * regressors])
-    shocks = np.vstack([lasting, shock, 0 * drift, change / season * shares, 0 * regressors])
+    shocks = np.vstack([lasting, shock, 0 * drift, change / length * shares, 0 * regressors])
     # Variances fall from `_UNKNOWN` to about 1 by subtraction, which single precision cannot follow.
     with jax.enable_x64():
         gain, variance = kalman.gains(Bank(initial, shocks, 1 - lasting, damping), rows)
