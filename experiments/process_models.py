@@ -1,6 +1,6 @@
 """Moving-window, input-compression and recurrent networks in free run, against a linear ARX model.
 
-python -m experiments process_models    (2 min)
+python -m experiments process_models    (1 min)
 """
 
 from itertools import product
@@ -21,7 +21,8 @@ SETTINGS: dict[str, Any] = {
 
 
 def _rmse(a: np.ndarray, b: np.ndarray) -> float:
-    return np.sqrt(np.mean((a - b) ** 2))
+    """Capped, because the size of an unstable run differs from one machine to the next."""
+    return np.fmin(np.sqrt(np.mean((a - b) ** 2)), 1000.0)
 
 
 def _linear(u: np.ndarray, y: np.ndarray, n: int) -> np.ndarray:
