@@ -56,9 +56,10 @@ def _diffusion(result: dict[str, Any]) -> Figure:
         ax.set(aspect="equal", xlabel="$x$", ylabel="$y$", xticks=[0, 1, 2], yticks=[0, 1, 2])
         ax.set_title(f"({letter}) $t$ = {time}", loc="left")
     figure.colorbar(filled, ax=maps, label="$u$", ticks=[-2, -1, 0, 1, 2], pad=0.02)
-    curve.semilogy(drawing["times"], drawing["relative"])
-    curve.set(xlabel="$t$", ylabel="Relative error")
-    curve.set_title("(c) Error", loc="left")
+    curve.plot(drawing["times"], drawing["relative"])
+    curve.set(xlabel="$t$", ylabel="Relative error", ylim=(0, None))
+    curve.ticklabel_format(axis="y", scilimits=(0, 0), useMathText=True)
+    curve.set_title("(c) Error")
     return figure
 
 

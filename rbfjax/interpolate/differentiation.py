@@ -156,6 +156,8 @@ def _stencils(
     """Weights (stencils, rows, members) that are exact on each stencil's kernels and polynomials."""
     batch, size = problem.take(members), members.shape[1]
     tail, matrix, _ = surface.system(batch)
+    if problem.kernel not in checks.SCALE_FREE:
+        _check_width(batch, tail, matrix)
     plain = dataclasses.replace(tail, mix=None)
     applied = np.asarray(_on_basis(operator, batch, plain, rows)).mT
     validation.finite("The operator's result", applied.mT.reshape(-1, applied.shape[1]))
@@ -172,6 +174,16 @@ def _stencils(
             "Use more neighbors or a lower degree."
         )
     return found.mT
+
+
+def _check_width(batch: Problem, tail: Tail, matrix: np.ndarray) -> None:
+    """Warn if the stencils cannot interpolate one smooth wave. Then their weights are rounding noise."""
+    wave = np.cos(1 + 2 * ((batch.sites - tail.origin) / tail.scale).mean(axis=-1, keepdims=True))
+    solved = surface.solve_system(batch, tail, matrix, surface.right_sides(wave, matrix.shape[-1]))
+    if not solved.misses.max() <= surface.TOLERANCE:
+        warn(
+            f"With epsilon = {batch.epsilon:g} the kernel is too wide for accurate derivatives. Raise epsilon."
+        )
 
 
 @partial(jax.jit, static_argnums=0)

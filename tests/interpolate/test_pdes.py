@@ -141,6 +141,11 @@ def test_an_operator_sees_the_present_value_of_a_variable():
     )
 
 
+def test_too_wide_a_kernel_is_reported():
+    with pytest.warns(UserWarning, match="too wide"):
+        differentiation_matrix(laplacian, halton(150), halton(10), kernel="gaussian", epsilon=0.05, degree=-1)
+
+
 def test_degenerate_nodes_are_named():
     with pytest.raises(ValueError, match="Nodes 2 and 40 are the same"):
         differentiation_matrix(laplacian, halton(40)[np.r_[:40, 2]])
