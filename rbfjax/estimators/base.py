@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, partial
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +22,8 @@ Progress = Callable[[int, int], None]
 
 _evaluate = jax.jit(lambda form, x: form(x))
 _thread_pools = cache(threadpoolctl.ThreadpoolController)
+# Kept outside the estimators, which must not change when they predict, nor pickle float64 JAX arrays.
+_on_device: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 
 @jax.jit
@@ -65,7 +68,7 @@ class TableEstimator(BaseEstimator, ABC):
         fitted = type(self)(**self.get_params(deep=False))
         targets = fitted._read_targets(y, len(table))
         weight = validation.as_weights(sample_weight, len(table))
-        encoder = Encoder.fit(X if weight.all() else table[weight > 0])
+        encoder = Encoder.fit(table if weight.all() else table[weight > 0])
         fitted.encoder_, fitted.n_features_in_ = encoder, len(encoder.columns)
         if encoder.named:
             fitted.feature_names_in_ = np.array(encoder.names, object)
@@ -77,8 +80,9 @@ class TableEstimator(BaseEstimator, ABC):
         # The members already keep every core busy, and BLAS's idle threads would spin against them.
         with _thread_pools().limit(limits=1, user_api="blas"):
             fitted._fit(table, targets, weight, settings, progress)
-        for name in [name for name in vars(self) if name.endswith("_") or name == "_on_device"]:
+        for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
+        _on_device.pop(self, None)
         vars(self).update({name: value for name, value in vars(fitted).items() if name.endswith("_")})
         return self
 
@@ -93,17 +97,11 @@ class TableEstimator(BaseEstimator, ABC):
         self.pure_form()
         return self.encoder_.transform(X, owner=type(self).__name__)
 
-    @cached_property
-    def _on_device(self) -> Any:
-        return jax.device_put(self.form_)
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A float64 JAX array would come out of a pickle as float32.
-        return {name: value for name, value in super().__getstate__().items() if name != "_on_device"}
-
     def _call(self, x: np.ndarray, function: Callable[..., Array] = _evaluate) -> np.ndarray:
         with jax.enable_x64():
-            return call_padded(lambda rows: function(self._on_device, rows), x)
+            if self not in _on_device:
+                _on_device[self] = jax.device_put(self.form_)
+            return call_padded(partial(function, _on_device[self]), x)
 
     def unseen_categories(self, X: Any) -> dict[str, list[str]]:
         """For each text column that has any, the values that training did not see."""

@@ -1,39 +1,19 @@
 """From a table with text, dates and gaps to a matrix of numbers, in the table's own units."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rbfjax import validation
+from rbfjax.estimators.columns import Column, learn_column, new_levels, read_levels, write_numbers, write_text
 from rbfjax.records import storable
 
-MAX_LEVELS = 256
-"""A text column's most frequent levels get an indicator each. The others count as no level."""
-
-_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
-_DATES = {"datetime64", "datetime", "date"}
-
-
-@storable("estimators.Column")
-class Column(NamedTuple):
-    """How one of a table's columns is read."""
-
-    name: str
-    kind: str  # "number", "date", "text" or "ignored"
-    fill: float = 0.0  # stands in for a missing number or date
-    gaps: bool = False  # whether an indicator marks the missing values
-    levels: tuple[str, ...] = ()  # each has an indicator
-    rare: tuple[str, ...] = ()  # seen in training, but without an indicator
-
-    @property
-    def outputs(self) -> list[str]:
-        """The names of the matrix's columns that come from this one."""
-        own = [self.name] if self.kind in ("number", "date") else [f"{self.name}={v}" for v in self.levels]
-        return [*own, f"{self.name} is missing"] if self.gaps else own
+_FEW_ROWS = 100
 
 
 @storable("estimators.Encoder")
@@ -58,7 +38,7 @@ class Encoder:
         x = as_table(x)
         names = validation.column_names(x)
         labels = names or [f"x{index}" for index in range(x.shape[1])]
-        encoder = cls(tuple(map(_learn, labels, _columns(x))), names is not None)
+        encoder = cls(tuple(map(learn_column, labels, _columns(x))), names is not None)
         if not encoder.outputs:
             raise ValueError("Every column of x is empty or names its rows, so there is nothing to fit.")
         if encoder.ignored:
@@ -88,16 +68,17 @@ class Encoder:
     def transform(self, x: Any, *, owner: str = "the model", warn: bool = True) -> np.ndarray:
         """A new, finite float64 matrix. A level that training did not see counts as no level."""
         x = self._matched(x, owner)
-        if isinstance(x, np.ndarray) and self._all_plain and np.isfinite(x).all():
-            return x.astype(np.float64, order="C")
-        matrix, start, unseen = np.zeros((len(x), len(self.outputs))), 0, {}
-        for column, values in zip(self.columns, _columns(x), strict=True):
-            block = matrix[:, start : start + len(column.outputs)]
-            start += block.shape[1]
+        matrix, unseen = np.zeros((len(x), len(self.outputs))), {}
+        done = self._write_plain(matrix, x)
+        for index, column in enumerate(self.columns):
+            if done[index] or column.kind == "ignored":
+                continue
+            block = matrix[:, self._starts[index] : self._starts[index + 1]]
+            values = x[:, index] if isinstance(x, np.ndarray) else x[x.columns[index]]
             if column.kind == "text":
-                unseen[column.name] = _write_text(block, column, values)
-            elif column.kind != "ignored":
-                _write_numbers(block, column, values)
+                unseen[column.name] = write_text(block, column, values)
+            else:
+                write_numbers(block, column, values)
         if warn and (notes := [f'"{name}" ({_some(new)})' for name, new in unseen.items() if new]):
             validation.warn(
                 f"Categories that training did not see count as none of the known: {'; '.join(notes)}."
@@ -107,17 +88,36 @@ class Encoder:
     def unseen(self, x: Any) -> dict[str, list[str]]:
         """For each text column that has any, the levels that training did not see."""
         pairs = zip(self.columns, _columns(self._matched(x, "the model")), strict=True)
-        found = {c.name: _new_levels(c, _levels(values)[1]) for c, values in pairs if c.kind == "text"}
+        found = {c.name: new_levels(c, read_levels(values)[1]) for c, values in pairs if c.kind == "text"}
         return {name: levels for name, levels in found.items() if levels}
 
     @cached_property
-    def _all_plain(self) -> bool:
-        return all(column.kind == "number" and not column.gaps for column in self.columns)
+    def _starts(self) -> np.ndarray:
+        return np.searchsorted(self.sources, np.arange(len(self.columns) + 1))
+
+    @cached_property
+    def _numeric(self) -> np.ndarray:
+        return np.array([column.kind == "number" for column in self.columns])
+
+    def _write_plain(self, matrix: np.ndarray, x: Any) -> np.ndarray:
+        """Write all the numeric columns at once if they are finite, and say which columns are done.
+
+        Going column by column through a data frame would be most of the time that one prediction takes.
+        """
+        numeric = self._numeric
+        if len(x) <= _FEW_ROWS or numeric.all():
+            cells = x if isinstance(x, np.ndarray) else x.to_numpy()
+            with contextlib.suppress(TypeError, ValueError):  # The slow way names the cell at fault.
+                numbers = np.asarray(cells if numeric.all() else cells[:, numeric], np.float64)
+                if cells.dtype.kind in "biufO" and np.isfinite(numbers).all():
+                    matrix[:, self._starts[:-1][numeric]] = numbers
+                    return numeric
+        return np.zeros_like(numeric)
 
     def _matched(self, x: Any, owner: str) -> Any:
-        if self.named and tuple(getattr(x, "columns", self.names)) != self.names:
-            x = validation.select_columns(x, self.names)
         x = as_table(x)
+        if self.named and isinstance(x, pd.DataFrame) and tuple(x.columns.tolist()) != self.names:
+            x = validation.select_columns(x, self.names)
         if x.shape[1] != len(self.columns):
             raise ValueError(
                 f"X has {x.shape[1]} features, but {owner} is expecting {len(self.names)} features as input."
@@ -128,8 +128,9 @@ class Encoder:
 def as_table(x: Any) -> Any:
     """A matrix of real numbers, or else a data frame. Nothing is copied unless it must be."""
     if isinstance(x, pd.DataFrame):
-        plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in x.dtypes)
-        return x if not plain or validation.column_names(x) else x.to_numpy(np.float64)
+        return (
+            x if x.columns.is_unique or validation.column_names(x) else x.set_axis(range(x.shape[1]), axis=1)
+        )
     if hasattr(x, "to_pandas"):
         return x.to_pandas()
     if hasattr(x, "toarray"):
@@ -152,99 +153,6 @@ def as_table(x: Any) -> Any:
 
 def _columns(x: Any) -> Iterator[Any]:
     return iter(x.T) if isinstance(x, np.ndarray) else (values for _, values in x.items())
-
-
-def _kind(values: Any) -> str:
-    if values.dtype.kind in "biufm":
-        return "number"
-    inferred = pd.api.types.infer_dtype(values, skipna=True)
-    if inferred == "complex":
-        raise ValueError(f'Column "{values.name}" is complex. Pass real and imaginary parts as columns.')
-    if inferred in _NUMERIC | _DATES:
-        return "date" if inferred in _DATES else "number"
-    if inferred == "categorical":
-        return "text"
-    # Many different numbers held as text are measurements, and a stray word among them is a typo.
-    distinct = pd.Series(_levels(values)[1], dtype=object)
-    numeric = pd.to_numeric(distinct, errors="coerce").notna()
-    return "number" if len(distinct) > 20 and numeric.mean() > 0.9 else "text"
-
-
-def _learn(name: str, values: Any) -> Column:
-    kind = _kind(values)
-    if kind != "text":
-        numbers = _numbers(Column(name, kind), values)
-        known = numbers[~np.isnan(numbers)]
-        if not len(known):
-            return Column(name, "ignored")
-        return Column(name, kind, float(np.median(known)), gaps=len(known) < len(numbers))
-    codes, distinct = _levels(values)
-    counts = pd.Series(np.bincount(codes[codes >= 0], minlength=len(distinct)), distinct)
-    counts = counts.groupby(level=0).sum().sort_values(ascending=False, kind="stable")
-    if not len(counts) or len(counts) > max(10, 0.95 * counts.sum()):
-        return Column(name, "ignored")
-    levels, rare = sorted(counts.index[:MAX_LEVELS]), counts.index[MAX_LEVELS:]
-    return Column(name, kind, gaps=bool((codes < 0).any()), levels=tuple(levels), rare=tuple(rare))
-
-
-def _levels(values: Any) -> tuple[np.ndarray, list[str]]:
-    """Each row's index among the distinct values, or −1 for a gap, and those values as text."""
-    try:
-        codes, distinct = pd.factorize(getattr(values, "array", values))
-    except TypeError as error:
-        raise TypeError(f"Each cell of the argument must be a string, a date or a number: {error}.") from None
-    # A gap turns a column of codes from 1, 2 into 1.0, 2.0, which are still the same levels.
-    return codes, [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in distinct.tolist()]
-
-
-def _numbers(column: Column, values: Any) -> np.ndarray:
-    """A column as float64 with NaN in its gaps; dates and durations in days."""
-    if column.kind == "date":
-        if _kind(values) == "number" and pd.notna(values).any():
-            raise ValueError(f'Column "{column.name}" held dates in training, and now holds numbers.')
-        values = pd.to_datetime(pd.Series(values), utc=True, format="ISO8601") - pd.Timestamp(0, tz="UTC")
-    elif values.dtype.kind == "M":
-        raise ValueError(f'Column "{column.name}" held numbers in training, and now holds dates.')
-    if values.dtype.kind == "m":
-        values = values / pd.Timedelta(days=1)
-    if values.dtype.kind not in "biuf":
-        read = pd.to_numeric(values.astype(object), errors="coerce")
-        if (unread := (read.isna() & values.notna()).to_numpy()).any():
-            row = int(np.argmax(unread))
-            raise ValueError(
-                f'Column "{column.name}" of x holds numbers, but row {row} has {values.iloc[row]!r}. '
-                'Correct it, or give the column the dtype "category".'
-            )
-        values = read
-    numbers = np.asarray(values, np.float64)
-    if (infinite := np.isinf(numbers)).any():
-        raise ValueError(
-            f'x holds inf at row {np.argmax(infinite)}, column "{column.name}". Use NaN for a missing value.'
-        )
-    return numbers
-
-
-def _write_numbers(block: np.ndarray, column: Column, values: Any) -> None:
-    numbers = _numbers(column, values)
-    missing = np.isnan(numbers)
-    block[:, 0] = np.where(missing, column.fill, numbers)
-    if column.gaps:
-        block[:, 1] = missing
-
-
-def _write_text(block: np.ndarray, column: Column, values: Any) -> list[str]:
-    """Set the indicators, and return the levels that are new."""
-    codes, distinct = _levels(values)
-    position = {level: index for index, level in enumerate(column.levels)}
-    gap = len(column.levels) if column.gaps else -1
-    places = np.array([*(position.get(level, -1) for level in distinct), gap])[codes]
-    rows = np.flatnonzero(places >= 0)
-    block[rows, places[rows]] = 1
-    return _new_levels(column, [level for level in distinct if level not in position])
-
-
-def _new_levels(column: Column, levels: Sequence[str]) -> list[str]:
-    return sorted(set(levels).difference(column.levels, column.rare)) if levels else []
 
 
 def _some(levels: Sequence[str]) -> str:

@@ -9,8 +9,9 @@ import numpy as np
 from jax import Array
 
 from rbfjax.basis import Basis
+from rbfjax.estimators.group import Recipe
 from rbfjax.estimators.linear import fit_linear
-from rbfjax.estimators.member import Member, Recipe, fit_member
+from rbfjax.estimators.member import Member, fit_member
 from rbfjax.estimators.rows import FOLDS, Arrangement
 from rbfjax.estimators.warp import Warp, fit_warp
 from rbfjax.kernels import Kernel
@@ -27,7 +28,7 @@ _ROWS_PER_GROUP = 800
 _MOST_GROUPS = 4
 # The mean squared distance between two rows at the start, in spreads.
 _TYPICAL_R2 = 12
-_LEAST_SHARE = 0.3
+_SHARES_FOR_NONE_AND_ALL = (0.3, 0.8)
 _FEWEST_TO_HOLD_OUT = 2 * FOLDS
 _WIDEST_TAIL = 1024
 
@@ -70,7 +71,7 @@ class Training(NamedTuple):
     slopes: np.ndarray
     held_out: np.ndarray  # NaN for rows that no member held out
     linear_held_out: np.ndarray
-    linear_share: np.ndarray  # for each output
+    linear_share: float
     n_members: int
     curve: np.ndarray
 
@@ -152,10 +153,11 @@ def _linear_share(errors: np.ndarray, change: np.ndarray, weight: np.ndarray) ->
     """How far to move toward the linear model, by least squares on held-out rows (Breiman, 1996).
 
     Those rows judge single members, which are noisier than their mean, so a small share counts as none.
+    They also chose each member's step, which flatters it, so a large share counts as all.
     """
     weighted = weight[:, None] * change
     share = np.nansum(weighted * errors) / (np.nansum(weighted * change) + 1e-300)
-    return float(np.clip((share - _LEAST_SHARE) / (1 - _LEAST_SHARE), 0, 1))
+    return float(np.interp(share, _SHARES_FOR_NONE_AND_ALL, (0, 1)))
 
 
 def _average(members: list[Member], kernel: Kernel, factor: float) -> Network:

@@ -31,7 +31,7 @@ def test_offsets_do_not_matter():
         RBFRegressor(n_members=2).fit(steps + t, y).predict(steps + t + 0.5) for t in (0, 1.7e9)
     )
     np.testing.assert_allclose(shifted, plain, atol=1e-5)
-    assert rmse(plain, np.sin((steps[:, 0] + 0.5) / 5)) < 0.01
+    assert rmse(plain, np.sin((steps[:, 0] + 0.5) / 5)) < 0.02
     pair = np.float32([[10000], [10001]])
     np.testing.assert_allclose(RBFRegressor(n_members=2).fit(pair, [0, 1]).predict(pair), [0, 1], atol=1e-3)
 

@@ -1,0 +1,129 @@
+"""Read one column of a table: numbers, dates or text."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from rbfjax.records import storable
+
+MAX_LEVELS = 256
+"""A text column's most frequent levels get an indicator each. The others count as no level."""
+
+_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+_DATES = {"datetime64", "datetime", "date"}
+
+
+@storable("estimators.Column")
+class Column(NamedTuple):
+    """How one of a table's columns is read."""
+
+    name: str
+    kind: str  # "number", "date", "text" or "ignored"
+    fill: float = 0.0  # stands in for a missing number or date
+    gaps: bool = False  # whether an indicator marks the missing values
+    levels: tuple[str, ...] = ()  # each has an indicator
+    rare: tuple[str, ...] = ()  # seen in training, but without an indicator
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names of the matrix's columns that come from this one."""
+        own = [self.name] if self.kind in ("number", "date") else [f"{self.name}={v}" for v in self.levels]
+        return [*own, f"{self.name} is missing"] if self.gaps else own
+
+
+def _kind(values: Any) -> str:
+    if values.dtype.kind in "biufm":
+        return "number"
+    inferred = pd.api.types.infer_dtype(values, skipna=True)
+    if inferred == "complex":
+        raise ValueError(f'Column "{values.name}" is complex. Pass real and imaginary parts as columns.')
+    if inferred in _NUMERIC | _DATES:
+        return "date" if inferred in _DATES else "number"
+    if inferred == "categorical":
+        return "text"
+    # Many different numbers held as text are measurements, and a stray word among them is a typo.
+    distinct = pd.Series(read_levels(values)[1], dtype=object)
+    numeric = pd.to_numeric(distinct, errors="coerce").notna()
+    return "number" if len(distinct) > 20 and numeric.mean() > 0.9 else "text"
+
+
+def learn_column(name: str, values: Any) -> Column:
+    """Decide how to read a column, from its training values."""
+    kind = _kind(values)
+    if kind != "text":
+        numbers = _numbers(Column(name, kind), values)
+        known = numbers[~np.isnan(numbers)]
+        if not len(known):
+            return Column(name, "ignored")
+        return Column(name, kind, float(np.median(known)), gaps=len(known) < len(numbers))
+    codes, distinct = read_levels(values)
+    counts = pd.Series(np.bincount(codes[codes >= 0], minlength=len(distinct)), distinct)
+    counts = counts.groupby(level=0).sum().sort_values(ascending=False, kind="stable")
+    if not len(counts) or len(counts) > max(10, 0.95 * counts.sum()):
+        return Column(name, "ignored")
+    levels, rare = sorted(counts.index[:MAX_LEVELS]), counts.index[MAX_LEVELS:]
+    return Column(name, kind, gaps=bool((codes < 0).any()), levels=tuple(levels), rare=tuple(rare))
+
+
+def read_levels(values: Any) -> tuple[np.ndarray, list[str]]:
+    """Each row's index among the distinct values, or −1 for a gap, and those values as text."""
+    try:
+        codes, distinct = pd.factorize(np.asarray(values, object))
+    except TypeError as error:
+        raise TypeError(f"Each cell of the argument must be a string, a date or a number: {error}.") from None
+    # A gap turns a column of codes from 1, 2 into 1.0, 2.0, which are still the same levels.
+    return codes, [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in distinct.tolist()]
+
+
+def _numbers(column: Column, values: Any) -> np.ndarray:
+    """A column as float64 with NaN in its gaps; dates and durations in days."""
+    if column.kind == "date":
+        if _kind(values) == "number" and pd.notna(values).any():
+            raise ValueError(f'Column "{column.name}" held dates in training, and now holds numbers.')
+        values = pd.to_datetime(pd.Series(values), utc=True, format="ISO8601") - pd.Timestamp(0, tz="UTC")
+    elif values.dtype.kind == "M":
+        raise ValueError(f'Column "{column.name}" held numbers in training, and now holds dates.')
+    if values.dtype.kind == "m":
+        values = values / pd.Timedelta(days=1)
+    if values.dtype.kind not in "biuf":
+        read = pd.to_numeric(values.astype(object), errors="coerce")
+        if (unread := (read.isna() & values.notna()).to_numpy()).any():
+            row = int(np.argmax(unread))
+            raise ValueError(
+                f'Column "{column.name}" of x holds numbers, but row {row} has {values.iloc[row]!r}. '
+                'Correct it, or give the column the dtype "category".'
+            )
+        values = read
+    numbers = np.asarray(values, np.float64)
+    if (infinite := np.isinf(numbers)).any():
+        raise ValueError(
+            f'x holds inf at row {np.argmax(infinite)}, column "{column.name}". Use NaN for a missing value.'
+        )
+    return numbers
+
+
+def write_numbers(block: np.ndarray, column: Column, values: Any) -> None:
+    """Fill the column's block of the matrix."""
+    numbers = _numbers(column, values)
+    missing = np.isnan(numbers)
+    block[:, 0] = np.where(missing, column.fill, numbers)
+    if column.gaps:
+        block[:, 1] = missing
+
+
+def write_text(block: np.ndarray, column: Column, values: Any) -> list[str]:
+    """Set the indicators, and return the levels that are new."""
+    codes, distinct = read_levels(values)
+    position = {level: index for index, level in enumerate(column.levels)}
+    gap = len(column.levels) if column.gaps else -1
+    places = np.array([*(position.get(level, -1) for level in distinct), gap])[codes]
+    rows = np.flatnonzero(places >= 0)
+    block[rows, places[rows]] = 1
+    return new_levels(column, [level for level in distinct if level not in position])
+
+
+def new_levels(column: Column, levels: Sequence[str]) -> list[str]:
+    """Those of the levels that training did not see."""
+    return sorted(set(levels).difference(column.levels, column.rare)) if levels else []
