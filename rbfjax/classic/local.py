@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 
 from rbfjax import validation
 from rbfjax.classic.models import RadialModel, fitted
@@ -11,9 +12,11 @@ from rbfjax.classic.regularized import N_CENTERS, fit_ridge
 from rbfjax.classic.repeats import merge_copies
 from rbfjax.classic.rows import design, gaussians, read_rows
 
-# A ridge below this share of what its unit explains could not be taken out again accurately.
+# The smallest ridge, as a share of the squared length that its unit adds. Less would change nothing.
 _SMALLEST = 1e-6
 _SETTLED = 1e-3
+# A unit that adds less than this share of its squared length adds only rounding error.
+_ROUNDING = 1e-20
 
 
 def local_ridge(
@@ -71,37 +74,53 @@ def _augmented(units: np.ndarray, ridges: np.ndarray) -> np.ndarray:
 
 
 def minimize_gcv(units: np.ndarray, y: np.ndarray, ridges: np.ndarray, n: int, sweeps: int) -> np.ndarray:
-    """Improve `ridges` in place, for centered columns from `n` rows, and return GCV after each sweep.
+    """Improve the finite `ridges` in place, for centered columns from `n` rows. Returns GCV after each sweep.
 
-    Let P map targets to residuals without unit h, and v = Ph. With the unit it is P − t vvᵀ, where
-    t = 1 / (ridge + hᵀv). So GCV is n (a − 2bt + ct²) / (α − βt)², which has one stationary point in t.
+    Each unit leaves a QR factorization and returns with its new ridge. Updating the projection itself
+    would be cheaper, but loses all its digits on data with little noise.
     """
+    size, m = units.shape
+    # A column of its own in front keeps the factorization from ever being empty.
+    q, r = scipy.linalg.qr(np.roll(scipy.linalg.block_diag(_augmented(units, ridges), 1), 1, axis=1))
+    order = [-1, *range(m)]
+
+    def leftover() -> tuple[np.ndarray, float]:
+        """S, for which SSᵀ maps targets to residuals, and n − γ."""
+        root = q[:size, len(order) :]
+        return root, max(n - 1 - size + np.sum(root**2), 1e-9)
+
     scores: list[float] = []
     while True:
-        fit = np.linalg.qr(_augmented(units, ridges))[0][: len(units)]
-        projection = np.eye(len(units)) - fit @ fit.T
-        spare = max(n - 1 - np.sum(fit**2), 1e-9)  # n − γ, the trace of P over all the rows.
-        residuals = projection @ y
-        scores.append(n * np.sum(residuals**2) / y.shape[1] / spare**2)
+        root, spare = leftover()
+        scores.append(n * np.sum((root @ (root.T @ y)) ** 2) / y.shape[1] / spare**2)
         if len(scores) > sweeps or (len(scores) > 1 and scores[-1] >= (1 - _SETTLED) * scores[-2]):
             return np.array(scores)
         for j, unit in enumerate(units.T):
-            v = projection @ unit
-            if unit @ v <= 0 or unit @ v >= ridges[j]:
-                continue  # Only rounding is left of this unit.
-            v /= 1 - unit @ v / ridges[j]
-            own, beta, along = unit @ v, v @ v, v @ y
-            old = 1 / (ridges[j] + own)
-            without, alpha = residuals + old * np.outer(v, along), spare + old * beta
-            a, b, c = np.sum(without**2), v @ without @ along, beta * along @ along
-            with np.errstate(all="ignore"):
-                most = 1 / (own * (1 + _SMALLEST))
-                t = np.array(
-                    [0, old, most, np.clip((b * alpha - a * beta) / (c * alpha - b * beta), 0, most)]
-                )
-                gcv = (a - 2 * b * t + c * t**2) / (alpha - beta * t) ** 2
-                new = t[np.argmin(np.where(np.isfinite(gcv), gcv, np.inf))]
-                ridges[j] = ridges[j] if new == old else 1 / new - own
-            if new != old:
-                projection += np.outer((old - new) * v, v)
-                residuals, spare = without - new * np.outer(v, along), alpha - new * beta
+            if j in order:
+                q, r = scipy.linalg.qr_delete(q, r, order.index(j), which="col", overwrite_qr=True)
+                order.remove(j)
+            ridges[j] = _best_ridge(unit, y, *leftover())
+            if np.isfinite(ridges[j]):
+                column = np.append(unit, ridges[j] ** 0.5 * (np.arange(m + 1) == j))
+                q, r = scipy.linalg.qr_insert(q, r, column, len(order), which="col", overwrite_qru=True)
+                order.append(j)
+
+
+def _best_ridge(unit: np.ndarray, y: np.ndarray, root: np.ndarray, alpha: float) -> float:
+    """The ridge for unit h that minimizes GCV, given P = root · rootᵀ and α = n − γ without it.
+
+    With v = Ph the unit turns P into P − t vvᵀ, where t = 1 / (ridge + hᵀv). So GCV is
+    n (a − 2bt + ct²) / (α − βt)², which has one stationary point in t.
+    """
+    own = np.sum((unit @ root) ** 2)
+    if own <= _ROUNDING * (unit @ unit):
+        return np.inf
+    v = root @ (unit @ root)
+    residuals = root @ (root.T @ y)
+    beta, along = v @ v, v @ y
+    a, b, c = np.sum(residuals**2), v @ residuals @ along, beta * along @ along
+    most = 1 / (own * (1 + _SMALLEST))
+    with np.errstate(all="ignore"):
+        t = np.array([0, most, np.clip((b * alpha - a * beta) / (c * alpha - b * beta), 0, most)])
+        gcv = (a - 2 * b * t + c * t**2) / (alpha - beta * t) ** 2
+        return 1 / t[np.argmin(np.nan_to_num(gcv, nan=np.inf))] - own

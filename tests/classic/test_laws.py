@@ -50,8 +50,6 @@ def test_a_model_keeps_its_own_copy_and_survives_saving(design, tmp_path):
 
 
 def test_an_offset_in_the_inputs_changes_nothing(design):
-    if design is classic.local_ridge:  # The offset rounds k-means centers, and pruning is not continuous.
-        design = partial(design, centers="sample")
     np.testing.assert_allclose(
         design(X + 1.7e9, Y).predict(NEW + 1.7e9), design(X, Y).predict(NEW), atol=1e-4
     )

@@ -115,3 +115,9 @@ def test_tree_boxes_split_where_the_target_jumps():
 def test_copies_of_the_rows_do_not_pass_for_evidence(method):
     doubled = method(np.vstack([X, X]), np.tile(Y, 2))
     np.testing.assert_allclose(doubled.predict(NEW), method(X, Y).predict(NEW), atol=1e-6)
+
+
+def test_local_ridges_keep_lowering_gcv_on_data_without_noise():
+    model = local_ridge(X, np.sin(X[:, 0]), centers=X[:20], spread=3.0)
+    assert (model.scores[1:] < 1.001 * model.scores[:-1]).all()
+    assert model.mse < model.score
