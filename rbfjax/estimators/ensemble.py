@@ -162,9 +162,10 @@ def _linear_share(errors: np.ndarray, change: np.ndarray, weight: np.ndarray) ->
 
 def _average(members: list[Member], kernel: Kernel, factor: float) -> Network:
     """`factor` times the members' mean, as one network."""
-    centers = np.concatenate([member.centers for member in members], dtype=float)
-    log_spreads = np.concatenate([member.log_spreads for member in members], dtype=float)
-    parts = [np.split(m.solution * factor / len(members), [1, -len(m.centers)]) for m in members]
-    bias, tail, weights = zip(*parts, strict=True)
+    centers: Any = np.concatenate([member.centers for member in members], dtype=float)
+    log_spreads: Any = np.concatenate([member.log_spreads for member in members], dtype=float)
+    share = factor / len(members)
+    weights: Any = share * np.concatenate([member.solution[-len(member.centers) :] for member in members])
+    affine: Any = share * sum(member.solution[: -len(member.centers)] for member in members)
     basis = Basis(centers, log_spreads, kernel=kernel, distances="product")
-    return Network(basis, np.concatenate(weights), sum(bias)[0], sum(tail) if len(tail[0]) else None)
+    return Network(basis, weights, bias=affine[0], linear=affine[1:] if len(affine) > 1 else None)

@@ -103,13 +103,15 @@ class RBFEstimator(TableEstimator):
             validation.warn(
                 f"Using {rows.distinct_inputs} centers, not {self.n_centers}: no more rows differ."
             )
-        x, y = x[rows.index], y[rows.index]
+        x, y = x[rows.source], y[rows.source]
         origin, scale = standardize(x)
         level, deviation = self._standardize_targets(y)
         training = train_ensemble(x, y, rows, settings, rng, progress)
 
         ensemble = Ensemble(origin, scale, training.warp, training.network, training.slopes)
-        self.form_ = PureForm(ensemble, *(a.reshape(targets.shape[1:]) for a in (level, deviation)))
+        self.form_ = PureForm(
+            ensemble, level.reshape(targets.shape[1:]), deviation.reshape(targets.shape[1:])
+        )
         self.n_members_, self.linear_share_ = training.n_members, training.linear_share
         self.landmarks_ = x[rng.choice(len(x), min(len(x), _LANDMARKS), replace=False)]
         errors = dict(zip(("training", "validation"), training.curve.T, strict=True))

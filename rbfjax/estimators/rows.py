@@ -13,7 +13,7 @@ _FEW_CELLS = 64
 class Arrangement(NamedTuple):
     """Which of the given rows to use, and how."""
 
-    index: np.ndarray  # into the given rows
+    source: np.ndarray  # the index of each among the given rows
     weight: np.ndarray  # with mean 1
     fold: np.ndarray
     stand_in: np.ndarray  # for each given row, the position of the row that represents it

@@ -92,8 +92,8 @@ def test_weights_equal_shuffled_repeats(seed):
     weighted = arrange(x, y, counts * 1.0, np.random.default_rng(0))
     repeated = arrange(x[again], y[again], np.ones(len(again)), np.random.default_rng(0))
     table = np.c_[x, y]
-    np.testing.assert_array_equal(table[weighted.index], table[again][repeated.index])
-    np.testing.assert_array_equal(table[weighted.index][weighted.stand_in], table)
+    np.testing.assert_array_equal(table[weighted.source], table[again][repeated.source])
+    np.testing.assert_array_equal(table[weighted.source][weighted.stand_in], table)
     np.testing.assert_array_equal(weighted.weight, repeated.weight)
     np.testing.assert_array_equal(weighted.fold, repeated.fold)
     assert np.ptp(np.bincount(weighted.fold, minlength=FOLDS)) <= 1
