@@ -181,9 +181,7 @@ def _check_width(batch: Problem, tail: Tail, matrix: np.ndarray) -> None:
     wave = np.cos(1 + 2 * ((batch.sites - tail.origin) / tail.scale).mean(axis=-1, keepdims=True))
     solved = surface.solve_system(batch, tail, matrix, surface.right_sides(wave, matrix.shape[-1]))
     if not solved.misses.max() <= surface.TOLERANCE:
-        warn(
-            f"With epsilon = {batch.epsilon:g} the kernel is too wide for accurate derivatives. Raise epsilon."
-        )
+        warn(f"With epsilon = {batch.epsilon:g} the kernel is too wide for accurate derivatives. Raise it.")
 
 
 @partial(jax.jit, static_argnums=0)

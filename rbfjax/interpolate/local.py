@@ -18,7 +18,7 @@ _CHUNK = 2**16
 _COMPILED_CHUNK = 2**19
 _LARGE_JOB = 2**23
 # Sites that one thread holds at once, and the rows that repay starting threads.
-_BLOCK = 2**19
+_BLOCK = 2**17
 _FEW_ROWS = 512
 
 

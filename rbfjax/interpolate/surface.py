@@ -156,8 +156,8 @@ def bordered(problem: Problem, matrix: Any, terms: Any) -> Any:
     # A term that was left out gets the equation "coefficient = 0".
     diagonal = xp.concatenate([problem.diagonal, ~terms.any(axis=-2)], axis=-1)
     if xp is jnp:
-        full = jnp.block([[matrix, terms], [terms.mT, jnp.zeros((*batch, r, r), matrix.dtype)]])
-        return full + diagonal[..., None] * jnp.eye(n + r, dtype=matrix.dtype)
+        plain = jnp.block([[matrix, terms], [terms.mT, jnp.zeros((*batch, r, r), matrix.dtype)]])
+        return plain + diagonal[..., None] * jnp.eye(n + r, dtype=matrix.dtype)
     # In NumPy every temporary costs as much as the arithmetic.
     full = np.zeros((*batch, n + r, n + r))
     full[..., :n, :n] = matrix
