@@ -25,7 +25,7 @@ class _Recipe(NamedTuple):
     error_scale: float  # over the root mean square error; below 1, as Student's t is wider than its scale
 
 
-_CORRECTION = _Recipe(Shape(size=4, skip=True, steps=60), FOLDS, 4, (10.0, 1.0, 0.1, 0.01), 0.78)
+_CORRECTION = _Recipe(Shape(size=4, skip=True, steps=60), FOLDS, 4, (10.0, 1.0, 0.1, 0.01), 0.8)
 _CYCLE = _Recipe(Shape(size=6, steps=60), 4 * FOLDS, 12, (0.3, 0.03, 0.003), 0.85)
 # Real errors have heavier tails than normal ones: about those of Student's t with this many degrees.
 _FREEDOM = 5.0
