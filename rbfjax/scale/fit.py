@@ -129,6 +129,9 @@ def init(
         rule = options.get("centers", "kmeans")
         if isinstance(rule, str) and rule == "kmeans" and not sample.complete:
             options["centers"] = _kmeans(key, sample, rows, n_centers, passes)
+            # What is left for the sample, the spreads and a solve that is thrown away, needs few rows.
+            few = slice(None, None, _ROWS_PER_CENTER)
+            sample = sample._replace(x=sample.x[few], y=sample.y[few], weight=sample.weight[few])
         start = rbfjax.init(
             key, sample.x, sample.y, n_centers, kernel, ridge=ridge, sample_weight=sample.weight, **options
         )
