@@ -56,7 +56,8 @@ def run() -> Result:
     weather, demand = days[["Temperature", "WorkDay"]].to_numpy(float), days["Demand"].to_numpy()
     numbers, drawing = {}, {}
     for name, make in {"tanks": _tanks, "electricity": lambda _: (weather, demand, demand)}.items():
-        n, scores = SETTINGS[name]["training"], []
+        n = SETTINGS[name]["training"]
+        scores: list[dict[str, float]] = []
         for seed in reversed(SEEDS):  # The first seed runs last, and is drawn.
             u, y, truth = make(seed)
             runs = free_runs(u, y, n, SETTINGS[name]["window"], seed)

@@ -2,7 +2,8 @@
 
 In the function's cases every contender starts from the same weights, once for each of three starts, and the
 time is their sum. SciPy computes in double precision, and the others in single. PyTorch's trainer runs with
-its own damping and with ours. In the front door's cases, each tool starts as it does by default.
+its own damping and with ours. In the front door's cases, newff draws its own starts, and all
+compute in double precision.
 """
 
 import contextlib
@@ -34,9 +35,10 @@ def problem(n: int, features: int, hidden: int, n_starts: int, rng: np.random.Ge
     return {"x": x, "y": y, "starts": [start() for _ in range(n_starts)]}
 
 
-def _check(error: float) -> None:
+def _check(error: float) -> float:
     if not error <= GOAL:
         raise RuntimeError(f"The error stopped at {error:.4g}, above the goal.")
+    return error
 
 
 def ours(x: np.ndarray, y: np.ndarray, starts: list[Layers]) -> Job:
@@ -71,11 +73,12 @@ def scipy_least_squares(method: str, x: np.ndarray, y: np.ndarray, starts: list[
         first = rows[:, :, None] * ((1 - units**2) * p[split:-1])[:, None, :]
         return np.column_stack([first.reshape(len(x), -1), units, rows[:, -1]])
 
-    def fit(layers: Layers) -> None:
+    def fit(layers: Layers) -> float:
         start = np.concatenate(layers, axis=None)
         with contextlib.suppress(StopIteration):
             found = least_squares(residuals, start, jacobian, method=method, x_scale=1.0)
-            _check(2 * found.cost / len(x))
+            return _check(2 * found.cost / len(x))
+        return GOAL
 
     return lambda: [fit(layers) for layers in starts]
 
@@ -89,7 +92,7 @@ def torch_lm(
     tensor = partial(torch.tensor, dtype=getattr(torch, dtype))
     inputs, targets = tensor(x), tensor(y[:, None])
 
-    def fit(layers: Layers) -> None:
+    def fit(layers: Layers) -> float:
         shape = layers[0].shape
         model = torch.nn.Sequential(torch.nn.Linear(*shape), torch.nn.Tanh(), torch.nn.Linear(shape[1], 1))
         for parameter, values in zip(model.parameters(), layers, strict=True):
@@ -101,7 +104,7 @@ def torch_lm(
         for _ in range(MAX_STEPS):
             if (error := float(trainer.training_step(inputs, targets)[1])) <= GOAL:
                 break
-        _check(error)
+        return _check(error)
 
     return lambda: [fit(layers) for layers in starts]
 

@@ -186,7 +186,8 @@ def weight_elimination(
         # Standardized inputs span about twice the range that the start is laid out for.
         new = dataclasses.replace(new, weights=(new.weights[0] / 2, *new.weights[1:]))
         path, errors = in_float64(_stages, new, data, schedule, float(w0), float(decay), float(threshold))
-        size = sum(np.count_nonzero(w, axis=(1, 2)) + w.any(axis=1).sum(axis=1) for w in path.weights)
+        ranks: list[tuple[float, ...]]
+        size: Any = sum(np.count_nonzero(w, axis=(1, 2)) + w.any(axis=1).sum(axis=1) for w in path.weights)
         errors = errors * outputs.unit
         if goal is None:
             ranks = list(zip(_information(errors / outputs.unit, size, columns.size), size, strict=True))

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +23,7 @@ from rbfjax.training.recipe import Recipe
 from rbfjax.training.supervised import WEIGHTS, Examples, Outputs, apply, fit_rows, leaves_named
 
 Hidden = int | Sequence[int]
-Optimizer = str | Damping | optax.GradientTransformation
+Optimizer: TypeAlias = str | Damping | optax.GradientTransformation
 
 _FEWEST_HELD_OUT = 3
 _RIDGES = (0.3, 0.03, 3e-3, 1e-4, 1e-6)

@@ -113,7 +113,7 @@ def fit_predictor(
         return new_mlp(seed, start, (len(axes), size, size), "tanh", axes / reach)
 
     def new(start: int) -> Chain:
-        front = (
+        front: tuple[Groups, ...] = (
             (Groups(tuple(subnetwork(start, x[:, list(group)]) for group in groups), groups),)
             if groups
             else ()

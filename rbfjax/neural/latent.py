@@ -90,7 +90,7 @@ def input_training(
             history[done : done + stretch.epochs + 1] = stretch.history
             done += stretch.epochs
             stop = stretch.stop
-            searches[done] = placement(*params, random_state)
+            searches[done] = placement(params[0], params[1], random_state)
             scores[done] = searches[done].errors(judged).mean()
             if free and stop == Stop.STEPS and done > 4 * np.nanargmin(scores):
                 stop = Stop.VALIDATION

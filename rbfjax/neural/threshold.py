@@ -48,7 +48,7 @@ def perceptron_rule(
     start_key, order_key = jax.random.split(key)
 
     def present(units: MLP, row: Array) -> tuple[MLP, None]:
-        error = learning_rate * (targets[row] - fire(units, rows[row]))
+        error = jnp.multiply(learning_rate, targets[row] - fire(units, rows[row]))
         change = MLP((jnp.outer(rows[row], error),), (error,), None, units.activations)
         return optax.apply_updates(units, change), None
 
