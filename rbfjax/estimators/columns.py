@@ -13,6 +13,7 @@ MAX_LEVELS = 256
 
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _DATES = {"datetime64", "datetime", "date"}
+_WRITTEN_DATE = r"\d{4}[-/]\d\d[-/]\d\d(?:[ T]|$)|\d\d?[-/.]\d\d?[-/.]\d{4}(?: |$)"
 
 
 @storable("estimators.Column")
@@ -43,10 +44,13 @@ def _kind(values: Any) -> str:
         return "date" if inferred in _DATES else "number"
     if inferred == "categorical":
         return "text"
-    # Many different numbers held as text are measurements, and a stray word among them is a typo.
+    # Many different numbers or dates held as text are measurements, and a stray word among them is a typo.
     distinct = pd.Series(read_levels(values)[1], dtype=object)
-    numeric = pd.to_numeric(distinct, errors="coerce").notna()
-    return "number" if len(distinct) > 20 and numeric.mean() > 0.9 else "text"
+    if len(distinct) <= 20:
+        return "text"
+    if pd.to_numeric(distinct, errors="coerce").notna().mean() > 0.9:
+        return "number"
+    return "date" if distinct.str.match(_WRITTEN_DATE).mean() > 0.9 else "text"
 
 
 def learn_column(name: str, values: Any) -> Column:
@@ -82,19 +86,17 @@ def _numbers(column: Column, values: Any) -> np.ndarray:
     if column.kind == "date":
         if _kind(values) == "number" and pd.notna(values).any():
             raise ValueError(f'Column "{column.name}" held dates in training, and now holds numbers.')
-        values = pd.to_datetime(pd.Series(values), utc=True, format="ISO8601") - pd.Timestamp(0, tz="UTC")
+        values = pd.Series(values)
+        read = pd.to_datetime(values, utc=True, format="ISO8601", errors="coerce")
+        _refuse_unread(column, values, read, "Write it as 2024-01-31, convert it with pandas.to_datetime")
+        values = read - pd.Timestamp(0, tz="UTC")
     elif values.dtype.kind == "M":
         raise ValueError(f'Column "{column.name}" held numbers in training, and now holds dates.')
     if values.dtype.kind == "m":
         values = values / pd.Timedelta(days=1)
     if values.dtype.kind not in "biuf":
         read = pd.to_numeric(values.astype(object), errors="coerce")
-        if (unread := (read.isna() & values.notna()).to_numpy()).any():
-            row = int(np.argmax(unread))
-            raise ValueError(
-                f'Column "{column.name}" of x holds numbers, but row {row} has {values.iloc[row]!r}. '
-                'Correct it, or give the column the dtype "category".'
-            )
+        _refuse_unread(column, values, read, "Correct it")
         values = read
     numbers = np.asarray(values, np.float64)
     if (infinite := np.isinf(numbers)).any():
@@ -102,6 +104,15 @@ def _numbers(column: Column, values: Any) -> np.ndarray:
             f'x holds inf at row {np.argmax(infinite)}, column "{column.name}". Use NaN for a missing value.'
         )
     return numbers
+
+
+def _refuse_unread(column: Column, values: Any, read: Any, remedy: str) -> None:
+    if (unread := (read.isna() & values.notna()).to_numpy()).any():
+        row = int(np.argmax(unread))
+        raise ValueError(
+            f'Column "{column.name}" of x holds {column.kind}s, but row {row} has {values.iloc[row]!r}. '
+            f'{remedy}, or give the column the dtype "category".'
+        )
 
 
 def write_numbers(block: np.ndarray, column: Column, values: Any) -> None:

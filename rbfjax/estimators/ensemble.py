@@ -30,6 +30,7 @@ _MOST_GROUPS = 4
 _TYPICAL_R2 = 12
 _SHARES_FOR_NONE_AND_ALL = (0.3, 0.8)
 _FEWEST_TO_HOLD_OUT = 2 * FOLDS
+_STEEPEST = 4.0  # A standardized slope beyond this must be cancelled by another.
 _WIDEST_TAIL = 1024
 
 
@@ -123,6 +124,11 @@ def _recipe(u: np.ndarray, y: np.ndarray, rows: Arrangement, settings: Settings)
     (n, d), some = u.shape, slice(None, None, -(-len(u) // 8192))
     sample = u[some].astype(float)
     guide = fit_linear(sample, y[some], rows.weight[some])
+    if np.abs(guide.slopes).max() > _STEEPEST:
+        # Warping bends a column that is a sum of others slightly away from that sum. Huge opposed slopes can
+        # fit a curve with the difference, and go wild off it. The ridge for a prior variance of 1 stops them.
+        noise = np.average(((y[some] - guide.held_out) ** 2).mean(axis=1), weights=rows.weight[some])
+        guide = fit_linear(sample, y[some], rows.weight[some], least_ridge=noise)
     squares = (guide.slopes**2).sum(axis=1)
     relevance = (squares / (squares.mean() + 1e-30) + 0.1) ** 0.3
     log_spreads = 0.5 * np.log((relevance @ sample.var(axis=0) + 1e-6) * 2 / _TYPICAL_R2 / relevance)

@@ -34,12 +34,12 @@ def gram(design: np.ndarray, weight: np.ndarray) -> np.ndarray:
     return total
 
 
-def fit_linear(x: Any, y: Any, weight: Any) -> Linear:
+def fit_linear(x: Any, y: Any, weight: Any, least_ridge: float = 0.0) -> Linear:
     """Ridge regression with the penalty that has the least leave-one-out error (Allen, 1974)."""
     if x.shape[1] > len(x):
         # The slopes lie in the span of the rows, which is the smaller space.
         axes, triangle = np.linalg.qr(x.T)
-        within = fit_linear(triangle.T, y, weight)
+        within = fit_linear(triangle.T, y, weight, least_ridge)
         return within._replace(slopes=axes @ within.slopes)
     parts = (ridge.moments(x[rows], y[rows], weight[rows]) for rows in _blocks(len(x)))
     path = selection.ridge_path(reduce(ridge.merge, parts))
@@ -48,7 +48,8 @@ def fit_linear(x: Any, y: Any, weight: Any) -> Linear:
         return selection.path_residuals(path, ridges, x[rows], y[rows], weight[rows])[1]
 
     sample = slice(None, None, -(-len(x) // _BLOCK))
-    best = _RIDGES[np.argmin(weight[sample] @ (left_out(sample, _RIDGES) ** 2).sum(axis=2))]
+    allowed = np.maximum(_RIDGES, least_ridge)
+    best = allowed[np.argmin(weight[sample] @ (left_out(sample, allowed) ** 2).sum(axis=2))]
     errors = np.concatenate([left_out(rows, best[None])[:, 0] for rows in _blocks(len(x))])
     slopes, bias = map(np.asarray, selection.solve_path(path, best))
     return Linear(slopes, bias, float(best), y - errors)

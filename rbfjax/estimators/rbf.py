@@ -21,6 +21,7 @@ from rbfjax.records import storable
 # Training rows that the model keeps, to judge relevance and how far a new row lies from the data.
 _LANDMARKS = 512
 _CALIBRATION_ROWS = 8192
+_SHUFFLED_NUMBERS = 2**22
 
 
 @storable("estimators.PureForm")
@@ -145,7 +146,9 @@ class RBFEstimator(TableEstimator):
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the change in the outputs when it alone is shuffled (Jansen, 1999)."""
         ensemble, sources = self.pure_form().ensemble, self.encoder_.sources
-        x = ensemble.origin + self.landmarks_ * np.nan_to_num(ensemble.scale, posinf=0)
+        # The work grows with the square of the width, so very wide tables use fewer rows.
+        z = self.landmarks_[: max(32, _SHUFFLED_NUMBERS // len(sources) ** 2)]
+        x = ensemble.origin + z * np.nan_to_num(ensemble.scale, posinf=0)
         unit = 1.0 if self.form_.link else np.where(self.form_.deviation > 0, self.form_.deviation, 1)
         before, shuffled = self._call(x), np.roll(x, 1, axis=0)
         changed = (self._call(np.where(sources == c, shuffled, x)) for c in range(self.n_features_in_))

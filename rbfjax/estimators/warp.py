@@ -48,11 +48,11 @@ class Warp:
         return (self(z + step) - self(z - step)) / (2 * step)
 
     def apply_in_bulk(self, z: np.ndarray) -> np.ndarray:
-        """The warp in float32, a block of rows at a time and skipping the columns that it leaves alone."""
+        """The warp as float32, a block of rows at a time and skipping the columns that it leaves alone."""
         u, bent = z.astype(np.float32), np.flatnonzero(self.strength)
-        part = jax.tree.map(lambda a: a[..., bent].astype(np.float32), self)
+        part = jax.tree.map(lambda a: a[..., bent], self)
         for start in range(0, len(u), 1024):
-            u[start : start + 1024, bent] = part(u[start : start + 1024, bent])
+            u[start : start + 1024, bent] = part(z[start : start + 1024, bent])
         return u
 
 
@@ -85,7 +85,9 @@ def fit_warp(z: np.ndarray) -> Warp:
     for index in np.flatnonzero((np.diff(sample, axis=0) > 0).sum(axis=0) > 1):
         column, own = sample[:, index], knots[:, index]
         distinct = np.unique([column[0], *own, column[-1]])
-        widths[:, index] = np.clip(np.interp(own, distinct, np.gradient(distinct)), 1e-3, 1) * 0.75
+        # One wild value can squeeze all the knots together, so the least width follows their range.
+        least = 1e-3 * min(np.ptp(own) or 1, 1)
+        widths[:, index] = 0.75 * np.clip(np.interp(own, distinct, np.gradient(distinct)), least, 1)
         ranks = _rank(column[:, None], own[:, None], widths[:, [index]])[:, 0]
         strength[index] = np.interp(np.corrcoef(column, ranks)[0, 1], _BENT_TO_STRAIGHT, (1, 0))
         gain[index] = 0.5 / ranks.std()

@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import skew
 from sklearn.linear_model import Ridge
 
+from rbfjax.estimators import RBFRegressor, ensemble
 from rbfjax.estimators.columns import MAX_LEVELS
 from rbfjax.estimators.encoding import Encoder
 from rbfjax.estimators.linear import fit_linear
@@ -109,3 +112,27 @@ def test_leave_one_out_equals_refitting(d):
     for row in range(20):
         others = Ridge(linear.ridge).fit(*(np.delete(a, row, axis=0) for a in (x, y, weight)))
         np.testing.assert_allclose(linear.held_out[row], others.predict(x[[row]])[0], atol=1e-6)
+
+
+def test_dates_held_as_text_are_dates_unless_day_and_month_could_be_swapped():
+    days = pd.Series(pd.date_range("1970-01-01", periods=30))
+    written = pd.DataFrame({"day": days.dt.strftime("%Y-%m-%d")})
+    encoder = Encoder.fit(written)
+    assert encoder.transform(written)[:, 0].tolist() == list(range(30))
+    ambiguous = pd.DataFrame({"day": days.dt.strftime("%d.%m.%Y")})
+    for read in (Encoder.fit, encoder.transform):
+        with pytest.raises(ValueError, match=r"day.*row 0 has '01\.01\.1970'.*to_datetime"):
+            read(ambiguous)
+
+
+def test_a_column_that_is_the_sum_of_others_does_not_make_the_model_steep(monkeypatch):
+    rng = np.random.default_rng(0)
+    parts = rng.normal(size=(90, 2))
+    x = np.column_stack([parts, parts.sum(axis=1)])
+    y = np.tanh(2 * x[:, 2]) + 0.3 * rng.normal(size=90)
+    # A column on the verge of being skewed gets a faint warp.
+    monkeypatch.setattr(
+        ensemble, "fit_warp", lambda z: dataclasses.replace(fit_warp(z), strength=np.array([0, 0, 0.01]))
+    )
+    model = RBFRegressor(n_members=1).fit(x, y)
+    assert np.abs(model.predict(x + np.array([0, 0, 0.1])) - model.predict(x)).max() < 0.3

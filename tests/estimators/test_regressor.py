@@ -53,6 +53,12 @@ def test_more_centers_than_distinct_rows(repeats):
     assert np.isfinite(model.input_gradients(model.centers_.to_numpy())).all()
 
 
+def test_one_wild_value_does_not_flatten_its_column(hills):
+    x = hills[0].copy()
+    x[0, 0] = 1e12
+    assert RBFRegressor(n_members=2).fit(x, hills[1]).score(*hills[2:]) > 0.98
+
+
 def test_one_row_gives_a_constant():
     assert RBFRegressor(n_members=1).fit([[1, 2]], [3]).predict([[1, 2], [5, 0]]).tolist() == [3, 3]
 
