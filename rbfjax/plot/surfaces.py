@@ -95,7 +95,7 @@ def decision_surface(
     values = np.ravel(y)[shown]
     dots: dict[str, Any] = {"s": 12, "edgecolors": "white", "linewidths": 0.3}
     with style.axes(ax) as ax:
-        if hasattr(model, "classes_"):
+        if getattr(model, "classes_", None) is not None:
             classes = np.asarray(model.classes_)
             colors = [style.COLORS[index % len(style.COLORS)] for index in range(len(classes))]
             codes = pd.Index(classes).get_indexer(predicted.ravel()).reshape(across.shape)

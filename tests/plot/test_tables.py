@@ -85,3 +85,8 @@ def test_contours_span_a_regressors_predictions():
 def test_a_surface_needs_two_columns_of_numbers():
     with pytest.raises(ValueError, match=r"numeric columns \['a'\]"):
         plot.decision_surface(MODEL, pd.DataFrame({"a": [1, 2], "b": ["x", "y"]}))
+
+
+def test_a_swept_regressor_gets_contours_although_it_has_the_attribute_for_classes():
+    model = SimpleNamespace(classes_=None, predict=lambda rows: rows[:, 0])
+    assert plot.decision_surface(model, X).collections[0].levels[-1] >= 1
