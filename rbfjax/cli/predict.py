@@ -42,8 +42,8 @@ def predict(
 
     saved = storage.read(model)
     fitted = models.predictor(saved.model)
-    _require(fitted, "predict_interval", "--interval", wanted=bool(levels))
-    _require(fitted, "predict_proba", "--probabilities", wanted=probabilities)
+    _require(fitted, "--interval", wanted=bool(levels))
+    _require(fitted, "--probabilities", wanted=probabilities)
     table = read_table(data)
     x = models.read_inputs(fitted, saved.notes, table, inputs)
 
@@ -68,12 +68,13 @@ def _fraction(level: float) -> float:
     return level if level < 1 else level / 100
 
 
-def _require(model: Any, ability: str, option: str, *, wanted: bool) -> None:
-    if wanted and not hasattr(model, ability):
-        other = {"predict_interval": "--interval", "predict_proba": "--probabilities"}
-        advice = next(
-            (f"Use {flag}." for name, flag in other.items() if hasattr(model, name)), "Leave it out."
-        )
+def _require(model: Any, option: str, *, wanted: bool) -> None:
+    offered = {
+        "--interval": hasattr(model, "predict_interval"),
+        "--probabilities": hasattr(model, "predict_proba") and getattr(model, "classes_", None) is not None,
+    }
+    if wanted and not offered[option]:
+        advice = next((f"Use {flag}." for flag in offered if offered[flag]), "Leave it out.")
         raise ValueError(f"{option} does not apply to this {type(model).__name__}. {advice}")
 
 

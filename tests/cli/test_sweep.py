@@ -41,6 +41,8 @@ def test_a_sweep_writes_its_results_resumes_and_predicts(table, tmp_path, capsys
     table[["kind", "a"]].to_csv("new.csv", index=False)
     assert main(["predict", "runs/best.rbf", "new.csv", "--out", "out.csv"]) == 0
     assert (pd.read_csv("out.csv")["prediction"] - table["y"]).abs().median() < 0.05
+    assert main(["predict", "runs/best.rbf", "new.csv", "--interval", "0.9"]) == 1
+    assert "Leave it out" in capsys.readouterr().err
     assert main(["inspect", "runs/best.rbf"]) == 0
     assert "n_centers=12" in capsys.readouterr().out
 
