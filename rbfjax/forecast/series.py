@@ -96,7 +96,12 @@ def read_series(y: Any, period: float | None = None, xreg: Any = None, like: Ser
         return y
     if period is not None:
         validation.positive("period", period)
-    if hasattr(y, "columns") and y.shape[1] == 1:
+    if hasattr(y, "columns"):
+        if y.shape[1] != 1:
+            raise ValueError(
+                f"y has the columns {list(y.columns)}, but a series is one column with its dates as the "
+                "index, as in table.set_index(date)[value]. For several, use fit_many."
+            )
         y = y.iloc[:, 0]
     values = validation.as_numbers(y.astype("Float64") if _is_pandas(y) and y.dtype == object else y, "y")
     if values.ndim != 1 and values.shape[1:] != (1,):

@@ -73,3 +73,8 @@ def test_a_dated_series_gets_dated_forecasts(sales):
     ahead = forecast.fit(pd.Series(sales, index[:60])).forecast(12)
     assert list(ahead.mean.index) == list(ahead.interval()[0].index) == list(index[60:])
     np.testing.assert_array_equal(ahead.to_frame()["mean"], forecast.fit(sales, 12).predict(12))
+
+
+def test_a_table_of_dates_and_values_is_told_how_to_become_a_series():
+    with pytest.raises(ValueError, match=r"\['month', 'sales'\].*set_index"):
+        read_series(pd.DataFrame({"month": dates("MS"), "sales": np.arange(40)}))
