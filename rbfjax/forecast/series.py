@@ -113,6 +113,11 @@ def read_series(y: Any, period: float | None = None, xreg: Any = None, like: Ser
         )
 
     dates, xreg = _dates_of(y), as_table(xreg)
+    if dates is None and period is None and _is_pandas(y) and _spells_dates(y.index):
+        raise ValueError(
+            f"The index holds dates as text, such as {y.index[0]!r}, so their season is unknown. "
+            "Convert them with pandas.to_datetime, or give period."
+        )
     if dates is not None and (own := _dates_of(xreg)) is not None and not own.equals(dates):
         if not dates.isin(own).any():
             raise ValueError("xreg and y have no date in common. Give them the same index.")
@@ -147,6 +152,13 @@ def read_series(y: Any, period: float | None = None, xreg: Any = None, like: Ser
 
 def _is_pandas(data: Any) -> bool:
     return hasattr(data, "iloc")
+
+
+def _spells_dates(index: Any) -> bool:
+    """Whether every label is text with a year in it, and something more than the year."""
+    if index.inferred_type != "string":
+        return False
+    return bool((index.str.contains(r"(?<!\d)[12]\d{3}(?!\d)") & ~index.str.isdigit()).all())
 
 
 def _dates_of(data: Any) -> Any:

@@ -78,3 +78,11 @@ def test_a_dated_series_gets_dated_forecasts(sales):
 def test_a_table_of_dates_and_values_is_told_how_to_become_a_series():
     with pytest.raises(ValueError, match=r"\['month', 'sales'\].*set_index"):
         read_series(pd.DataFrame({"month": dates("MS"), "sales": np.arange(40)}))
+
+
+@pytest.mark.parametrize("form", ["%d.%m.%Y", "%b %Y", "%Y/%m/%d"])
+def test_dates_left_as_text_do_not_silently_lose_their_season(form):
+    y = pd.Series(np.arange(40.0), dates("MS").strftime(form))
+    with pytest.raises(ValueError, match="to_datetime"):
+        read_series(y)
+    assert read_series(y, period=12).period == 12
