@@ -69,7 +69,9 @@ def _weighted_sum_jvp(
         moved = d_coefficients * signed
     through_units = powers * dot(slopes, moved.T)
     through_rows = d_powers * dot(slopes, (coefficients * signed).T)
-    return dot(values, weights), jnp.sum(through_units + through_rows, axis=1) + direct
+    # The barrier keeps the units from being computed twice, once for this sum and once for the gradient.
+    outputs = jnp.sum(jax.lax.optimization_barrier(values) * weights, axis=1)
+    return outputs, jnp.sum(through_units + through_rows, axis=1) + direct
 
 
 def forward(network: Network, x: Array) -> Array:
