@@ -15,14 +15,14 @@ from jax.typing import ArrayLike
 from rbfjax import kernels
 from rbfjax.precision import as_float, dot
 from rbfjax.records import storable
-from rbfjax.tiling import map_rows
+from rbfjax.tiling import fits_one_tile, map_rows
 
 T = TypeVar("T")
 Distances = Literal["auto", "exact", "product"]
 
 # Up to here differences cost no more than the product, and spare compiling both.
 _FEW_FEATURES = 2
-_FEW_DIFFERENCES = 2**15
+_FEW_DIFFERENCES = 2**13
 # Up to here a sum over features is fastest when written out term by term.
 _UNROLLED_FEATURES = 4
 
@@ -221,7 +221,11 @@ def with_distances(function: Callable[[Basis], T], basis: Basis, n_rows: int) ->
     m, d = basis.centers.shape
     if not basis.kernel.smooth or d <= _FEW_FEATURES or n_rows * m * d <= _FEW_DIFFERENCES:
         return using("exact")
-    return jax.lax.cond(_product_is_accurate(basis), partial(using, "product"), partial(using, "exact"))
+    exact = partial(using, "exact")
+    if fits_one_tile(n_rows, m * d):
+        # Otherwise a gradient would fill room for all the differences even when this branch is not taken.
+        exact = jax.checkpoint(exact)
+    return jax.lax.cond(_product_is_accurate(basis), partial(using, "product"), exact)
 
 
 def map_tiles(function: Callable[[Basis, Array], T], basis: Basis, x: Array) -> T:

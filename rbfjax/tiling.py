@@ -21,11 +21,20 @@ CPU_TILE = 2**21
 ACCELERATOR_TILE = 2**26
 
 
+def _tile_rows(width: int) -> int:
+    budget = CPU_TILE if jax.default_backend() == "cpu" else ACCELERATOR_TILE
+    return max(16, budget // max(width, 1))
+
+
+def fits_one_tile(n_rows: int, width: int) -> bool:
+    """Whether this many rows are worked on at once."""
+    return n_rows <= _tile_rows(width)
+
+
 def _plan(rows: Any, width: int) -> tuple[int, int, int]:
     """The number of rows, the number of tiles, and the rows in each tile."""
     n = len(jax.tree.leaves(rows)[0])
-    budget = CPU_TILE if jax.default_backend() == "cpu" else ACCELERATOR_TILE
-    count = max(1, -(-n // max(16, budget // max(width, 1))))
+    count = max(1, -(-n // _tile_rows(width)))
     size = -(-n // count)
     return n, (-(-n // size) if n else 1), size
 

@@ -14,6 +14,7 @@ from rbfjax.classic.models import RadialModel, fitted
 from rbfjax.classic.placing import place, search_spreads
 from rbfjax.classic.repeats import merge_copies
 from rbfjax.classic.rows import TrainingSet, gaussians, pad_basis, read_rows
+from rbfjax.compiling import quick_jit
 from rbfjax.precision import in_float64
 from rbfjax.ridge import basis_moments
 
@@ -22,7 +23,7 @@ N_CENTERS = 256
 _RIDGES = np.logspace(2, -12, 57)
 
 
-@jax.jit
+@quick_jit
 def _path(basis: Basis, x: Array, y: Array, weight: Array, given: Array) -> tuple[Any, ...]:
     """Ridges, with the weights, bias and `Errors` at each. A `given` ridge that is not NaN fills the grid."""
     path = selection.ridge_path(basis_moments(basis, x, y, weight))

@@ -14,6 +14,7 @@ from rbfjax.basis import Basis, make_basis, map_tiles, squared_distances
 from rbfjax.centers import cluster_sums
 from rbfjax.classic.rows import deviations, gaussians, read_rows, shared_size
 from rbfjax.classic.smoother import kernel_mean
+from rbfjax.compiling import quick_jit
 from rbfjax.padding import call_padded, pad_rows
 from rbfjax.precision import in_float64
 from rbfjax.records import storable
@@ -35,7 +36,7 @@ def grid(shape: Any, topology: str = "hexagonal") -> np.ndarray:
     return np.column_stack([across + up % 2 / 2, up * 3**0.5 / 2])
 
 
-@jax.jit
+@quick_jit
 def epoch(centers: Array, places: Array, x: Array, weight: Array, radius: float) -> Array:
     """Move every center to a weighted mean of the rows (Kohonen, 2013).
 
@@ -86,7 +87,7 @@ def _train(
         return np.asarray(centers, np.float64)
 
 
-@jax.jit
+@quick_jit
 def _two_nearest(basis: Basis, x: Array) -> tuple[Array, Array, Array]:
     def tile(basis: Basis, x: Array) -> tuple[Array, Array, Array]:
         r2 = squared_distances(basis, x)

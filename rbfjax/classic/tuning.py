@@ -13,6 +13,7 @@ from rbfjax.basis import Basis, make_basis, squared_distances, with_distances
 from rbfjax.classic.repeats import held_out_groups
 from rbfjax.classic.rows import deviations, distinct, shared_size
 from rbfjax.classic.smoother import Smoother, kernel_mean
+from rbfjax.compiling import quick_jit
 from rbfjax.padding import pad_rows
 from rbfjax.precision import in_float64
 from rbfjax.tiling import map_rows, sum_rows
@@ -38,7 +39,7 @@ def _left_out(smoother: Smoother, groups: Array, x: Array, own: Array) -> Array:
     )
 
 
-@jax.jit
+@quick_jit
 def left_out_means(smoother: Smoother, groups: Array) -> Array:
     """Each training row's prediction from the rows outside its group, with shape (rows, outputs)."""
     rows, values = (smoother.basis.centers, groups), smoother.weights.reshape(len(groups), -1)
@@ -74,7 +75,7 @@ def _error(log_spreads: Array, data: _Data, queries: Array) -> Array:
     return jnp.log(total / jnp.sum(share) + _EXACT)
 
 
-@partial(jax.jit, static_argnames=("per_feature", "steps"))
+@partial(quick_jit, static_argnames=("per_feature", "steps"))
 def _search(data: _Data, queries: Array, scan: Array, pull: Array, per_feature: bool, steps: int) -> Array:
     import optax  # A model with given spreads needs no optimizer.
 

@@ -15,6 +15,7 @@ from jax import Array
 
 from rbfjax import ridge
 from rbfjax.basis import Basis, units
+from rbfjax.compiling import quick_jit
 from rbfjax.kernels import Kernel
 from rbfjax.network import Network, forward
 from rbfjax.training.loop import minimize
@@ -26,8 +27,6 @@ _CENTER_RATE = 0.03
 _SPREAD_RATE = 0.12
 # Narrower units would lose their distances to float32's rounding.
 _NARROWEST = -3.0
-# XLA's older code generator compiles this program in half the time, and it runs as fast.
-_QUICK_COMPILE = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
 
 class Pool(NamedTuple):
@@ -64,7 +63,7 @@ def _accumulate(part: Callable[[Array], Any], count: Array, merge: Callable[[Any
     return jax.lax.fori_loop(jnp.int32(0), count, lambda index, total: merge(total, part(index)), zeros)
 
 
-@partial(jax.jit, static_argnames="kernel", compiler_options=_QUICK_COMPILE)
+@partial(quick_jit, static_argnames="kernel")
 def learn_units(centers: Array, log_spreads: Array, pool: Pool, schedule: Schedule, kernel: Kernel) -> Stage:
     """Descend on centers and spreads with Adam, solving for the weights on each batch.
 
@@ -123,4 +122,4 @@ def learn_units(centers: Array, log_spreads: Array, pool: Pool, schedule: Schedu
     return Stage(basis.centers, basis.log_spreads, descent.history, descent.scores)
 
 
-tile_units = jax.jit(units, compiler_options=_QUICK_COMPILE)
+tile_units = quick_jit(units)

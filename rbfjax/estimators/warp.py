@@ -25,15 +25,20 @@ class Warp:
     0 for columns that are about uniform or normal, or have two values, and 1 for heavily skewed ones.
     """
 
-    strength: Any  # (features,)
-    gain: Any  # (features,)
-    knots: Any  # (knots, features)
-    widths: Any  # (knots, features)
+    strength: Any  # (bent,)
+    gain: Any  # (bent,)
+    knots: Any  # (knots, bent)
+    widths: Any  # (knots, bent)
+    bent: Any  # The columns whose strength is not 0. The others cost nothing.
+    places: Any  # For each column, its place among all the columns followed by the bent ones.
 
     def __call__(self, z: Any) -> Any:
         """Warp rows of a NumPy or a JAX array."""
-        bent = namespace(z).arcsinh(z / 2) + self.gain * _rank(z, self.knots, self.widths)
-        return (1 - self.strength) * z + self.strength * bent
+        xp = namespace(z, self.bent)
+        part = xp.take(z, self.bent, axis=-1)
+        even = xp.arcsinh(part / 2) + self.gain * _rank(part, self.knots, self.widths)
+        both = xp.concatenate([z, (1 - self.strength) * part + self.strength * even], axis=-1)
+        return xp.take(both, self.places, axis=-1)
 
     def inverse(self, u: np.ndarray) -> np.ndarray:
         """The z that maps to u, by bisection on asinh z."""
@@ -48,11 +53,10 @@ class Warp:
         return (self(z + step) - self(z - step)) / (2 * step)
 
     def apply_in_bulk(self, z: np.ndarray) -> np.ndarray:
-        """The warp as float32, a block of rows at a time and skipping the columns that it leaves alone."""
-        u, bent = z.astype(np.float32), np.flatnonzero(self.strength)
-        part = jax.tree.map(lambda a: a[..., bent], self)
+        """The warp as float32, a block of rows at a time."""
+        u = np.empty(z.shape, np.float32)
         for start in range(0, len(u), 1024):
-            u[start : start + 1024, bent] = part(z[start : start + 1024, bent])
+            u[start : start + 1024] = self(z[start : start + 1024])
         return u
 
 
@@ -91,4 +95,6 @@ def fit_warp(z: np.ndarray) -> Warp:
         ranks = _rank(column[:, None], own[:, None], widths[:, [index]])[:, 0]
         strength[index] = np.interp(np.corrcoef(column, ranks)[0, 1], _BENT_TO_STRAIGHT, (1, 0))
         gain[index] = 0.5 / ranks.std()
-    return Warp(strength, gain, knots, widths)
+    bent, places = np.flatnonzero(strength), np.arange(z.shape[1])
+    places[bent] = z.shape[1] + np.arange(len(bent))
+    return Warp(strength[bent], gain[bent], knots.take(bent, 1), widths.take(bent, 1), bent, places)

@@ -10,6 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rbfjax import mlp, validation
+from rbfjax.compiling import quick_jit
 from rbfjax.mlp import MLP
 from rbfjax.neural.chain import Chain, by_deviation
 from rbfjax.neural.fitting import Hidden, count_weights, layer_sizes, new_mlp, take_rows
@@ -45,7 +46,7 @@ def delete_dead(network: MLP, threshold: ArrayLike) -> MLP:
     return dataclasses.replace(network, weights=tuple(weights), biases=tuple(biases))
 
 
-@jax.jit
+@quick_jit
 def _stages(
     start: MLP, rows: Examples, penalties: Array, w0: Array, decay: Array, threshold: Array
 ) -> tuple[MLP, Array]:

@@ -13,6 +13,7 @@ import optax
 from jax import Array
 
 from rbfjax import initialize, losses, mlp, validation
+from rbfjax.compiling import quick_jit
 from rbfjax.mlp import MLP
 from rbfjax.neural.models import Training
 from rbfjax.padding import pad_rows, padded_size
@@ -54,7 +55,7 @@ def count_weights(sizes: Sequence[int]) -> int:
     return sum((a + 1) * b for a, b in pairwise(sizes))
 
 
-@partial(jax.jit, static_argnames=("sizes", "activation", "skip"))
+@partial(quick_jit, static_argnames=("sizes", "activation", "skip"))
 def _new_mlp(seed: Array, start: Array, sizes: tuple[int, ...], activation: Any, skip: bool) -> MLP:
     return mlp.init(jax.random.fold_in(jax.random.key(seed), start), sizes, activation, skip=skip)
 
@@ -109,7 +110,7 @@ def record(descent: Descent, unit: float = 1.0, ridge: float = 0.0) -> Training:
     return Training(Stop(int(descent.stop)), int(descent.best_step), history, scores, float(ridge))
 
 
-@partial(jax.jit, static_argnames=("outputs", "errors", "decayed", "recipe", "epochs"))
+@partial(quick_jit, static_argnames=("outputs", "errors", "decayed", "recipe", "epochs"))
 def _fit(
     model: Any,
     rows: Examples,

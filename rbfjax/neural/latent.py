@@ -4,13 +4,13 @@ import dataclasses
 from functools import partial
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
 
 from rbfjax import mlp, validation
+from rbfjax.compiling import quick_jit
 from rbfjax.mlp import MLP
 from rbfjax.neural.chain import Chain, by_deviation, evaluate
 from rbfjax.neural.compression import Compression, Placement, compression, placement
@@ -23,7 +23,7 @@ from rbfjax.training import Descent, Stop, minimize
 from rbfjax.training.supervised import mean_error
 
 
-@partial(jax.jit, static_argnames="epochs")
+@partial(quick_jit, static_argnames="epochs")
 def _train(
     start: tuple[MLP, Array], x: Array, ridge: Array, free: Array, stretch: Array, epochs: int
 ) -> Descent:

@@ -1,7 +1,16 @@
-"""JAX's on-disk compilation cache, for the command line and the experiments."""
+"""Compiling is most of a small job. These are the ways to do less of it."""
+
+from functools import partial
 
 import jax
 import platformdirs
+
+# Where XLA still has its older code generator for CPUs, that takes about half the time.
+# Some programs then run slower, as a sweep's trials do, so measure before using it.
+_QUICK = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+
+quick_jit = partial(jax.jit, compiler_options=_QUICK)
+"""`jax.jit` for front doors. Not for pure functions: JAX refuses it inside another `jit`."""
 
 
 def enable_compilation_cache() -> None:
