@@ -59,7 +59,7 @@ def _diffusion(result: dict[str, Any]) -> Figure:
     curve.plot(drawing["times"], drawing["relative"])
     curve.set(xlabel="$t$", ylabel="Relative error", ylim=(0, None))
     curve.ticklabel_format(axis="y", scilimits=(0, 0), useMathText=True)
-    curve.set_title("(c) Error")
+    curve.set_title("(c) Error", loc="left")
     return figure
 
 

@@ -4,6 +4,7 @@ import inspect
 import re
 from importlib import import_module
 from pathlib import Path
+from string import ascii_lowercase
 from typing import Any
 
 from experiments import results
@@ -29,6 +30,7 @@ def render(name: str, root: Path = results.ROOT) -> dict[str, Table]:
     (root / RENDERED).mkdir(parents=True, exist_ok=True)
     with style.context():
         for key, figure in _make("figures", name, root).items():
+            _label_alike(figure)
             for suffix in ("pdf", "png"):
                 style.save(figure, root / RENDERED / f"{key}.{suffix}")
     tables = _make("tables", name, root)
@@ -37,6 +39,22 @@ def render(name: str, root: Path = results.ROOT) -> dict[str, Table]:
     for page, text in outdated_pages(name, root).items():
         write_text(page, text)
     return tables
+
+
+def _label_alike(figure: Any) -> None:
+    """Letter the titled panels at their left, and begin titles and axis labels with a capital."""
+    titled = [ax for ax in figure.axes if ax.get_title()]
+    for letter, ax in zip(ascii_lowercase, titled if len(titled) > 1 else [], strict=False):
+        ax.set_title(f"({letter}) {ax.get_title()}", loc="left")
+        ax.set_title("")
+    for ax in figure.axes:
+        ax.set_title(_capitalized(ax.get_title("left")), loc="left")
+        ax.set(xlabel=_capitalized(ax.get_xlabel()), ylabel=_capitalized(ax.get_ylabel()))
+
+
+def _capitalized(text: str) -> str:
+    """The first word of three letters or more, which spares symbols and names such as k-means."""
+    return re.sub(r"^(\([a-z]\) )?([a-z])(?=[a-z]{2})", lambda m: (m[1] or "") + m[2].upper(), text)
 
 
 def outdated_pages(name: str, root: Path = results.ROOT) -> dict[Path, str]:

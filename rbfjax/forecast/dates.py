@@ -16,7 +16,7 @@ _SECOND = 10**6  # Times are counted in microseconds.
 _DAY = 86_400 * _SECOND
 # A step's season is the first of these cycles (minute, hour, day, week, year) that holds this many steps.
 _CYCLES = {60 * _SECOND: 30, 3600 * _SECOND: 30, _DAY: 2, 7 * _DAY: 2, 365.25 * _DAY: 2}
-_DAY = np.timedelta64(1, "D")
+_ONE_DAY = np.timedelta64(1, "D")
 _MONDAY = np.datetime64("1970-01-05")
 # Dates that fill less of their grid than this are taken to be irregular.
 _LEAST_FILLED = 0.25
@@ -61,7 +61,7 @@ class Calendar:
             return pd.Index(ticks, name=self.name)
         if self.unit == "month":
             starts, nexts = ((ticks + k).astype("M8[M]").astype("M8[D]") for k in (0, 1))
-            stamps = np.minimum(starts + self.day * _DAY, nexts) - _DAY
+            stamps = np.minimum(starts + self.day * _ONE_DAY, nexts) - _ONE_DAY
         else:
             stamps = np.busday_offset(_MONDAY, ticks) if self.unit == "weekday" else ticks
         dates = pd.DatetimeIndex(stamps.astype("M8[us]"), name=self.name)

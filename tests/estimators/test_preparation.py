@@ -131,7 +131,7 @@ def test_a_column_that_is_the_sum_of_others_does_not_make_the_model_steep(monkey
     x = np.column_stack([parts, parts.sum(axis=1)])
     y = np.tanh(2 * x[:, 2]) + 0.3 * rng.normal(size=90)
     # A column on the verge of being skewed gets a faint warp.
-    skewed = fit_warp(np.column_stack([parts, np.exp(x[:, 2])]))
+    skewed = fit_warp(np.column_stack([np.sign(parts), np.exp(x[:, 2])]))
     assert list(skewed.bent) == [2]
     monkeypatch.setattr(
         ensemble, "fit_warp", lambda z: dataclasses.replace(skewed, strength=np.array([0.01]))
