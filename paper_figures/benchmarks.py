@@ -36,14 +36,15 @@ def tables(areas: dict[str, Any]) -> dict[str, Table]:
 
 def _headlines(rows: list[Row], machines: list[str]) -> Table:
     """The cases of usual size that have a target, each against the peer that it does least well on."""
-    cells = []
+    cells: dict[str, list[str]] = {}
     for row in rows:
         aims, warm, cold = targets(row), speedups(row), speedups(row, "cold")
         if aims and row["size"] == "usual":
             peer = min(aims, key=warm.__getitem__)
-            cells.append([row["feature"], row["shape"], peer, *(f"{_short(r[peer])}×" for r in (warm, cold))])
+            ratios = [f"{_short(state[peer])}×" for state in (warm, cold)]
+            cells.setdefault(row["feature"], [row["feature"], row["shape"], peer, *ratios])
     caption = f"The peer's time over ours; cold includes imports and compilation. {'; '.join(machines)}."
-    return Table(["job", "input", "peer", "warm", "cold"], cells, caption, labels=3)
+    return Table(["job", "input", "peer", "warm", "cold"], list(cells.values()), caption, labels=3)
 
 
 def _rates(rows: list[Row]) -> Table:

@@ -69,11 +69,12 @@ def _mean_row(label: str, tables: list[dict[str, float]], methods: list[str]) ->
 
 def tables(result: dict[str, Any]) -> dict[str, Table]:
     numbers, methods = result["numbers"], result["settings"]["methods"]
-    rows = []
+    rows, means = [], []
     for measure in "R²", "accuracy":
         group = {name: row for name, row in numbers["score"].items() if _measure(result, name) == measure}
         rows += [_mean_row(name, [row], methods) for name, row in group.items()]
-        rows.append(_mean_row(f"mean {measure}", list(group.values()), methods))
+        means.append(_mean_row(f"mean {measure}, {len(group)} tables", list(group.values()), methods))
+        rows.append(means[-1])
     complete = [row for row in result["timings"].values() if len(row) == len(methods)]
     seconds = [f"{sum(row[method] for row in complete):.1f}" for method in methods]
     rows.append([f"processor seconds, {len(complete)} tables", *seconds])
@@ -86,6 +87,7 @@ def tables(result: dict[str, Any]) -> dict[str, Table]:
     ]
     return {
         "tables": Table(["table", *methods], rows, "Test R² or accuracy, with every method at its defaults."),
+        "tables-means": Table(["", *methods], means, "On test rows, with every method at its defaults."),
         "tables-uncertainty": Table(
             ["table", f"test rows inside the {level} interval", "log loss", f"{REFERENCE}'s log loss"],
             checks,

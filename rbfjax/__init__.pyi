@@ -10,7 +10,9 @@ from . import neural as neural
 from . import plot as plot
 from . import ridge as ridge
 from . import scale as scale
+from . import selection as selection
 from . import spreads as spreads
+from . import storage as storage
 from . import sweeps as sweeps
 from . import training as training
 from .basis import Basis as Basis

@@ -221,7 +221,7 @@ def with_distances(function: Callable[[Basis], T], basis: Basis, n_rows: int) ->
     m, d = basis.centers.shape
     if not basis.kernel.smooth or d <= _FEW_FEATURES or n_rows * m * d <= _FEW_DIFFERENCES:
         return using("exact")
-    exact = partial(using, "exact")
+    exact: Callable[[], T] = partial(using, "exact")
     if fits_one_tile(n_rows, m * d):
         # Otherwise a gradient would fill room for all the differences even when this branch is not taken.
         exact = jax.checkpoint(exact)

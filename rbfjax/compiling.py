@@ -15,7 +15,7 @@ quick_jit = partial(jax.jit, compiler_options=_QUICK)
 
 def enable_compilation_cache() -> None:
     """Keep compiled programs between processes, in `JAX_COMPILATION_CACHE_DIR` or a per-user folder."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         folder = platformdirs.user_cache_path("rbfjax") / "compiled"
         try:
             # Whoever can write to the cache can run code in this process.

@@ -34,6 +34,11 @@ def as_float(values: ArrayLike) -> Array:
     return values.astype(jnp.promote_types(values.dtype, jnp.float32) if floating else float)
 
 
+def is_x64() -> bool:
+    """Whether JAX's 64-bit mode is on in this thread."""
+    return jax.dtypes.canonicalize_dtype(float) == np.float64
+
+
 def in_float64(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     """Call a pure function in double precision and return its arrays as NumPy, which stays float64."""
     with jax.enable_x64():

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import jax
 
+from rbfjax.precision import is_x64
+
 T = TypeVar("T")
 
 
@@ -21,7 +23,7 @@ def in_threads(run: Callable[[Any], T], jobs: Iterable[Any], threads: int | None
 
     Few jobs are queued at a time, so that an interruption is prompt and memory stays bounded.
     """
-    threads, x64 = threads or cores(), jax.config.jax_enable_x64  # type: ignore[attr-defined]
+    threads, x64 = threads or cores(), is_x64()
 
     def work(job: Any) -> T:
         with jax.enable_x64(x64):

@@ -111,7 +111,7 @@ def sum_rows(
     leaves, structure = jax.tree.flatten((params, rows, weight))
 
     def part(leaves: list[Array], index: Array) -> Array:
-        params, rows, weight = structure.unflatten(leaves)
+        params, rows, weight = jax.tree.unflatten(structure, leaves)
         return function(params, *_tile(rows, weight, width, index))
 
     @jax.custom_jvp

@@ -13,6 +13,8 @@ import jax
 import numpy as np
 import psutil
 
+from rbfjax.precision import is_x64
+
 
 def warn(message: str) -> None:
     """Tell users of something that was changed for them, pointing at their own line of code."""
@@ -173,7 +175,7 @@ def if_known(check: Callable[..., None], name: str, values: Any, **options: Any)
 
 def _survives_float32(name: str, values: Any) -> None:
     """Refuse float64 or integer columns, such as timestamps, that JAX's default precision would flatten."""
-    if jax.config.jax_enable_x64 or values.dtype.itemsize < 8:
+    if is_x64() or values.dtype.itemsize < 8:
         return
     low, high = np.atleast_1d(values.min(axis=0), values.max(axis=0))
     flattened = (high > low) & (high - low < 100 * np.finfo(np.float32).eps * np.abs(high))

@@ -13,7 +13,8 @@ from rbfjax import validation
 from rbfjax.plot import style
 from rbfjax.sweeps.result import SweepResult, value_text
 
-# A numeric setting with more values than this, as in a random search, is cut into this many bins.
+# A numeric setting with more values than this, or one that never repeats a value, as in a random search,
+# is cut into at most this many bins.
 _MOST_VALUES = 12
 _BINS = 6
 
@@ -35,10 +36,12 @@ def _influential(result: SweepResult, given: list[str | None]) -> list[str]:
     return [name or others.pop() for name in given]
 
 
-def _levels(values: pd.Series) -> tuple[np.ndarray, list[str]]:
+def _levels(values: pd.Series, *, on_grid: bool = False) -> tuple[np.ndarray, list[str]]:
     """Each value's place on an axis, and the axis's labels."""
-    if pd.api.types.is_numeric_dtype(values) and values.nunique() > _MOST_VALUES:
-        values = values.groupby(pd.qcut(values, _BINS, duplicates="drop"), observed=True).transform("median")
+    scattered = on_grid and values.is_unique and len(values) > 3
+    if pd.api.types.is_numeric_dtype(values) and (scattered or values.nunique() > _MOST_VALUES):
+        bins = min(_BINS, round(len(values) ** 0.5)) if on_grid else _BINS
+        values = values.groupby(pd.qcut(values, bins, duplicates="drop"), observed=True).transform("median")
         values = values.map(lambda value: float(f"{value:.3g}"))
     places, levels = pd.factorize(values, sort=True, use_na_sentinel=False)
     return places, [value_text(level) for level in levels]
@@ -60,7 +63,7 @@ def sweep_heat_map(
     By default these are the two that matter most. Cells in which every setting diverged have a cross.
     """
     x, y = _influential(result, [x, y])
-    (columns, x_labels), (rows, y_labels) = _levels(result.summary[x]), _levels(result.summary[y])
+    (columns, x_labels), (rows, y_labels) = (_levels(result.summary[name], on_grid=True) for name in (x, y))
     scores = np.full((len(y_labels), len(x_labels)), np.nan)
     # The summary is ranked, so the first setting in a cell is its best.
     cells = result.summary.assign(row=rows, column=columns).drop_duplicates(["row", "column"])
@@ -131,7 +134,10 @@ def sweep_curves(result: SweepResult, top: int = 5, ax: Axes | None = None) -> A
             ax.plot(mean.index, mean, label=", ".join(value_text(row[name]) for name in names))
         ax.set(xlabel="Step", ylabel="Training objective", yscale="log")
         if names:
-            ax.legend(title=", ".join(map(_label, names)).capitalize(), title_fontsize=8)
+            # Curves fall from the upper left, which leaves room above their ends.
+            low, high = ax.get_ylim()
+            ax.set_ylim(low, high * (high / low) ** 0.5)
+            ax.legend(loc="upper right", title=", ".join(map(_label, names)).capitalize(), title_fontsize=8)
     return ax
 
 

@@ -13,6 +13,7 @@ from jax.sharding import Mesh
 
 from rbfjax import validation
 from rbfjax.padding import padded_size
+from rbfjax.precision import is_x64
 from rbfjax.scale.devices import SPLIT, Devices, device_memory, make_mesh, on_cpu, over_devices, place
 from rbfjax.threads import cores, in_threads
 
@@ -101,7 +102,7 @@ def iterate_trials(
     `x64` sets JAX's 64-bit mode for the trials alone. By default they have the caller's.
     """
     # Entered anew each time: it reaches no other thread, and must not be on while the caller has control.
-    precision = partial(jax.enable_x64, jax.config.jax_enable_x64 if x64 is None else x64)  # type: ignore[attr-defined]
+    precision = partial(jax.enable_x64, is_x64() if x64 is None else x64)
     mesh = make_mesh(devices)
     seeds, generator = _seeds(keys)
     n = len(seeds)

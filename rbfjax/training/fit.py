@@ -169,7 +169,7 @@ def _train(
     else:
         best = solved(best, whole) if plan.solve_at_end else best
         loss = last = loss_on(best, whole)
-        first, lost = loss_on(network, whole), True
+        first, lost = loss_on(network, whole), jnp.bool(True)
 
     # Units flung away from the data leave a finite loss, but one clearly above the start.
     lost &= last > first + 0.1 * jnp.maximum(first, unit)
