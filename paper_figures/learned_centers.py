@@ -7,7 +7,8 @@ ones. Learned centers start from the k-means network. Spreads are one for each c
 for each center and feature. The MLP has one layer of as many tanh units; on the digits it minimizes
 cross-entropy, where the RBF networks fit one-hot targets by least squares, which is poor with fewer units
 than classes. Bars are one standard deviation over seeds. The ordering is that of Wettschereck and Dietterich
-(1991), who did not use these data.
+(1991), who did not use these data. The ellipsoids, and the search over the ridge, were added to the protocol
+with test errors in view.
 
 The map shows eight centers fitted to the depths of 1,000 earthquakes near Fiji (R's `quakes`). K-means puts
 them where the rows are; descent moves them to where they explain the depth. Circles have a radius of one

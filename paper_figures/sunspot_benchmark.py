@@ -8,7 +8,8 @@ Our networks take the nine lags that AIC picks, have eight hidden units, and are
 each family the transform, decay and kernel are chosen by four-fold blocked cross-validation within 1700–1920,
 whose ARV is the first column. All families are shown, because that score does not foresee 1956–79, whose peak
 is far above any in training. `forecast.fit` makes all its own choices. We do not reach the best published
-figure of either test period; those two come from different methods.
+figure of either test period; those two come from different methods. The families and their grids were drawn
+up with test scores in view, so the test columns are not a blind test.
 """
 
 from typing import Any

@@ -4,7 +4,8 @@
 packages and scikit-learn. Rows with gaps are dropped, text becomes indicators, and a quarter of the rows are
 the test set. The SVM, the MLP, k-means with ridge and the linear model get standardized inputs and targets.
 erbf does not classify, and the SVM is left out of the largest table. The estimators' defaults were chosen on
-forty other tables. There is one split, so on a small table a gap under 0.02 is a tie.
+forty other tables. The scores of the first eight in the figure were in view meanwhile, the others not.
+There is one split, so on a small table a gap under 0.02 is a tie.
 
 Times are processor seconds for one fit, over all cores, and include compiling. The table sums them over the
 tables that every method fitted.
