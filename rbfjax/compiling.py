@@ -6,10 +6,10 @@ import jax
 import platformdirs
 
 # Where XLA still has its older code generator for CPUs, that takes about half the time.
-# Some programs then run slower, as a sweep's trials do, so measure before using it.
-_QUICK = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+# Some programs then run slower, as Adam steps in a sweep do, so measure before using it.
+QUICK = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
-quick_jit = partial(jax.jit, compiler_options=_QUICK)
+quick_jit = partial(jax.jit, compiler_options=QUICK)
 """`jax.jit` for front doors. Not for pure functions: JAX refuses it inside another `jit`."""
 
 

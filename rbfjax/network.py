@@ -13,6 +13,9 @@ from rbfjax.basis import Basis, as_rows, expand, map_tiles, units
 from rbfjax.precision import dot
 from rbfjax.records import storable
 
+# Up to this many rows × centers XLA works on one core, where another form of the same sums is faster.
+_ONE_CORE = 2**16
+
 
 @storable("network.Network")
 @jax.tree_util.register_dataclass
@@ -67,11 +70,17 @@ def _weighted_sum_jvp(
         values, slopes = jax.jvp(kernel, (r2,), (jnp.ones_like(r2),))
         signed, direct = weights, dot(values, d_weights)
         moved = d_coefficients * signed
-    through_units = powers * dot(slopes, moved.T)
-    through_rows = d_powers * dot(slopes, (coefficients * signed).T)
-    # The barrier keeps the units from being computed twice, once for this sum and once for the gradient.
-    outputs = jnp.sum(jax.lax.optimization_barrier(values) * weights, axis=1)
-    return outputs, jnp.sum(through_units + through_rows, axis=1) + direct
+    through_rows = jnp.sum(d_powers * dot(slopes, (coefficients * signed).T), axis=1)
+    if values.size <= _ONE_CORE:
+        # Putting the last power back keeps XLA from folding the transpose into the product, a third slower.
+        columns = jnp.concatenate([powers[:, :-1].T, jnp.ones_like(powers[:, :1].T)])
+        through_units = jnp.sum(columns * jnp.einsum("km,nm->kn", moved, slopes, precision="highest"), axis=0)
+        outputs = dot(values, weights)
+    else:
+        through_units = jnp.sum(powers * dot(slopes, moved.T), axis=1)
+        # The barrier keeps the units from being computed twice, once for this sum and once for the gradient.
+        outputs = jnp.sum(jax.lax.optimization_barrier(values) * weights, axis=1)
+    return outputs, through_units + through_rows + direct
 
 
 def forward(network: Network, x: Array) -> Array:

@@ -51,8 +51,8 @@ def moments(design: Array, y: Array, weight: Array) -> Moments:
     # Measuring from one of the targets makes a constant target's mean exact.
     mean, target_mean = dot(share, design), level + dot(share, y - level)
     centered = design - mean
-    weighted = centered.T * weight
-    return Moments(total, mean, target_mean, dot(weighted, centered), dot(weighted, y - target_mean))
+    gram = dot(centered.T * weight, centered)
+    return Moments(total, mean, target_mean, gram, dot((y - target_mean).T * weight, centered).T)
 
 
 def merge(a: Moments, b: Moments) -> Moments:

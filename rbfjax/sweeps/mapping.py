@@ -96,10 +96,12 @@ def iterate_trials(
     batch_size: int | None = None,
     devices: Devices = None,
     x64: bool | None = None,
+    compiler_options: dict[str, Any] | None = None,
 ) -> Iterator[tuple[int, Any]]:
     """As `map_trials`, but yield each trial's index and result as soon as it is there.
 
     `x64` sets JAX's 64-bit mode for the trials alone. By default they have the caller's.
+    `compiler_options` are those of `jax.jit`.
     """
     # Entered anew each time: it reaches no other thread, and must not be on while the caller has control.
     precision = partial(jax.enable_x64, is_x64() if x64 is None else x64)
@@ -119,13 +121,14 @@ def iterate_trials(
     with precision():
         shared = place(tuple(shared), mesh)
         traced = _run_batch.trace(batch(0, size), shared, trial, generator, mesh)
-        program = traced.lower().compile()
+        program = traced.lower().compile(compiler_options)
         room = _trials_that_fit(program, mesh)
         if on_cpu(mesh) and mesh.size == 1 and not _waits_for_threads(traced):
             threads = min(cores(), room)
         elif batch_size is None and not on_cpu(mesh):
             size = min(padded_size(share, smallest=1), 2 ** (room.bit_length() - 1), _LARGEST_BATCH)
-            program = _run_batch.trace(batch(0, size), shared, trial, generator, mesh).lower().compile()
+            traced = _run_batch.trace(batch(0, size), shared, trial, generator, mesh)
+            program = traced.lower().compile(compiler_options)
 
     def run(start: int) -> Any:
         with precision():

@@ -8,6 +8,7 @@ from operator import itemgetter
 import jax
 import numpy as np
 
+from rbfjax.compiling import QUICK
 from rbfjax.padding import pad_rows
 from rbfjax.scale.devices import Devices
 from rbfjax.sweeps.mapping import iterate_trials
@@ -85,7 +86,8 @@ class Runner:
         starts = dict.fromkeys(map(self._start, trials))
         for placing, members in grouped(starts, lambda start: self.placings[start[1]]).items():
             seeds, counts = np.array(members).T
-            for index, centers in self._iterate(placing, seeds, counts, shared=shared, x64=False):
+            placed = self._iterate(placing, seeds, counts, shared=shared, x64=False, compiler_options=QUICK)
+            for index, centers in placed:
                 found[members[index]] = centers[: counts[index]]
         return found
 
@@ -106,8 +108,9 @@ class Runner:
         columns = jax.tree.map(lambda *values: np.array(values, dtype), *map(arguments, calls))
         shared = jax.tree.map(lambda a: a.astype(dtype), (fold.fitted, fold.held_out))
         seeds = [call[0].seed for call in calls]
+        options = None if program.structure.steps else QUICK
         for index, outcomes in self._iterate(
-            program, seeds, *columns, shared=shared, x64=dtype == np.float64
+            program, seeds, *columns, shared=shared, x64=dtype == np.float64, compiler_options=options
         ):
             for position, trial in enumerate(calls[index]):
                 yield trial, jax.tree.map(itemgetter(position), outcomes)
