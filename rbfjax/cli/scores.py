@@ -24,6 +24,8 @@ def split(task: Task, fraction: float, seed: int) -> tuple[np.ndarray, np.ndarra
     )
     order = np.random.default_rng(seed).permutation(len(distinct))[groups]
     held = order < round(fraction * len(distinct))
+    if task.sample_weight is not None:
+        held &= task.sample_weight > 0
     if task.classification:
         held &= np.isin(task.y, task.y[~held])
     return np.flatnonzero(~held), np.flatnonzero(held)

@@ -1,6 +1,5 @@
 """From a table to a learning task: which rows, which inputs, and regression or classification."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,13 +10,10 @@ import pandas as pd
 from rbfjax.cli.cells import Kind
 from rbfjax.cli.spelling import unify
 from rbfjax.cli.table import Table, listing, read_table
+from rbfjax.estimators.columns import IDENTIFIER
 from rbfjax.validation import warn
 
 MAX_CLASSES = 10  # Distinct whole numbers up to which a target is taken for class labels.
-_IDENTIFIER = re.compile(
-    r"(?i:(.*[ _.-])?(id|key|no|nr|uuid)\.?|id[ _.-].*|index|row[ _.]?(names?|number)?|unnamed.*|#)"
-    r"|.*[a-z](Id|ID)"
-)
 
 
 class Task(NamedTuple):
@@ -71,6 +67,10 @@ def read_task(
         warn(f"{(~labelled).sum():,} of {len(table):,} rows have no target and are left out, first {first}.")
         table, y = table.rows(labelled), y[labelled]
     classification = _is_classification(y, task)
+    if classification and goals[targets[0]] == "number":
+        written = pd.Series(table.text(targets[0]))
+        if written.str.match(r"0\d").any() and written.nunique() == y[targets[0]].nunique():
+            y = written.to_frame(targets[0])  # The class 01 is predicted as 01, not as 1.
 
     unused = {*targets, *drop, weight}
     used = [name for name in only or table.names if name not in unused]
@@ -136,7 +136,8 @@ def _inputs(table: Table, kinds: dict[str, Kind], wanted: set[str]) -> pd.DataFr
     for name, kind in kinds.items():
         # An identifier is recognized before it is parsed, since it often mixes numbers with letters.
         if name not in wanted and kind != "date" and _is_identifier(table, name, kind):
-            warn(f'Column "{name}" looks like an identifier and is left out. --keep uses it.')
+            remedy = " --keep uses it." if kind == "number" else ""
+            warn(f'Column "{name}" looks like an identifier and is left out.{remedy}')
             continue
         try:
             column = table.column(name, kind)
@@ -154,7 +155,7 @@ def _inputs(table: Table, kinds: dict[str, Kind], wanted: set[str]) -> pd.DataFr
 def _is_identifier(table: Table, name: str, kind: Kind) -> bool:
     """Whether a column names its rows: nearly all different, and either words or called an identifier."""
     # R and pandas write their row labels first, under no name.
-    called = _IDENTIFIER.fullmatch(name) or (name == "column_1" and "column_2" not in table.names)
+    called = IDENTIFIER.fullmatch(name) or (name == "column_1" and "column_2" not in table.names)
     if kind == "number" and not called:
         return False
     labels = pd.Series(table.text(name)).dropna()

@@ -125,5 +125,5 @@ class TableEstimator(BaseEstimator, ABC):
 
     @property
     def ignored_columns_(self) -> list[str]:
-        """The columns that are empty, or that hold different text in nearly every row."""
+        """The columns that are empty, or that name the rows."""
         return self.encoder_.ignored

@@ -1,5 +1,6 @@
 """Read one column of a table: numbers, dates or text."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,8 +12,14 @@ from rbfjax.records import storable
 MAX_LEVELS = 256
 """A text column's most frequent levels get an indicator each. The others count as no level."""
 
-_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
-_DATES = {"datetime64", "datetime", "date"}
+IDENTIFIER = re.compile(
+    r"(?i:(.*[ _.-])?(id|key|no|nr|uuid)\.?|id[ _.-].*|index|row[ _.]?(id|names?|number)?|unnamed.*|#)"
+    r"|.*[a-z](Id|ID)|__index_level_\d+__|\.\.\.1"
+)
+"""What people, pandas and R call a column that numbers the rows."""
+
+_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "timedelta", "empty"}
+_DATES = {"datetime64", "datetime", "date", "period"}
 _WRITTEN_DATE = r"\d{4}[-/]\d\d[-/]\d\d(?:[ T]|$)|\d\d?[-/.]\d\d?[-/.]\d{4}(?: |$)"
 
 
@@ -48,7 +55,7 @@ def _kind(values: Any) -> str:
     distinct = pd.Series(read_levels(values)[1], dtype=object)
     if len(distinct) <= 20:
         return "text"
-    if pd.to_numeric(distinct, errors="coerce").notna().mean() > 0.9:
+    if pd.to_numeric(distinct.str.replace("[,$€£¥%]", "", regex=True), errors="coerce").notna().mean() > 0.9:
         return "number"
     return "date" if distinct.str.match(_WRITTEN_DATE).mean() > 0.9 else "text"
 
@@ -59,7 +66,7 @@ def learn_column(name: str, values: Any) -> Column:
     if kind != "text":
         numbers = _numbers(Column(name, kind), values)
         known = numbers[~np.isnan(numbers)]
-        if not len(known):
+        if not len(known) or (kind == "number" and _numbers_rows(name, values, known)):
             return Column(name, "ignored")
         return Column(name, kind, float(np.median(known)), gaps=len(known) < len(numbers))
     codes, distinct = read_levels(values)
@@ -69,6 +76,13 @@ def learn_column(name: str, values: Any) -> Column:
         return Column(name, "ignored")
     levels, rare = sorted(counts.index[:MAX_LEVELS]), counts.index[MAX_LEVELS:]
     return Column(name, kind, gaps=bool((codes < 0).any()), levels=tuple(levels), rare=tuple(rare))
+
+
+def _numbers_rows(name: str, values: Any, known: np.ndarray) -> bool:
+    """Whether a column is an identifier. In a table that is sorted by its target, one would give it away."""
+    if values.dtype.kind == "f" or not IDENTIFIER.fullmatch(name) or (known % 1).any():
+        return False
+    return len(np.unique(known)) > max(10, 0.95 * len(known))
 
 
 def read_levels(values: Any) -> tuple[np.ndarray, list[str]]:
@@ -86,12 +100,16 @@ def _numbers(column: Column, values: Any) -> np.ndarray:
     if column.kind == "date":
         if _kind(values) == "number" and pd.notna(values).any():
             raise ValueError(f'Column "{column.name}" held dates in training, and now holds numbers.')
-        values = pd.Series(values)
+        values = pd.Series(values).infer_objects()
+        if isinstance(values.dtype, pd.PeriodDtype):
+            values = values.dt.to_timestamp()
         read = pd.to_datetime(values, utc=True, format="ISO8601", errors="coerce")
         _refuse_unread(column, values, read, "Write it as 2024-01-31, convert it with pandas.to_datetime")
-        values = read - pd.Timestamp(0, tz="UTC")
+        values = read - pd.Timestamp(0, tz="UTC").as_unit("s")  # Nanoseconds reach only from 1677 to 2262.
     elif values.dtype.kind == "M":
         raise ValueError(f'Column "{column.name}" held numbers in training, and now holds dates.')
+    elif values.dtype == object and pd.api.types.infer_dtype(values, skipna=True) == "timedelta":
+        values = pd.to_timedelta(values)
     if values.dtype.kind == "m":
         values = values / pd.Timedelta(days=1)
     if values.dtype.kind not in "biuf":

@@ -36,13 +36,14 @@ class Encoder:
     def fit(cls, x: Any) -> "Encoder":
         """Learn how to read a data frame or a matrix. Warns of the columns that it will ignore."""
         x = as_table(x)
-        names = validation.column_names(x)
+        names = None if _numbered(x) else _labels(x)
         labels = names or [f"x{index}" for index in range(x.shape[1])]
         encoder = cls(tuple(map(learn_column, labels, _columns(x))), names is not None)
+        remedy = "To use a column of whole numbers all the same, convert it to floats."
         if not encoder.outputs:
-            raise ValueError("Every column of x is empty or names its rows, so there is nothing to fit.")
+            raise ValueError(f"Every column of x is empty or names its rows, so nothing is left. {remedy}")
         if encoder.ignored:
-            validation.warn(f"Ignoring {encoder.ignored}: empty, or different text in nearly every row.")
+            validation.warn(f"Ignoring {encoder.ignored}, which are empty or name the rows. {remedy}")
         return encoder
 
     @cached_property
@@ -116,13 +117,26 @@ class Encoder:
 
     def _matched(self, x: Any, owner: str) -> Any:
         x = as_table(x)
-        if self.named and isinstance(x, pd.DataFrame) and tuple(x.columns.tolist()) != self.names:
-            x = validation.select_columns(x, self.names)
+        if isinstance(x, pd.DataFrame) and tuple(x.columns.tolist()) != self.names:
+            x = self._by_name(x)
         if x.shape[1] != len(self.columns):
             raise ValueError(
                 f"X has {x.shape[1]} features, but {owner} is expecting {len(self.names)} features as input."
             )
         return x
+
+    def _by_name(self, x: pd.DataFrame) -> pd.DataFrame:
+        """The columns in training's order. They go by position only if one of the tables has no names."""
+        labels = _labels(x)
+        wanted = self.names if self.named else tuple(map(str, range(len(self.columns))))
+        if not self.named and set(labels) != set(wanted):
+            return x
+        missing = [name for name in wanted if name not in labels and name not in self.ignored]
+        if missing and _numbered(x):
+            return x
+        if missing:
+            raise ValueError(f"x lacks the columns {missing}, which the model was fitted on.")
+        return x.set_axis(labels, axis=1).reindex(columns=wanted)
 
 
 def as_table(x: Any) -> Any:
@@ -149,6 +163,16 @@ def as_table(x: Any) -> Any:
         return array
     # NumPy would turn the numbers in a list of mixed rows into text.
     return pd.DataFrame(array if isinstance(x, np.ndarray) else np.asarray(x, dtype=object))
+
+
+def _numbered(x: Any) -> bool:
+    """Whether a table's columns are known only by their positions."""
+    return not isinstance(x, pd.DataFrame) or x.columns.tolist() == list(range(x.shape[1]))
+
+
+def _labels(x: pd.DataFrame) -> tuple[str, ...]:
+    """The names of the columns as text, since years and tuples name them too."""
+    return tuple(map(str, x.columns.tolist()))
 
 
 def _columns(x: Any) -> Iterator[Any]:

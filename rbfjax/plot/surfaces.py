@@ -10,6 +10,7 @@ from matplotlib.collections import EllipseCollection
 from matplotlib.colors import ListedColormap
 
 import rbfjax
+from rbfjax import validation
 from rbfjax.plot import style
 from rbfjax.plot.tables import MAX_POINTS, input_names, label
 
@@ -20,8 +21,8 @@ def centers_of(model: Any, names: Sequence[Any] = ()) -> tuple[pd.DataFrame, np.
     `names` label the inputs of a model that knows none.
     """
     if isinstance(table := getattr(model, "centers_", None), pd.DataFrame):
-        if not hasattr(model, "feature_names_in_"):
-            table = table.rename(columns=dict(zip(input_names(model, len(names)), names, strict=True)))
+        own = map(str, names) if hasattr(model, "feature_names_in_") else input_names(model, len(names))
+        table = table.rename(columns=dict(zip(own, names, strict=True)))
         return table, np.asarray(model.spreads_) if hasattr(model, "spreads_") else None
     model = model.network if isinstance(model, rbfjax.Fit) else model
     if not hasattr(model, "centers"):
@@ -77,6 +78,8 @@ def decision_surface(
     """
     model = model.network if isinstance(model, rbfjax.Fit) else model
     table = _table(model, x)
+    if y is not None:
+        validation.same_rows("y", np.shape(y), len(table))
     pair = _pair(table, columns)
     points = table[pair].to_numpy(float)
     low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)

@@ -55,6 +55,7 @@ def test_rows_without_a_target_are_left_out_and_reported(read):
         {"customer_id": 7 * STEPS},
         {"OrderID": STEPS},
         {"": STEPS},
+        {"__index_level_0__": STEPS},
         {"name": [f"item {step}" for step in STEPS]},
         {"id": [f"A{step}" if step % 9 == 0 else step for step in STEPS]},
     ],
@@ -75,6 +76,10 @@ def test_a_rare_spelling_joins_the_usual_one_but_short_codes_do_not(read):
     with pytest.warns(UserWarning, match='"BERN" as "Bern"'):
         x = read({"city": cities, "gene": genes}).x
     assert (set(x["city"]), set(x["gene"])) == ({"Bern", "Basel"}, {"aa", "AA"})
+
+
+def test_classes_keep_their_leading_zeros(read):
+    assert set(read({"y": ["01", "02"] * 30}).y) == {"01", "02"}
 
 
 def test_options_name_columns(read):
@@ -107,6 +112,10 @@ def test_copies_of_a_row_are_held_out_together(read):
     fitted, held = scores.split(task, 0.25, seed=0)
     assert len(held) == 15
     assert not set(task.y[fitted]) & set(task.y[held])
+
+
+def test_rows_without_weight_are_not_held_out(read):
+    assert (scores.split(read({"w": STEPS % 2}, weight="w"), 0.5, seed=0)[1] % 2).all()
 
 
 def test_a_model_worse_than_a_constant_is_called_so(read):

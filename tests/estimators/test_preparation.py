@@ -54,6 +54,40 @@ def test_identifiers_and_new_categories_are_reported():
         assert encoder.transform(frame[:1].assign(kind="c")).tolist() == [[0, 0]]
 
 
+@pytest.mark.parametrize("name", ["rownames", "Unnamed: 0", "PassengerId", "__index_level_0__"])
+def test_row_numbers_are_ignored_unless_they_are_floats(name):
+    frame = pd.DataFrame({name: range(30), "humid": range(30), "store_id": [1, 2] * 15})
+    with pytest.warns(UserWarning, match=name):
+        encoder = Encoder.fit(frame)
+    assert encoder.transform(frame.drop(columns=name))[3].tolist() == [3, 2]
+    assert not Encoder.fit(frame.astype(float)).ignored
+
+
+@pytest.mark.parametrize("names", [[2020, 2021], ["a", 0], [("a", "x"), ("a", "y")], [0, 1], [1, 0]])
+def test_columns_are_matched_by_names_of_any_type(names):
+    frame = pd.DataFrame([[1.0, 2.0], [3.0, 4.0]], columns=pd.Index(names))
+    encoder = Encoder.fit(frame)
+    for same in frame.iloc[:, ::-1], frame.to_numpy():
+        np.testing.assert_array_equal(encoder.transform(same), frame)
+
+
+def test_periods_and_python_durations_count_in_days():
+    waits = pd.Series(pd.to_timedelta([12, 24], "h").to_pytimedelta(), dtype=object)
+    frame = pd.DataFrame({"month": pd.period_range("1970-01", periods=2, freq="M"), "wait": waits})
+    assert Encoder.fit(frame).transform(frame).tolist() == [[0, 0.5], [31, 1]]
+
+
+def test_dates_may_lie_centuries_away():
+    days = np.array([["1182-03-01"], ["9999-12-31"]], "datetime64[D]")
+    np.testing.assert_array_equal(Encoder.fit(days).transform(days), days.astype(int))
+
+
+@pytest.mark.parametrize("form", ["{},5", "${}", "{}%"])
+def test_numbers_that_pandas_left_as_text_are_no_categories(form):
+    with pytest.raises(ValueError, match="holds numbers, but row 0"):
+        Encoder.fit(pd.DataFrame({"depth": [form.format(i % 30) for i in range(60)]}))
+
+
 def test_a_typo_among_numbers_is_no_category():
     values = [f"{i}.5" for i in range(40)]
     assert Encoder.fit(pd.DataFrame({"depth": values})).outputs == ["depth"]
