@@ -89,6 +89,8 @@ def kind_of(sample: Sequence[str]) -> Kind:
     counts = Counter(cell for cell in sample if cell.lower() not in MISSING_NUMBER)
     if not counts:
         return "number" if all(cell.lower() in MISSING for cell in sample) else "text"
+    if len(counts) <= MAX_CODES and all(re.fullmatch(r"\d+-", cell) for cell in counts):
+        return "text"  # Bands, as in the ages 50-, 55-, 60-, rather than an accountant's negative numbers.
     words = Counter({cell: count for cell, count in counts.items() if not is_number(cell)})
     numbers = len(counts) - len(words)
     if 2 * sum(count for cell, count in words.items() if is_date(cell)) > counts.total():

@@ -67,4 +67,8 @@ def _plain(value: Any) -> str:
 def _centers(model: Any, names: list[str]) -> Any:
     from rbfjax.plot.surfaces import centers_of
 
-    return centers_of(model, names)[0]
+    table = centers_of(model, names)[0]
+    for column in model.encoder_.columns if hasattr(model, "encoder_") else ():
+        if column.kind == "date":  # The model counts days since 1970.
+            table[column.name] = (86_400 * table[column.name]).round().to_numpy(int).astype("datetime64[s]")
+    return table

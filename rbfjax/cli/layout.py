@@ -151,6 +151,8 @@ def _without_padding(path: Path, grid: np.ndarray, lines: np.ndarray) -> tuple[n
         last = np.flatnonzero(keep)[-1]
         if grid.shape[1] == 1:
             keep[:last] = True
+        if (inner := np.flatnonzero(~keep[:last] & (keep.cumsum()[:last] > 0))).size:
+            warn(f"{path}: empty rows are skipped, {len(inner):,} in all, first line {lines[inner[0]]}.")
         column = np.argmax(grid[last] != "")
         label = grid[last, column]
         if re.fullmatch(r"(?i)(grand )?totals?:?|sum:?", label) and (grid[:, column] == label).sum() == 1:

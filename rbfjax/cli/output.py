@@ -60,6 +60,8 @@ def check_outputs(*outputs: Path | None, inputs: Iterable[Path | None], plot: Pa
                 path.is_file() and other.exists() and path.samefile(other)
             ):
                 raise ValueError(f"{path} is also {role}, and would be overwritten. Choose another name.")
+        if path.suffix.lower() in (".xls", ".xlsx", ".ods"):
+            raise ValueError(f"{path} names a workbook, which rbfjax cannot write. Spreadsheets open .csv.")
         if path.is_dir():
             raise ValueError(f"{path} is a folder. Give the name of a file.")
         folder = next(parent for parent in path.absolute().parents if parent.exists())

@@ -66,6 +66,8 @@ def sweep(
 ) -> None:
     """Cross-validate many settings on a table, and refit the best."""
     values = parse_grid(grid) if grid else None
+    if settings is None and search != Search.random and any(".." in words for words in grid or ()):
+        raise ValueError("A range is drawn from at random. Say how often, as in --settings 50.")
     if out:
         _check_folder(out, data)
 

@@ -1,6 +1,7 @@
 """The one table reader. Columns are interpreted when asked for, so a fault in an unused one does no harm."""
 
 import difflib
+import json
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -41,12 +42,19 @@ def _read_parquet(path: Path) -> dict[str, np.ndarray]:
     path.stat()
     try:
         with duckdb.connect() as database:
-            frame = database.read_parquet(str(path.absolute())).df()
+            file = str(path.absolute())
+            frame = database.read_parquet(file).df()
+            query = "SELECT value FROM parquet_kv_metadata(?) WHERE key = 'pandas'"
+            schemas = [json.loads(text) for (text,) in database.execute(query, [file]).fetchall()]
     except duckdb.Error as error:
         raise ValueError(f"{path} is not a whole Parquet file: {str(error).splitlines()[0]}") from None
+    # pandas writes a duration as a count of ticks, whose length only its own schema gives.
+    for entry in (entry for schema in schemas for entry in schema["columns"]):
+        if entry["numpy_type"].startswith("timedelta64[") and (name := entry["field_name"]) in frame:
+            frame[name] = pd.to_timedelta(frame[name], unit=np.datetime_data(entry["numpy_type"])[0])
     return {
         cells.clean(name): column.to_numpy()
-        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufM"
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufmM"
         else np.array(column.astype("string").fillna("").tolist(), cells.TEXT)
         for name, column in frame.items()
     }
@@ -181,6 +189,8 @@ class Table:
         """The quick way, for a column in which nothing needs a decision."""
         if column.dtype.kind in "iuf":
             return column.astype(float)
+        if column.dtype.kind == "m":
+            return column / np.timedelta64(1, "D")
         column = column.astype(cells.TEXT)
         if self._decimal == ",":
             if (np.strings.find(column, ".") >= 0).any():

@@ -103,7 +103,9 @@ def test_inspect_repeats_the_score_and_writes_the_centers(regression):
     printed, _ = run("inspect y.rbf --centers centers.csv")
     assert "RBFRegressor" in printed and "site (text)" in printed
     assert score(printed, "this model") == score(regression[0], "this model")
-    np.testing.assert_allclose(pd.read_csv("centers.csv"), rbfjax.load("y.rbf").centers_)
+    written = pd.read_csv("centers.csv", parse_dates=["day"])
+    written["day"] = (written["day"] - pd.Timestamp(0)) / pd.Timedelta(days=1)
+    np.testing.assert_allclose(written, rbfjax.load("y.rbf").centers_)
 
 
 def test_classification_gives_labels_and_probabilities(data):

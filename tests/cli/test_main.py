@@ -54,6 +54,7 @@ def test_a_deferred_module_loads_when_it_is_used_and_not_before(tmp_path, monkey
         ("fit good.csv --target y --out new.rbf --set size=3", 'no setting "size"'),
         ("fit good.csv --target y --out new.rbf --set n_centers=-3", "n_centers"),
         ("predict net.rbf good.csv --out net.rbf", "also an input"),
+        ("predict net.rbf good.csv --input x --out new.xlsx", "workbook"),
         ("predict good.csv net.rbf --out new.csv", "not an rbfjax model file"),
         ("predict net.rbf good.csv --out new.csv", "takes 1 input"),
         ("predict net.rbf good.csv --input x --interval 0.9", "does not apply"),

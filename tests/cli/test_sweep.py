@@ -52,6 +52,7 @@ def test_a_sweep_writes_its_results_resumes_and_predicts(table, tmp_path, capsys
     [
         ("ridge", "NAME=VALUES"),
         ("ridge=1..0", "two rising"),
+        ("ridge=1..2", "--settings"),
         ("ridge=a", "must be a number"),
         ("rigde=1", "Did you mean"),
     ],

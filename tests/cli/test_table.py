@@ -47,7 +47,7 @@ SAME = {
     "quoted decimal commas": CLEAN.replace("1.5", '"1,5"').replace("-1200.25", '"-1200,25"'),
     "accounting": CLEAN.replace("1.5", "$1.50").replace("-1200.25", '"($1,200.25)"'),
     "typographic minus": CLEAN.replace("-1200", "−1200"),
-    "empty rows": "\n" + CLEAN.replace("Zürich\n", "Zürich\n\n  \n,,\n") + "\n,,\n",
+    "empty rows around": "\n" + CLEAN + "\n,,\n",
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator below the header": CLEAN.replace("h\n", "h,\n").replace("n\n", "n,\n"),
     "separate accents": CLEAN.replace("ü", "u\u0308"),
@@ -68,6 +68,7 @@ REPORTED = {
     "details": "Exported,2024-03-01\nBy,sensor 4\n\n" + CLEAN,
     "long preamble": "".join(f"# remark {index}\n" for index in range(12)) + CLEAN,
     "separator line": "sep=;\n" + GERMAN,
+    "empty rows within": CLEAN.replace("Zürich\n", "Zürich\n\n  \n,,\n"),
     "total": CLEAN + "Total,-1198.75,\n",
 }
 
@@ -157,6 +158,11 @@ def test_codes_with_a_recurring_word_are_categories_and_reported(read):
         assert table.kind("rooms") == "text"
 
 
+def test_bands_are_not_negative_numbers(read):
+    table = read("age,balance\n50-,50-\n55-,12\n")
+    assert table.frame().to_numpy().tolist() == [["50-", -50], ["55-", 12]]
+
+
 def test_categories_may_look_like_quantities(read):
     assert read("drive,y\n" + "2WD,0\n4WD,0\n" * 3 + "6WD,0\n").kind("drive") == "text"
 
@@ -204,6 +210,15 @@ def test_copied_cells_get_their_types_in_parquet(tmp_path, read):
     write_table(read("id,x\n007,1.5\n008,\n").beside(pd.DataFrame({"y": [1, 2]})), tmp_path / "out.parquet")
     columns = read_table(tmp_path / "out.parquet").columns
     assert (columns["id"].tolist(), columns["x"].dtype) == (["007", "008"], float)
+
+
+def test_durations_in_parquet_count_in_days(tmp_path):
+    import duckdb
+
+    schema = '{"columns": [{"field_name": "ticks", "numpy_type": "timedelta64[ms]"}]}'  # As pandas writes it.
+    rows = "SELECT * FROM (VALUES (43200000, INTERVAL 12 HOUR), (NULL, NULL)) AS t(ticks, span)"
+    duckdb.sql(f"COPY ({rows}) TO '{tmp_path / 'data.parquet'}' (KV_METADATA {{pandas: '{schema}'}})")
+    np.testing.assert_array_equal(read_table(tmp_path / "data.parquet").frame(), [[0.5] * 2, [np.nan] * 2])
 
 
 def test_a_broken_parquet_file_is_refused(tmp_path):
