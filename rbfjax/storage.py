@@ -129,7 +129,7 @@ def _encode(value: Any, place: str, tensors: dict[str, np.ndarray]) -> Any:
         return _encode_dict(value, place, tensors)
     if isinstance(value, np.generic):
         return {"scalar": _encode_array(np.asarray(value), place, tensors)}
-    if isinstance(value, np.ndarray | jax.Array):
+    if isinstance(value, np.ndarray | jax.Array) and not np.ma.isMaskedArray(value):
         return _encode_array(np.asarray(value), place, tensors)
     if isinstance(value, Kernel) and KERNELS.get(value.name) is value:
         return {"kernel": value.name}

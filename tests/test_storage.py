@@ -116,6 +116,7 @@ def gaussian(r2):
     [
         (lambda: network(gaussian), "model.basis.kernel is your own function"),
         (lambda: [{1}], r"model\[0\] is a set"),
+        (lambda: np.ma.masked_equal([1, 2], 2), "model is a MaskedArray"),
     ],
 )
 def test_what_cannot_be_stored_is_named_and_the_old_file_stays(path, model, message):

@@ -116,6 +116,8 @@ def _paired(actual: ArrayLike, predicted: ArrayLike) -> tuple[np.ndarray, np.nda
 
 def relevance(model: Any, *, top: int = 12, ax: Axes | None = None) -> Axes:
     """Draw the share of each of the `top` inputs in an estimator's `feature_importances_`."""
+    if not hasattr(model, "feature_importances_"):
+        raise ValueError(f"This {type(model).__name__} does not rank its inputs. A fitted RBFRegressor does.")
     shares = np.asarray(model.feature_importances_)
     names = input_names(model, len(shares))
     order = np.argsort(-shares, kind="stable")[:top]

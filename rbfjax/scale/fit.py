@@ -76,7 +76,9 @@ def _lloyd(start: Array, rows: SplitRows, passes: int) -> Array:
 
 
 def _survey(key: Array, source: Source, n_centers: int) -> Survey:
-    return source.survey(max(SAMPLE_ROWS, _ROWS_PER_CENTER * validation.count("n_centers", n_centers)), key)
+    sample = source.survey(max(SAMPLE_ROWS, _ROWS_PER_CENTER * validation.count("n_centers", n_centers)), key)
+    validation.training_data(sample.x, sample.y)
+    return sample
 
 
 def _kmeans(key: Array, sample: Survey, rows: SplitRows, n_centers: int, passes: int) -> np.ndarray:

@@ -41,10 +41,11 @@ def sliceable(values: Any) -> Any:
 
 def read(values: Any, name: str, start: int, stop: int, dtype: Any) -> np.ndarray:
     """Some rows as a matrix, refusing those that are not finite."""
-    block = np.asarray(values[start:stop])
+    block = np.asanyarray(values[start:stop])
     if block.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, not {block.dtype}.")
-    block = block.astype(dtype, copy=False)
+    # What lies under a mask, as in netCDF files, is no data.
+    block = np.asarray(np.ma.filled(block.astype(dtype, copy=False), np.nan))
     validation.finite(name, block, first_row=start)
     return block.reshape(len(block), int(np.prod(values.shape[1:])))
 

@@ -87,6 +87,13 @@ def test_a_surface_needs_two_columns_of_numbers():
         plot.decision_surface(MODEL, pd.DataFrame({"a": [1, 2], "b": ["x", "y"]}))
 
 
+def test_what_cannot_be_drawn_is_named():
+    with pytest.raises(ValueError, match="y has shape"):
+        plot.decision_surface(MODEL, X[:5], X[:, 0])
+    with pytest.raises(ValueError, match="does not rank its inputs"):
+        plot.relevance(LinearRegression())
+
+
 def test_a_swept_regressor_gets_contours_although_it_has_the_attribute_for_classes():
     model = SimpleNamespace(classes_=None, predict=lambda rows: rows[:, 0])
     assert plot.decision_surface(model, X).collections[0].levels[-1] >= 1

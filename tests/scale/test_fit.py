@@ -97,6 +97,10 @@ def test_bad_rows_are_named(data, monkeypatch):
         scale.init(KEY, x, y[1:])
     with pytest.raises(ValueError, match="negative at row 7"):
         scale.init(KEY, x, y, sample_weight=np.where(np.arange(301) == 7, -1, weight))
+    with pytest.raises(ValueError, match="float32 cannot tell"):
+        scale.kmeans(KEY, x.astype(float) + 1.7e9, 3)
+    with pytest.raises(ValueError, match="NaN at row 9, column 0"):
+        scale.predict(network, np.ma.masked_equal(x, x[9, 0]))
     x[250, 1] = np.nan
     for call in (lambda: scale.init(KEY, x, y), lambda: scale.predict(network, x, chunk_rows=64)):
         with pytest.raises(ValueError, match="NaN at row 250, column 1"):
