@@ -74,8 +74,9 @@ def interpolate(
         raise ValueError("Say where values are wanted, with one of --at points.csv and --grid 100.")
     given: dict[str, Any] = {"kernel": kernel, "epsilon": epsilon, "degree": degree, "neighbors": neighbors}
     given["smoothing"] = _smoothing(smoothing)
-    # A width is given in the file's units, which rescaling would change.
-    given["rescale"] = "auto" if rescale is None and epsilon is None else rescale
+    # A width or an amount of smoothing is given in the file's units, which rescaling would change.
+    in_units = epsilon is not None or given["smoothing"] not in (None, "auto", 0)
+    given["rescale"] = "auto" if rescale is None and not in_units else rescale
 
     import pandas as pd
 

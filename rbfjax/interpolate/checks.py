@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from rbfjax import kernels
@@ -21,6 +22,19 @@ def listing(rows: Sequence[int] | np.ndarray, limit: int = 6) -> str:
     shown = [str(row) for row in rows[:limit]]
     last = f"{len(rows) - limit:,} more" if len(rows) > limit else shown.pop()
     return f"{', '.join(shown)} and {last}" if shown else last
+
+
+def usable_kernel(kernel: kernels.KernelLike) -> kernels.Kernel:
+    """The kernel. A user's own is refused now if it would fail once a job is large enough to compile."""
+    kernel = kernels.get(kernel)
+    if kernels.KERNELS.get(kernel.name) is not kernel:
+        try:
+            at_zero = jax.jit(kernel)(np.zeros(1))
+        except jax.errors.JAXTypeError as error:
+            raise ValueError("Write the kernel with jax.numpy, as a function of an array of r².") from error
+        if not np.isfinite(at_zero).all():
+            raise ValueError("The kernel is not finite at r² = 0. Guard that point with jnp.where.")
+    return kernel
 
 
 def spacing(sites: np.ndarray) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 
 from rbfjax import kernels, validation
+from rbfjax.interpolate.checks import listing
 from rbfjax.interpolate.differentiation import (
     Function,
     Operator,
@@ -18,7 +19,7 @@ from rbfjax.interpolate.differentiation import (
 )
 from rbfjax.interpolate.field import double_precision
 from rbfjax.interpolate.interpolator import RBFInterpolator
-from rbfjax.interpolate.neighbors import kd_tree
+from rbfjax.interpolate.neighbors import kd_tree, nearest
 from rbfjax.interpolate.nodes import Nodes, thinned
 
 # A number, one number for each node, or a JAX function of one point.
@@ -59,9 +60,11 @@ def collocate(
         if (order := check_operator(operator, problem)) > 2:
             raise ValueError(f"The operator has order {order}, which one boundary condition does not settle.")
         flux = _flux_rows(boundary, dirichlet, neumann, neumann_where)
+        if neumann is None and (callable(robin) or np.any(robin)):
+            raise ValueError("robin=a gives the condition ∂u/∂n + a u = neumann, so it needs neumann= too.")
         inner, blocks, rhs = np.arange(len(interior)), [], []
         if flux.any():
-            normals = validation.as_matrix(nodes.normals, "nodes.normals", n_features=points.shape[1])[flux]
+            normals = _normals(nodes.normals, interior, boundary, flux)
             ghosts, kept = _ghosts(points, boundary[flux], normals)
             inner = np.concatenate([inner, len(interior) + np.flatnonzero(flux)[kept]])
             problem = space(np.concatenate([points, ghosts]), neighbors, kernel, epsilon, problem.degree)
@@ -78,6 +81,22 @@ def collocate(
     return RBFInterpolator(points, values[: len(points)], neighbors, 0, kernel, epsilon, problem.degree)
 
 
+def _normals(given: Any, interior: np.ndarray, boundary: np.ndarray, flux: np.ndarray) -> np.ndarray:
+    """The unit normals at the boundary nodes marked by `flux`."""
+    normals = validation.as_matrix(given, "nodes.normals", n_features=boundary.shape[1])
+    validation.same_rows("nodes.normals", normals.shape, len(boundary))
+    normals, edge = normals[flux], boundary[flux]
+    lengths = np.linalg.norm(normals, axis=1, keepdims=True)
+    validation.positive("The length of each normal", lengths)
+    near = interior[nearest(kd_tree(interior), edge, min(8, len(interior)))]
+    if (inward := (np.einsum("nkd,nd->nk", near - edge[:, None], normals) > 0).all(axis=1)).any():
+        validation.warn(
+            f"Normals must point out of the domain, but rows {listing(np.flatnonzero(flux)[inward])} of "
+            "nodes.normals point at the nearest interior nodes. Reverse them, or use more nodes there."
+        )
+    return normals / lengths
+
+
 def _ghosts(points: np.ndarray, edge: np.ndarray, normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A node outside each point of `edge` where there is room, and a mask of those points.
 
@@ -86,8 +105,7 @@ def _ghosts(points: np.ndarray, edge: np.ndarray, normals: np.ndarray) -> tuple[
     """
     tree = kd_tree(points)
     gap = np.median(tree.query(edge, [2, 3])[0])
-    ghosts = edge + gap * normals / np.linalg.norm(normals, axis=1, keepdims=True)
-    validation.finite("The direction of nodes.normals", ghosts)
+    ghosts = edge + gap * normals
     kept = tree.query(ghosts)[0] > gap / 2
     kept[kept] = thinned(ghosts[kept], gap / 3)
     return ghosts[kept], kept

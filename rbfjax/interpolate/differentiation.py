@@ -75,7 +75,7 @@ def space(
     sites: Any, neighbors: int | None, kernel: Any, epsilon: float | None, degree: int | None
 ) -> Problem:
     """The checked sites and settings, as a problem without values."""
-    sites, kernel = validation.as_matrix(sites, "The nodes"), kernels.get(kernel)
+    sites, kernel = validation.as_matrix(sites, "The nodes"), checks.usable_kernel(kernel)
     n, d = sites.shape
     size = n if neighbors is None else min(validation.count("neighbors", neighbors, 2), n)
     validation.count("The number of nodes", n, 2)

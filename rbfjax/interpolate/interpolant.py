@@ -24,7 +24,7 @@ from rbfjax.records import storable
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Units:
-    """The map between the user's arrays and the solvers', whose values are real columns within [−1, 1]."""
+    """The map between the user's arrays and the solvers', whose values are real columns with a range of 2."""
 
     origin: Any
     scale: Any
@@ -57,10 +57,11 @@ def real_columns(values: Any) -> Any:
 
 
 def value_range(columns: Any, *, centered: bool) -> tuple[Any, Any]:
-    """The level and span that bring columns to [−1, 1]. Only a tail with a constant can absorb a level."""
-    xp = namespace(columns)
-    level = columns.min(axis=0) / 2 + columns.max(axis=0) / 2 if centered else xp.zeros_like(columns[0])
-    span = abs(columns - level).max(axis=0)
+    """The level and span that scale columns. Only a tail with a constant can absorb a level."""
+    xp, low, high = namespace(columns), columns.min(axis=0), columns.max(axis=0)
+    # The point of the range nearest 0. Its middle would round away the small values beside a huge one.
+    level = xp.clip(0, low, high) if centered else xp.zeros_like(low)
+    span = high / 2 - low / 2 if centered else xp.maximum(high, -low)
     return level, xp.where(span > 0, span, 1)
 
 

@@ -58,7 +58,7 @@ class RBFInterpolator(Field):
         self._columns = validation.column_names(y)
         n, dimensions = self.y.shape
         columns, shape, is_complex = _as_values(d, n)
-        profile = kernels.get(kernel)
+        profile = checks.usable_kernel(kernel)
         self.kernel = kernel if isinstance(kernel, str) else profile.name
         self.degree = _as_degree(degree, profile, n, dimensions)
         self.neighbors = _as_neighbors(neighbors, n, count_monomials(dimensions, self.degree))
@@ -94,7 +94,7 @@ class RBFInterpolator(Field):
         return self._interpolant.units.restore(self._values)
 
     def leave_one_out(self, rows: Any = slice(None)) -> np.ndarray:
-        """Each value, less what the other sites predict for it. A site's repeats are left out with it.
+        """Each value, less what the other sites predict for it. Merged repeats are left out together.
 
         `rows` picks some of the values, which saves time with local methods.
         """
@@ -175,7 +175,8 @@ def _as_values(d: Any, n: int) -> tuple[np.ndarray, tuple[int, ...], bool]:
     name, is_complex, shape = "d (the values)", bool(np.iscomplexobj(d)), np.shape(d)
     if n and (shape[:1] != (n,) or 0 in shape):
         raise ValueError(f"{name} has shape {shape}, but there are {n} sites. Give one row for each site.")
-    flat = real_columns(np.asanyarray(d)) if n and (is_complex or len(shape) > 2) else d
+    d = np.where(np.ma.getmaskarray(d), np.nan, d) if np.ma.is_masked(d) else d
+    flat = real_columns(np.asarray(d)) if n and (is_complex or len(shape) > 2) else d
     return validation.as_targets(flat, n, name).reshape(n, -1), shape[1:], is_complex
 
 
@@ -189,9 +190,8 @@ def _as_setting(name: str, value: Any, n: int | None = None) -> Any:
 
 
 def _whole(name: str, value: Any, minimum: int) -> int:
-    return validation.count(
-        name, int(value) if isinstance(value, float) and value.is_integer() else value, minimum
-    )
+    whole = np.ndim(value) == 0 and np.asarray(value).dtype.kind in "iuf" and float(value).is_integer()
+    return validation.count(name, int(value) if whole else value, minimum)
 
 
 def _as_degree(degree: Any, kernel: kernels.Kernel, n: int, dimensions: int) -> int:

@@ -16,8 +16,10 @@ _ISOLATED = 1e3
 def find_groups(sites: np.ndarray, mergeable: np.ndarray) -> np.ndarray | None:
     """For each row, the first row at the same site; None if all the sites differ."""
     n, d = sites.shape
-    low = sites.min(axis=0)
-    extent = sites.max(axis=0) - low
+    # A few stray sites must not make all the others look like one.
+    sample = np.sort(sites[:: -(-n // 1000)], axis=0)
+    low, high = sample[len(sample) // 10], sample[-1 - len(sample) // 10]
+    extent = np.minimum(np.ptp(sites, axis=0), np.where(high > low, 10 * (high - low), np.inf))
     points = (sites - low) / np.maximum(extent, 1e-6 * extent.max() or 1)
     reach = _CLOSE / n ** (1 / d)
     # Close points are close along any direction, which one sort checks. Few rows pass this sieve.
@@ -73,7 +75,7 @@ def merge(problem: Problem, first: np.ndarray) -> tuple[Problem, np.ndarray, np.
     np.add.at(values, group, (weight / total[group])[:, None] * problem.values)
     clashing = np.unique(group[exact & (abs(problem.values - values[group]).max(axis=1) > 1e-6)])
     if len(clashing):
-        others = f" So do the rows at {len(clashing) - 1:,} more sites." if len(clashing) > 1 else ""
+        others = f" This happens at {len(clashing):,} sites." if len(clashing) > 1 else ""
         warn(
             f"Rows {listing(np.flatnonzero(group == clashing[0]))} give different values at the same site."
             f'{others} Their mean is used. If the values are noisy, use smoothing="auto".'

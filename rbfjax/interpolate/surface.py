@@ -29,7 +29,7 @@ _SMALL_JOB = 2**19
 _NUMPY_TILE = 2**15 - 2**9
 # Kernel values in one call of a compiled program.
 _BATCH = 2**22
-# The largest miss at a site that passes without a warning, for values scaled to [−1, 1].
+# The largest miss at a site that passes without a warning, for values scaled to a range of 2.
 TOLERANCE = 2e-5
 
 

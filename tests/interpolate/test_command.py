@@ -55,6 +55,7 @@ def test_coordinates_in_different_units(run):
     for name in ("points.csv", "new.csv"):
         pd.read_csv(name).eval("x = x / 1000\ny = y * 10000").to_csv(name, index=False)
     np.testing.assert_allclose(predictions(run("--at new.csv").out), EXPECTED, atol=1e-3)
+    assert "rescale" not in run("--smoothing 0.1").out  # The amount is in the file's units.
 
 
 @pytest.mark.parametrize(

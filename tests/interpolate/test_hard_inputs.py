@@ -265,3 +265,35 @@ def test_a_fit_meets_its_data_or_says_why_not(seed, kernel, exponent):
         warnings.simplefilter("always")
         found = RBFInterpolator(sites, values, kernel=kernel, epsilon=10 ** rng.uniform(-2, 1))(sites)
     assert caught or abs(found - values).max() < 1e-4
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_huge_values_do_not_round_away_small_ones(sign):
+    values, x = sign * np.exp(60 * HILLS[:, 0]), [[0.1, 0.5]]
+    model = RBFInterpolator(HILLS, values, 10)
+    np.testing.assert_allclose(model(x), scipy.interpolate.RBFInterpolator(HILLS, values, 10)(x), rtol=1e-8)
+    np.testing.assert_allclose(model.d, values, rtol=1e-14)
+
+
+@pytest.mark.parametrize("far", [1e7, -1e18])
+def test_one_stray_site_does_not_make_repeats_of_the_others(far):
+    model = RBFInterpolator(np.r_[HILLS, [[far, far]]], np.append(hills(HILLS), 0), 20)
+    np.testing.assert_allclose(model(FRESH), RBFInterpolator(HILLS, hills(HILLS), 20)(FRESH), atol=1e-10)
+
+
+def test_a_masked_complex_value_is_missing():
+    with pytest.raises(ValueError, match="NaN at row 1"):
+        RBFInterpolator([0, 1, 2], np.ma.array([1j, 99, 2], mask=[0, 1, 0]))
+
+
+def test_whole_numbers_of_any_type():
+    model = RBFInterpolator(HILLS, hills(HILLS), np.float32(9), degree=np.array(1))
+    assert (model.neighbors, model.degree) == (9, 1)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "message"), [(lambda r2: np.exp(-r2), "jax.numpy"), (lambda r2: r2 / r2, "not finite")]
+)
+def test_an_unusable_kernel_is_refused_at_any_size(kernel, message):
+    with pytest.raises(ValueError, match=message):
+        RBFInterpolator([0, 1, 2], [0, 1, 4], kernel=kernel, epsilon=1)

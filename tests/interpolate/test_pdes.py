@@ -17,6 +17,7 @@ from rbfjax.interpolate import (
     laplacian,
     polygon_nodes,
 )
+from rbfjax.interpolate.collocation import _normals
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -151,3 +152,19 @@ def test_degenerate_nodes_are_named():
         differentiation_matrix(laplacian, halton(40)[np.r_[:40, 2]])
     with pytest.warns(UserWarning, match="too few lines"):
         differentiation_matrix(laplacian, np.mgrid[:20, :2].reshape(2, -1).T, neighbors=12)
+
+
+def test_normals_of_the_users_own():
+    def read(normals):
+        return _normals(normals, INTERVAL.interior, INTERVAL.boundary, np.array([False, True]))
+
+    assert read([0.0, 3.0]).tolist() == [[1]]
+    with pytest.warns(UserWarning, match="rows 1 of nodes.normals point at"):
+        read([1.0, -1.0])
+    with pytest.raises(ValueError, match=r"nodes\.normals has shape"):
+        read([1.0])
+
+
+def test_robin_is_not_ignored():
+    with pytest.raises(ValueError, match="needs neumann"):
+        collocate(laplacian, 1.0, INTERVAL, dirichlet=0, robin=2)
