@@ -12,7 +12,7 @@ from rbfjax.classic import orthogonal
 from rbfjax.classic.models import RadialModel, fitted
 from rbfjax.classic.placing import place, search_spreads
 from rbfjax.classic.repeats import merge_copies
-from rbfjax.classic.rows import TrainingSet, design, gaussians, read_rows
+from rbfjax.classic.rows import TrainingSet, design, gaussians, one_number, read_rows
 
 N_CANDIDATES = 1024
 MAX_CENTERS = 256
@@ -32,7 +32,7 @@ def select_units(
     ‖u‖² / (‖u‖² + ridge), and the errors at every ridge of a grid can be kept up to date.
     """
     validation.one_of("criterion", criterion, selection.CRITERIA)
-    validation.positive("ridge", 1 if ridge is None else ridge)
+    one_number("ridge", 1 if ridge is None else ridge)
     n, m = len(rows.x), len(basis.centers)
     if max_centers is None:
         max_centers = min(MAX_CENTERS, max(n // 2, 2))  # Near interpolation no criterion means much.

@@ -8,7 +8,7 @@ import numpy as np
 from rbfjax import validation
 from rbfjax.classic import matlab, orthogonal
 from rbfjax.classic.models import RadialModel, fitted
-from rbfjax.classic.rows import design, distinct, limit_centers
+from rbfjax.classic.rows import design, distinct, limit_centers, one_number
 
 
 def newrb(
@@ -37,7 +37,7 @@ def newrb(
     >>> newrb([1, 2, 3], [2.0, 4.1, 5.9], goal=0.01).indices
     array([2, 0])
     """
-    validation.positive("goal", goal, zero=True)
+    one_number("goal", goal, zero=True)
     rows = matlab.read(x, y, spread, rescale)
     n = len(rows.x)
     pool = distinct(rows.x)[0]

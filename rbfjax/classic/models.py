@@ -14,7 +14,7 @@ from rbfjax.classic.rows import TrainingSet, design, is_small
 from rbfjax.classic.smoother import Smoother, smooth, smooth_small
 from rbfjax.network import Network, predict
 from rbfjax.padding import call_padded
-from rbfjax.precision import in_float64
+from rbfjax.precision import in_float64, is_x64
 from rbfjax.records import storable
 
 
@@ -63,14 +63,26 @@ class RadialModel:
         return self.columns
 
     def pure_form(self) -> Callable[[Any], Array]:
-        """The model as a callable pytree, for `jax.jit` and `jax.grad`. Call it inside `jax.enable_x64`."""
+        """The model as a callable pytree, for `jax.jit` and `jax.grad`. It warns if float32 falls short."""
+        if not is_x64():
+            some = self.centers[:: -(-len(self.centers) // 16)]
+            with jax.ensure_compile_time_eval():
+                exact, rough = self.predict(some), np.asarray(self._function()(some))
+            if not (abs(rough - exact) <= 1e-3 * np.ptp(exact, axis=0) + 1e-5 * abs(exact)).all():
+                validation.warn(
+                    f"In float32 this model is off by {abs(rough - exact).max():.1g}. "
+                    "Use its pure form inside `with jax.enable_x64():`."
+                )
+        return self._function()
+
+    def _function(self) -> Callable[[Any], Array]:
         return jax.tree_util.Partial(predict if isinstance(self.network, Network) else smooth, self.network)
 
     def predict(self, x: Any) -> np.ndarray:
         """The outputs for the rows of `x`, shaped like the training targets."""
         rows = validation.as_matrix(x, n_features=self.centers.shape[1], columns=self.columns)
         if not is_small(self.network.basis, rows):
-            return in_float64(call_padded, self.pure_form(), rows)
+            return in_float64(call_padded, self._function(), rows)
         if isinstance(self.network, Smoother):
             return smooth_small(self.network, rows)
         return design(self.network.basis, rows) @ self.weights + self.bias

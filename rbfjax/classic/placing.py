@@ -23,8 +23,7 @@ def place(
 ) -> np.ndarray:
     """Centers in the units of the data: by "kmeans", "som" or "sample", or those of an array or a model."""
     if not isinstance(centers, str):
-        given = getattr(centers, "centers", centers)
-        return validation.as_matrix(given, "centers", n_features=rows.x.shape[1], columns=rows.columns)
+        return _given(rows, centers, n_centers)
     validation.one_of("centers", centers, ("kmeans", "som", "sample"))
     seed, pool = validation.count("random_state", random_state, 0), distinct(rows.x)[0]
     m = limit_centers(n_centers, len(pool), default)
@@ -39,6 +38,21 @@ def place(
     return rows.restore(in_float64(kmeans, jax.random.key(seed), x, m, sample_weight=weight))
 
 
+def _given(rows: TrainingSet, source: Any, n_centers: int | None) -> np.ndarray:
+    """The centers in an array or a model, with their columns in the order of the rows'."""
+    given = getattr(source, "centers", source)
+    if np.ndim(given) == 0 or np.size(given) == 0:
+        raise ValueError("centers takes a rule, an array of points or a model. For a count, use n_centers.")
+    if given is not source and rows.columns and (names := getattr(source, "columns", None)):
+        import pandas as pd
+
+        given = pd.DataFrame(given, columns=names)
+    centers = validation.as_matrix(given, "centers", n_features=rows.x.shape[1], columns=rows.columns)
+    if n_centers not in (None, len(centers)):
+        raise ValueError(f"n_centers is {n_centers}, but {len(centers)} centers are given. Leave it out.")
+    return centers
+
+
 def search_spreads(fit: Callable[[float], tuple[float, T]], spread: Any, centers: np.ndarray) -> T:
     """The result of `fit(spread)` with the lowest score, for one spread, a list, or None to search.
 
@@ -48,7 +62,10 @@ def search_spreads(fit: Callable[[float], tuple[float, T]], spread: Any, centers
         validation.positive("spread", spread)
         return min((fit(float(value)) for value in np.ravel(spread)), key=lambda pair: pair[0])[1]
     gap, diagonal = extent(centers)
-    ladder = np.geomspace(2 * diagonal, max(gap / 2, diagonal / len(centers) / 4), _RUNGS)
+    # An outlier stretches the extent, and must not lift the lowest rung above the other centers' scale.
+    bulk = 10 * float(np.linalg.norm(np.ptp(np.quantile(centers, [0.25, 0.75], axis=0), axis=0)))
+    lowest = max(gap / 2, min(diagonal, bulk or diagonal) / len(centers) / 4)
+    ladder = np.geomspace(2 * diagonal, lowest, max(_RUNGS, 2 + int(np.log2(2 * diagonal / lowest) / 2)))
     tried, ratio = {float(value): fit(float(value)) for value in ladder}, ladder[0] / ladder[1]
     for power in (1 / 2, 1 / 4):
         best = min(tried, key=lambda value: tried[value][0])

@@ -13,7 +13,7 @@ from rbfjax.basis import Basis, units
 from rbfjax.classic.models import RadialModel, fitted
 from rbfjax.classic.placing import place, search_spreads
 from rbfjax.classic.repeats import merge_copies
-from rbfjax.classic.rows import TrainingSet, gaussians, pad_basis, read_rows
+from rbfjax.classic.rows import TrainingSet, gaussians, one_number, pad_basis, read_rows
 from rbfjax.compiling import quick_jit
 from rbfjax.precision import in_float64
 from rbfjax.ridge import basis_moments
@@ -41,7 +41,7 @@ def fit_ridge(
     `unit` multiplies the spread, and may have a row for each center.
     """
     validation.one_of("criterion", criterion, selection.CRITERIA)
-    validation.positive("ridge", 1 if ridge is None else ridge, zero=True)
+    one_number("ridge", 1 if ridge is None else ridge, zero=True)
     validation.require_memory(64 * len(centers) ** 2, f"A ridge path of {len(centers):,} units", "Use fewer.")
     data, given = rows.padded(), np.float64(np.nan if ridge is None else ridge)
 

@@ -16,6 +16,7 @@ from rbfjax.precision import in_float64
 
 _GAP_SAMPLE = 128
 _BLOCK = 2**19
+_ROUNDING = 1e-15
 # Up to this many differences, NumPy is done before a compiled program has been called, let alone compiled.
 _SMALL_JOB = 2**17
 
@@ -61,10 +62,10 @@ def shared_size(n: int) -> int:
 
 
 def deviations(x: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
-    """The columns' standard deviations as a row, with 1 for a constant column."""
+    """The columns' standard deviations as a row, with 1 for a column that is constant but for rounding."""
     shifted = x - x[0]
     variance = np.average((shifted - np.average(shifted, 0, weight)) ** 2, 0, weight)
-    return np.sqrt(np.where(variance > 0, variance, 1))[None]
+    return np.sqrt(np.where(variance > (_ROUNDING * x[0]) ** 2, variance, 1))[None]
 
 
 def read_rows(x: Any, y: Any, sample_weight: Any = None, *, rescale: bool) -> TrainingSet:
@@ -95,6 +96,13 @@ def distinct(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     _, first, groups = np.unique(keys, return_index=True, return_inverse=True)
     order = np.argsort(first)
     return first[order], np.argsort(order)[groups]
+
+
+def one_number(name: str, value: Any, *, zero: bool = False) -> None:
+    """Refuse a setting unless it is a single number above zero (or at zero, if `zero`)."""
+    if np.ndim(value):
+        raise ValueError(f"{name} must be one number, not a list.")
+    validation.positive(name, value, zero=zero)
 
 
 def limit_centers(wanted: int | None, available: int, default: int, name: str = "n_centers") -> int:

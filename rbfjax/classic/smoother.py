@@ -53,16 +53,18 @@ def kernel_mean(r2: Array, values: Array, mass: Array) -> Array:
 
 
 def _in_float32(smoother: Smoother, values: Array, x: Array) -> Array:
-    basis, low, span = smoother.basis, values.min(axis=0), jnp.ptp(values, axis=0)
+    basis, span = smoother.basis, jnp.ptp(values, axis=0)
+    # The point of the range nearest 0, so that one huge target cannot round away the others.
+    level = jnp.clip(0, values.min(axis=0), values.max(axis=0))
     origin, span = jnp.mean(basis.centers, axis=0), jnp.where(span > 0, span, 1)
     scaled = [(rows - origin) / basis.spreads for rows in (x, basis.centers)]
     x, centers, shares, mass = (
-        a.astype(jnp.float32) for a in (*scaled, (values - low) / span, smoother.mass)
+        a.astype(jnp.float32) for a in (*scaled, (values - level) / span, smoother.mass)
     )
     # ‖x‖² is the same for every unit and cancels in the mean. Left out, it costs a far row no digits.
     squares = jnp.sum(centers**2, axis=1)
     means = map_rows(lambda x: kernel_mean(squares - dot(2 * x, centers.T), shares, mass), x, len(centers))
-    return low + span * means.astype(values.dtype)
+    return level + span * means.astype(values.dtype)
 
 
 def suits_float32(centers: np.ndarray, spreads: np.ndarray) -> bool:
@@ -73,8 +75,8 @@ def suits_float32(centers: np.ndarray, spreads: np.ndarray) -> bool:
 
 @jax.jit
 def smooth(smoother: Smoother, x: ArrayLike) -> Array:
-    """The smoother's outputs for the rows of `x`. They never leave the range of its targets."""
-    x = as_rows(x, smoother.basis)
+    """The smoother's outputs, shaped as by `rbfjax.predict`. They never leave the range of its targets."""
+    given, x = jnp.ndim(x), as_rows(x, smoother.basis)
     values = smoother.weights.reshape(len(smoother.weights), -1)
 
     def tile(basis: Basis, x: Array) -> Array:
@@ -83,7 +85,8 @@ def smooth(smoother: Smoother, x: ArrayLike) -> Array:
     means = _in_float32(smoother, values, x) if smoother.single else map_tiles(tile, smoother.basis, x)
     # Only rounding can leave the range, so the correction has no slope.
     means += jax.lax.stop_gradient(jnp.clip(means, values.min(axis=0), values.max(axis=0)) - means)
-    return means.reshape(len(x), *smoother.weights.shape[1:])
+    means = means.reshape(len(x), *smoother.weights.shape[1:])
+    return means[0] if given == 0 or (given == 1 and x.shape[1] > 1) else means
 
 
 def smooth_small(smoother: Smoother, x: np.ndarray) -> np.ndarray:
@@ -102,7 +105,7 @@ def with_priors(indicators: np.ndarray, weight: np.ndarray, priors: Any, classes
         if priors == "observed":
             return weight
         priors = np.ones(len(classes))
-    elif isinstance(priors, dict):
+    elif hasattr(priors, "keys"):  # A pandas series, such as the labels' counts, has an order of its own.
         priors = [priors[label] for label in classes.tolist() if label in priors]
     if np.shape(priors) != classes.shape:
         raise ValueError(f"priors needs one value for each of the classes {classes.tolist()}.")

@@ -10,7 +10,7 @@ from rbfjax.classic.models import RadialModel, fitted
 from rbfjax.classic.placing import place
 from rbfjax.classic.regularized import fit_ridge
 from rbfjax.classic.repeats import merge_copies
-from rbfjax.classic.rows import TrainingSet, read_rows
+from rbfjax.classic.rows import TrainingSet, deviations, read_rows
 from rbfjax.network import Network
 from rbfjax.precision import in_float64
 
@@ -75,17 +75,19 @@ def _descend(rows: TrainingSet, basis: Any, ridge: float, steps: int, learning_r
 
     from rbfjax.training import train
 
-    x, y, weight = rows.padded()
+    # The outputs share no weight, so giving each its own scale moves no minimum and lets one rate suit all.
+    scales = deviations(rows.y)[0]
+    x, y, weight = rows._replace(y=rows.y / scales).padded()
     start = Network(basis, np.zeros((len(basis.centers), y.shape[1])), np.average(y, 0, weight))  # type: ignore[arg-type]
     optimizer = optax.adam(optax.cosine_decay_schedule(learning_rate, validation.count("steps", steps)))
     options = {"learn": "weights", "solve": False, "ridge": ridge, "sample_weight": weight}
     fit = in_float64(train, start, x, y, optimizer, steps, **options)
     if fit.diverged or (fit.best_step == 0 and np.ptp(y, axis=0).any()):
         raise ValueError(f"Descent diverged at learning_rate={learning_rate:g}. Lower it.")
-    curve = {"step": np.arange(steps + 1), "training": fit.history / (np.mean(rows.y.var(axis=0)) or 1)}
+    curve = {"step": np.arange(steps + 1), "training": fit.history}
     return {
-        "weights": fit.network.weights,
-        "bias": fit.network.bias,
+        "weights": fit.network.weights * scales,
+        "bias": fit.network.bias * scales,
         "steps": steps,
         "learning_curve_": curve,
     }

@@ -26,7 +26,9 @@ def tree_boxes(rows: TrainingSet, min_leaf: int) -> tuple[np.ndarray, np.ndarray
         left, right, feature = tree.children_left[node], tree.children_right[node], tree.feature[node]
         lows[[left, right]], highs[[left, right]] = lows[node], highs[node]
         highs[left, feature] = lows[right, feature] = tree.threshold[node]
-    return rows.restore((lows + highs) / 2), np.where(highs > lows, (highs - lows) / 2, 1) * rows.scales
+    return rows.restore((lows + highs) / 2), np.where(
+        highs - lows > 1e-9, (highs - lows) / 2, 1
+    ) * rows.scales
 
 
 def tree_rbf(

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from rbfjax import validation
+from rbfjax.classic.rows import deviations
 from rbfjax.estimators.smoothing import SmoothingEstimator
 from rbfjax.records import storable
 
@@ -15,8 +16,8 @@ class GRNN(RegressorMixin, SmoothingEstimator):
     """Predict the mean of the training targets, weighted by exp(−‖(x − xⱼ) / spread‖²) (Specht, 1991).
 
     Args:
-        spread: A number, or one for each column, in the table's units; √2 σ for a normal kernel of
-            deviation σ. By default leave-one-out chooses, whatever the columns' units.
+        spread: A number, or one for each column by position or name, in the table's units; √2 σ for a
+            normal kernel of deviation σ. By default leave-one-out chooses, whatever the columns' units.
         per_feature: Choose a spread for each column, rather than one for all in standard deviations.
         steps: The steps of descent on the leave-one-out error. The best step is kept.
         random_state: Beyond 256 rows the choice looks at samples of them; this is their seed.
@@ -37,6 +38,10 @@ class GRNN(RegressorMixin, SmoothingEstimator):
     def leave_one_out(self) -> np.ndarray:
         """The prediction for each training row of positive weight, without it and its copies."""
         return self._left_out()[0]
+
+    def _scored(self, y: np.ndarray) -> np.ndarray:
+        """Several targets count alike in the choice of spreads, whatever their units."""
+        return y / deviations(y) if y.shape[1] > 1 else y
 
     def _read_targets(self, y: Any, n_rows: int) -> np.ndarray:
         return validation.as_targets(y, n_rows)

@@ -34,10 +34,24 @@ class SmoothingEstimator(TableEstimator):
 
     def _settings(self) -> Any:
         validation.count("steps", self.steps, minimum=0)
-        validation.positive("spread", 1 if self.spread is None else self.spread)
+
+    def _given_spreads(self) -> np.ndarray:
+        """`spread` for each encoded column, as a row. A dict or a series is matched to columns by name."""
+        spread = self.spread
+        if hasattr(spread, "keys") and hasattr(self, "feature_names_in_"):
+            spread = [spread[name] for name in self.feature_names_in_ if name in spread]
+        if np.shape(spread) not in ((), (self.n_features_in_,)):
+            raise ValueError(
+                f"spread needs one number, or one for each of the {self.n_features_in_} columns."
+            )
+        validation.positive("spread", spread)
+        return np.full((1, self.n_features_in_), spread, float)[:, self.encoder_.sources]
 
     def _mass(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         return weight
+
+    def _scored(self, y: np.ndarray) -> np.ndarray:
+        return y
 
     def _fit(self, table: Any, targets: np.ndarray, weight: np.ndarray, settings: Any, progress: Any) -> None:
         x, y = self.encoder_.transform(table, warn=False)[weight > 0], targets[weight > 0]
@@ -45,18 +59,14 @@ class SmoothingEstimator(TableEstimator):
         if self.spread is None:
             spreads = tuning.tune_spreads(
                 x,
-                y.reshape(len(y), -1),
+                self._scored(y.reshape(len(y), -1)),
                 mass,
                 per_feature=bool(self.per_feature),
                 steps=self.steps,
                 random_state=self.random_state,
             )
-        elif np.shape(self.spread) in ((), (self.n_features_in_,)):
-            spreads = np.full((1, self.n_features_in_), self.spread, float)[:, self.encoder_.sources]
         else:
-            raise ValueError(
-                f"spread needs one number, or one for each of the {self.n_features_in_} columns."
-            )
+            spreads = self._given_spreads()
         self.form_ = Smoother(gaussians(x, spreads), y, mass / mass.mean(), suits_float32(x, spreads))
 
     def _means(self, X: Any) -> np.ndarray:

@@ -1,5 +1,7 @@
+import dataclasses
 import pickle
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -131,3 +133,25 @@ def test_an_outlier_does_not_squeeze_its_column():
     x = X.copy()
     x[7, 0] = 1e6
     assert np.abs(GRNN().fit(x, Y).predict(X) - Y).mean() < 0.02
+
+
+def test_settings_in_a_series_are_matched_by_name():
+    table, labels = pd.DataFrame(X, columns=["a", "b"]), np.where(Y > 0, "up", "down")
+    model = PNN(pd.Series({"b": 2e6, "a": 1e6}), priors=pd.Series({"up": 0.9, "down": 0.1})).fit(
+        table, labels
+    )
+    np.testing.assert_allclose(model.spread_, [1e6, 2e6])
+    np.testing.assert_allclose(model.predict_proba(table[:1]), [[0.1, 0.9]])
+
+
+def test_targets_count_alike_whatever_their_units():
+    y = np.c_[Y, X[:, 1]]
+    np.testing.assert_allclose(GRNN().fit(X, y * [1e6, 1]).spread_, GRNN().fit(X, y).spread_, rtol=1e-6)
+
+
+def test_one_huge_target_does_not_round_away_the_others():
+    y = np.where(X[:, 0] == X[:, 0].max(), -1e9, Y)
+    with jax.enable_x64():
+        form = GRNN(0.1).fit(X, y).pure_form()
+        near = X[X[:, 0] < 0.3]
+        np.testing.assert_allclose(dataclasses.replace(form, single=True)(near), form(near), atol=1e-4)

@@ -115,3 +115,35 @@ def test_the_command_line_reaches_every_method(method, tmp_path, monkeypatch):
     assert cli.main(["predict", "m.rbf", "data.csv", "--out", "p.csv"]) == 0
     predicted = pd.read_csv("p.csv")["prediction"]
     assert (np.corrcoef(predicted, y)[0, 1] if method in REGRESSION else np.mean(predicted == y)) > 0.85
+
+
+def test_a_column_that_varies_only_by_rounding_is_constant():
+    level, rounded = np.full(30, 0.1), np.resize([0.1, 0.3 - 0.2], 30)
+    new = np.c_[NEW[:, 0], np.full(7, 0.1001)]
+    for design in (classic.global_ridge, classic.tree_rbf):
+        plain, noisy = (design(np.c_[X[:, 0], c], np.sin(X[:, 0])).predict(new) for c in (level, rounded))
+        np.testing.assert_allclose(noisy, plain, atol=1e-3)
+
+
+def test_the_search_over_spreads_survives_an_outlier():
+    x = np.r_[[[1e4, 1e4]], X[1:]]
+    np.testing.assert_allclose(classic.global_ridge(x, Y).predict(X[1:]), Y[1:], atol=0.1)
+
+
+def test_the_centers_of_a_model_are_matched_by_name():
+    table = pd.DataFrame(X, columns=["a", "b"])
+    source = classic.newrb(table[["b", "a"]], Y, max_neurons=5)
+    np.testing.assert_array_equal(classic.global_ridge(table, Y, centers=source).centers, X[source.indices])
+
+
+@pytest.mark.parametrize("options", [{"centers": 10}, {"centers": [0, 1], "n_centers": 5}, {"ridge": [1, 2]}])
+def test_a_misread_setting_is_refused(options):
+    with pytest.raises(ValueError, match=r"n_centers|one number"):
+        classic.global_ridge(X[:, 0], Y, **options)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_pure_form_warns_if_float32_falls_short():
+    assert classic.newgrnn(X, Y).pure_form()(X[0]).shape == ()
+    with pytest.warns(UserWarning, match="In float32"):
+        classic.newrb(X, Y, spread=4, max_neurons=25).pure_form()

@@ -65,10 +65,12 @@ def test_the_path_and_the_growth_are_drawn():
 
 def test_descent_reaches_the_solved_weights():
     x, y, new, _ = hermite(np.random.default_rng(0))
+    units = np.array([1e6, 1e-3])
     solved, descended = (
-        two_stage(x, y, 10, overlap=1, ridge=0.1, weights=way) for way in ("solve", "descent")
+        two_stage(x, y[:, None] * units, 10, overlap=1, ridge=0.1, weights=way)
+        for way in ("solve", "descent")
     )
-    np.testing.assert_allclose(descended.predict(new), solved.predict(new), atol=0.02)
+    np.testing.assert_allclose(descended.predict(new) / units, solved.predict(new) / units, atol=0.02)
     assert descended.learning_curve_["training"][0] == pytest.approx(1)
 
 
