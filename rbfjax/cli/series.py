@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-import warnings
 from calendar import month_abbr
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rbfjax import validation
 from rbfjax.cli.table import Table, listing, read_table
 from rbfjax.forecast.dates import as_dates
 
@@ -146,7 +146,7 @@ def _find_roles(table: Table, given: Roles, future_names: list[str]) -> Roles:
             )
     roles.regressors = regressors or [name for name in shared if name not in roles.targets]
     if unused := [name for name in free if name not in (*roles.targets, *roles.regressors)]:
-        warnings.warn(f"Not used: {listing(unused)}. See --regressor, --id and --date.", stacklevel=2)
+        validation.warn(f"Not used: {listing(unused)}. See --regressor, --id and --date.")
     return roles
 
 

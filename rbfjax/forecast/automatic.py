@@ -13,7 +13,7 @@ from rbfjax.forecast.model import Forecaster, announce, check_domain, data_notes
 from rbfjax.forecast.order import aic_order, autocorrelations
 from rbfjax.forecast.season import has_season
 from rbfjax.forecast.series import Series, read_series
-from rbfjax.forecast.smoother import MEMORY, smooth, trust
+from rbfjax.forecast.smoother import MEMORY, smooth
 from rbfjax.padding import padded_size
 
 
@@ -25,10 +25,12 @@ class _Recipe(NamedTuple):
     error_scale: float  # over the root mean square error; below 1, as Student's t is wider than its scale
 
 
-_CORRECTION = _Recipe(Shape(size=4, skip=True, steps=60), FOLDS, 4, (10.0, 1.0, 0.1, 0.01), 0.8)
+_CORRECTION = _Recipe(Shape(size=4, skip=True, steps=60), FOLDS, 4, (10.0, 1.0, 0.1, 0.01), 0.82)
 _CYCLE = _Recipe(Shape(size=6, steps=60), 4 * FOLDS, 12, (0.3, 0.03, 0.003), 0.85)
 # Real errors have heavier tails than normal ones: about those of Student's t with this many degrees.
 _FREEDOM = 5.0
+# Quarterly series strayed this much further than their one-step errors implied, in M1 and in R's packages.
+_QUARTERLY = 1.15
 # A freer model must bring the held-out squared error down to this share.
 _CLEAR_GAIN = 0.9
 
@@ -119,11 +121,17 @@ def _fit_networks(values: np.ndarray, series: Series, recipe: _Recipe, seed: int
 
     share = _share(y, guesses) if correcting else 1.0
     errors = inputs.scale * (y - share * guesses).astype(float)
-    typical = np.sqrt(np.average(errors**2, weights=trust(times, series.period) if correcting else None))
+    typical = _coming_error(errors, times, series.period) if correcting else np.sqrt(np.mean(errors**2))
     # Few rows understate the errors, because the same rows chose the model.
-    sigma = float(recipe.error_scale * (1 + 6 / len(y)) * typical)
+    sigma = float(recipe.error_scale * (1 + 7 / len(y)) * typical)
     ensemble = Ensemble(networks, np.float32(share), y.min() - np.ptp(y) / 4, y.max() + np.ptp(y) / 4)
     return Autoregression(inputs, ensemble, recipe.shape.size, decay, errors, sigma, _FREEDOM)
+
+
+def _coming_error(errors: np.ndarray, times: np.ndarray, period: int) -> float:
+    """A root mean square that counts the last season most, as errors grow and shrink with the series."""
+    weights = 0.08 + 0.5 ** ((times[-1] - times) / (2 + 0.75 * period))
+    return float(np.sqrt(np.average(errors**2, weights=weights))) * (_QUARTERLY if period == 4 else 1)
 
 
 def _share(y: np.ndarray, guesses: np.ndarray) -> float:

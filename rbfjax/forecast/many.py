@@ -1,10 +1,7 @@
 """Many series at once. Padded to a few lengths, they share a few compiled programs, run on every core."""
 
 import dataclasses
-import os
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +13,7 @@ from rbfjax.forecast.model import ANNOUNCING, Forecaster
 from rbfjax.forecast.result import LEVELS, Forecast, bounds, columns
 from rbfjax.forecast.series import read_series
 from rbfjax.records import storable
+from rbfjax.threads import cores, in_threads
 
 # Beyond this, threads only wait for the interpreter.
 _MOST_THREADS = 8
@@ -58,7 +56,7 @@ def fit_many(
         (name, model.notes) for name, model in zip(names, models, strict=True) if model and model.notes
     ]:
         name, notes = noted[0]
-        warnings.warn(f"{len(noted)} series have notes, such as {name!r}: {' '.join(notes)}", stacklevel=2)
+        validation.warn(f"{len(noted)} series have notes, such as {name!r}: {' '.join(notes)}")
     return Forecasters(names, models, failures)
 
 
@@ -157,7 +155,7 @@ class Forecasts:
         return np.array([self._ends[level] for level in levels])
 
     def _stack(self, part: Callable[[Forecast], np.ndarray]) -> np.ndarray:
-        parts = _in_threads(lambda one: one and part(one), self.forecasts)
+        parts = _map(lambda one: one and part(one), self.forecasts)
         blank = np.full_like(next(p for p in parts if p is not None), np.nan)
         return np.array([blank if p is None else p for p in parts])
 
@@ -176,22 +174,21 @@ def _each(values: Any, named: Mapping[Any, Any], what: str) -> list[Any]:
     return list(values)
 
 
-def _in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    threads = min(os.cpu_count() or 1, _MOST_THREADS)
-    with ThreadPoolExecutor(threads, initializer=ANNOUNCING.set, initargs=(False,)) as pool:
-        return list(pool.map(function, items))
+def _map(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    return list(in_threads(function, items, min(cores(), _MOST_THREADS)))
 
 
 def _attempt(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     """Each item's result, or the message of its error. A message from an earlier stage is passed on."""
 
     def guarded(item: Any) -> Any:
+        ANNOUNCING.set(False)  # for this worker thread alone
         try:
             return item if isinstance(item, str) else function(item)
         except ValueError as error:
             return str(error)
 
-    return _in_threads(guarded, items)
+    return _map(guarded, items)
 
 
 def _report(names: Sequence[Any], results: Sequence[Any], verb: str) -> dict[Any, str]:
@@ -201,5 +198,5 @@ def _report(names: Sequence[Any], results: Sequence[Any], verb: str) -> dict[Any
     if all(result is None or isinstance(result, str) for result in results):
         raise ValueError(f"No series could be {verb}. {reasons}")
     if failures:
-        warnings.warn(f"{len(failures)} of {len(names)} series could not be {verb}. {reasons}", stacklevel=3)
+        validation.warn(f"{len(failures)} of {len(names)} series could not be {verb}. {reasons}")
     return failures

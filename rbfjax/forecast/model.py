@@ -1,7 +1,6 @@
 """A fitted forecaster: a transform, an optional smoother, and networks on what the smoother leaves."""
 
 import dataclasses
-import warnings
 from contextvars import ContextVar
 from typing import Any, Self
 
@@ -229,5 +228,5 @@ def data_notes(series: Series) -> tuple[str, ...]:
 def announce(model: Any) -> Any:
     """Give a model's notes as warnings at the user's call, and return it."""
     for note in model.notes if ANNOUNCING.get() else ():
-        warnings.warn(note, stacklevel=3)
+        validation.warn(note)
     return model

@@ -118,7 +118,7 @@ class Smoother:
         }
 
 
-def trust(times: np.ndarray, period: int) -> np.ndarray:
+def _trust(times: np.ndarray, period: int) -> np.ndarray:
     """How much the error at each of these times counts as evidence. Recent ones count most."""
     lasting = 0.45 if 1 < period <= 4 else 0.15
     return lasting + 0.75 * 0.5 ** ((times[-1] - times) / (8 + 3 * period))
@@ -149,7 +149,7 @@ def smooth(series: Series, powers: Sequence[float | None]) -> Smoother:
     states, errors = np.asarray(filtered[0]), np.asarray(filtered[1])[times, : len(powers)]
 
     # The first value only places the level. Absolute errors keep an outlier from deciding the weights.
-    spread, credit = np.sqrt(variance[times]), trust(times, series.period)[1:]
+    spread, credit = np.sqrt(variance[times]), _trust(times, series.period)[1:]
     typical = np.einsum(
         "tm,tvm->vm", np.float32(credit[:, None] / credit.sum()) / spread[1:], np.abs(errors[1:])
     )

@@ -1,6 +1,5 @@
 """NNAR(p,P,k)[m], the neural autoregression of Hyndman and Athanasopoulos and of R's `nnetar`."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from rbfjax.forecast.model import Forecaster, announce, check_domain, data_notes
 from rbfjax.forecast.order import choose_order, lag_set
 from rbfjax.forecast.series import Series, read_series
 from rbfjax.padding import padded_size
+from rbfjax.threads import in_threads
 
 _PER_FOLD = 4  # networks that are trained without each block of rows, to measure the errors
 _DECAYS = (10.0, 1.0, 0.1, 0.01)
@@ -134,12 +134,13 @@ def _train(
         surplus = outputs.var(axis=0, where=hidden, ddof=1) * (1 / hidden.sum(axis=0) - 1 / repeats)
         return np.copysign(np.sqrt(np.maximum(errors**2 - surplus, errors**2 / 4)), errors)
 
-    with ThreadPoolExecutor(2) as pool:
-        early = pool.submit(final, decays[0]) if len(decays) == 1 else None
-        trials = list(pool.map(held_out, decays))
+    if len(decays) == 1:
+        decay = decays[0]
+        networks, errors = in_threads(lambda job: job(decay), [final, held_out])
+    else:
+        trials = list(in_threads(held_out, decays))
         best = int(np.argmin([errors @ errors * _HANDICAP**rank for rank, errors in enumerate(trials)]))
-        decay, errors = decays[best], trials[best]
-        networks = early.result() if early else final(decay)
+        decay, errors, networks = decays[best], trials[best], final(decays[best])
     errors = inputs.scale * errors.astype(float)
     ensemble, sigma = Ensemble(networks, np.float32(1), *limits), float(np.sqrt(np.mean(errors**2)))
     return Autoregression(inputs, ensemble, shape.size, float(decay), errors, sigma, float(len(errors)))
