@@ -133,6 +133,7 @@ def _find_roles(table: Table, given: Roles, future_names: list[str]) -> Roles:
         likely = [name for name, kind in free.items() if kind == "text" or _IDENTIFIER.fullmatch(name)]
         # Any other column, such as one of shop numbers, must account for every repeated time.
         codes = [name for name in free if name not in likely and times.has_duplicates]
+        codes = [name for name in codes if not _TIME.fullmatch(name)]  # Weeks of a year are no series.
         roles.identifier = take([n for n in likely + codes if _separates(table.text(n), times, n in codes)])
     numbers = [name for name, kind in free.items() if kind == "number"]
     numbers = [name for name in numbers if name not in counters] or numbers
@@ -184,14 +185,8 @@ def _times(table: Table, roles: Roles) -> pd.Index:
     if "date" in roles.date.lower() and 10_000 < numbers.min() <= numbers.max() < 70_000:
         # A spreadsheet's dates, when they lose their format, are days since 1899.
         return pd.to_datetime(numbers, unit="D", origin="1899-12-30").round("s").rename(roles.date)
-    if (numbers % 1 == 0).all():
-        return as_dates(pd.Index(numbers.astype(np.int64), name=roles.date))
-    # R writes the times of a monthly or quarterly series as fractions of years.
-    months = np.rint(12 * numbers)
-    if np.abs(12 * numbers - months).max() < 0.1 and numbers.min() >= 1000:
-        return pd.DatetimeIndex(
-            (months - 12 * 1970).astype(np.int64).astype("M8[M]").astype("M8[s]"), name=roles.date
-        )
+    if (times := as_dates(pd.Index(numbers, name=roles.date))) is not None:
+        return times
     step = np.median(np.diff(np.unique(numbers))) if np.ptp(numbers) else 1
     return pd.Index(np.rint((numbers - numbers.min()) / step).astype(np.int64), name=roles.date)
 

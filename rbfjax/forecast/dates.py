@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import re
+from datetime import timezone
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,7 +30,7 @@ class Calendar:
     """Position i of a series falls at tick `first` + i · `step`.
 
     Attributes:
-        unit: What a tick counts: "number", "month", "weekday" or "time" (microseconds).
+        unit: What a tick counts: "number", "month", "weekday", or microseconds of "time" or "elapsed" time.
         first: The tick of the first value.
         step: The ticks from one value to the next.
         day: For months, the day on which dates fall; a shorter month has its last day.
@@ -48,7 +50,7 @@ class Calendar:
     @property
     def period(self) -> float:
         """The usual number of steps in a season."""
-        if self.unit == "time":
+        if self.unit in ("time", "elapsed"):
             return next((cycle / self.step for cycle, n in _CYCLES.items() if cycle >= n * self.step), 1.0)
         return max({"month": 12, "weekday": 5, "number": 1}[self.unit] / self.step, 1.0)
 
@@ -57,8 +59,8 @@ class Calendar:
         import pandas as pd
 
         ticks = self.first + self.step * positions
-        if self.unit == "number":
-            return pd.Index(ticks, name=self.name)
+        if self.unit in ("number", "elapsed"):
+            return pd.Index(ticks if self.unit == "number" else ticks.astype("m8[us]"), name=self.name)
         if self.unit == "month":
             starts, nexts = ((ticks + k).astype("M8[M]").astype("M8[D]") for k in (0, 1))
             stamps = np.minimum(starts + self.day * _ONE_DAY, nexts) - _ONE_DAY
@@ -76,8 +78,19 @@ def as_dates(index: pd.Index) -> pd.Index | None:
     """An index as dates, periods or counts such as years; None if it only numbers or names the rows."""
     import pandas as pd
 
-    if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
+    if isinstance(index, pd.CategoricalIndex):
+        index = index.astype(index.categories.dtype)
+    if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex):
         return index
+    if index.inferred_type == "floating" and index.name is not None and not index.hasnans:
+        years = index.to_numpy(float)
+        if (years % 1 == 0).all():
+            return as_dates(index.astype(np.int64))
+        # R writes the times of a monthly or quarterly series as fractions of years.
+        months = np.rint(12 * years)
+        if np.abs(12 * years - months).max() < 0.1 and 1000 <= years.min() <= years.max() < 3000:
+            months = (months - 12 * 1970).astype(np.int64)
+            return pd.DatetimeIndex(months.astype("M8[M]").astype("M8[s]"), name=index.name)
     # Filtering and sorting leave holes in a table's row numbers, so only a named index counts time.
     if index.inferred_type == "integer":
         if index.name is None:
@@ -87,8 +100,8 @@ def as_dates(index: pd.Index) -> pd.Index | None:
                 dates = pd.to_datetime(index.astype(str), format=form, errors="coerce")
                 return index if dates.hasnans else dates
         return index
-    if index.inferred_type in ("date", "datetime"):
-        return pd.DatetimeIndex(index)
+    if index.inferred_type in ("date", "datetime") or index.dtype.kind == "M":
+        return pd.DatetimeIndex(index.to_numpy(object), name=index.name)
     if index.inferred_type == "string" and index.str.match(r"\d{4}-\d\d").all():
         return pd.to_datetime(index, format="ISO8601")
     return None
@@ -110,7 +123,9 @@ def read_calendar(dates: Any) -> tuple[Calendar, np.ndarray]:
         details["spans"], dates = dates.freqstr, dates.to_timestamp()
     if isinstance(dates, pd.DatetimeIndex):
         unit, ticks, details["day"] = _ticks(dates)
-        details["zone"] = None if dates.tz is None else str(dates.tz)
+        details["zone"] = None if dates.tz is None else _zone(dates)
+    elif isinstance(dates, pd.TimedeltaIndex):
+        unit, ticks = "elapsed", dates.as_unit("us").asi8
     else:
         unit, ticks = "number", dates.to_numpy(np.int64)
     step = int(np.gcd.reduce(ticks - ticks.min())) or 1
@@ -125,6 +140,14 @@ def read_calendar(dates: Any) -> tuple[Calendar, np.ndarray]:
             "Resample them to one frequency, or pass the values alone to treat them as consecutive."
         )
     return Calendar(unit, int(ticks.min()), step, **details), positions
+
+
+def _zone(dates: pd.DatetimeIndex) -> str:
+    """A name by which pandas finds the time zone again, whichever library it came from."""
+    if "(" not in (name := str(dates.tz)):
+        return name
+    path = re.fullmatch(r"tzfile\('(?:.*zoneinfo/)?(.*)'\)", name)
+    return path[1] if path else str(timezone(dates.max().utcoffset()))
 
 
 def _ticks(dates: pd.DatetimeIndex) -> tuple[str, np.ndarray, int]:

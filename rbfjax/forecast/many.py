@@ -42,6 +42,8 @@ def fit_many(
     if not named or (hasattr(series, "columns") and len(named) < series.shape[1]):
         raise ValueError("fit_many needs at least one series, each under a name of its own.")
     names = tuple(name if isinstance(name, str | int | np.integer) else str(name) for name in named)
+    if hasattr(period, "keys") and (lacking := [name for name in named if name not in period]):
+        raise ValueError(f"period has no entry for the series {lacking[0]!r}. Give one for each.")
     periods = _each(period, named, "period") if np.iterable(period) else [period] * len(named)
     jobs = list(zip(named.values(), periods, _each(xreg, named, "xreg"), strict=True))
     read = _attempt(lambda job: read_series(*job), jobs)
@@ -82,7 +84,7 @@ class Forecasters:
         return iter(self.models)
 
     def __getitem__(self, name: Any) -> Forecaster | None:
-        return self.models[self.names.index(name) if name in self.names else name]
+        return self.models[_position(self.names, name)]
 
     def forecast(self, horizon: int, xreg: Any = None, **options: Any) -> "Forecasts":
         """Continue each series. `xreg` is a list or dictionary; `options` are as in `Forecaster.forecast`."""
@@ -118,7 +120,7 @@ class Forecasts:
         return iter(self.forecasts)
 
     def __getitem__(self, name: Any) -> Forecast | None:
-        return self.forecasts[self.names.index(name) if name in self.names else name]
+        return self.forecasts[_position(self.names, name)]
 
     @cached_property
     def mean(self) -> np.ndarray:
@@ -163,10 +165,21 @@ class Forecasts:
         return f"<Forecasts of {len(self)} series, {self.mean.shape[1]} steps each>"
 
 
+def _position(names: tuple[Any, ...], name: Any) -> Any:
+    """Where the series of this name is. A number is a position, unless the names are other numbers."""
+    if name in names:
+        return names.index(name)
+    if isinstance(name, str) or any(not isinstance(own, str) and own != i for i, own in enumerate(names)):
+        raise KeyError(f"No series is named {name!r}.")
+    return name
+
+
 def _each(values: Any, named: Mapping[Any, Any], what: str) -> list[Any]:
     """One value for each series, from a dictionary by name or a list in order."""
-    if values is None or isinstance(values, Mapping):
-        return [(values or {}).get(name) for name in named]
+    if values is None:
+        return [None] * len(named)
+    if hasattr(values, "keys") and not hasattr(values, "columns"):
+        return [values.get(name) for name in named]
     if hasattr(values, "columns") or len(values) != len(named):
         raise ValueError(
             f"{what} must be a list or dictionary with an entry for each of {len(named)} series."

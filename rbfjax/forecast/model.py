@@ -2,6 +2,7 @@
 
 import dataclasses
 from contextvars import ContextVar
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -12,12 +13,14 @@ from rbfjax.forecast.autoregression import Autoregression
 from rbfjax.forecast.ensemble import Ensemble
 from rbfjax.forecast.order import fill_gaps
 from rbfjax.forecast.result import Forecast
-from rbfjax.forecast.series import Series, as_table, read_series
+from rbfjax.forecast.series import Series, read_series
 from rbfjax.forecast.smoother import Smoother, smooth
 from rbfjax.records import storable
 
 # With λ < 0 a finite error can send a path to infinity. It stops this many ranges above the largest value.
 _CEILING = 100
+# Paths may stray this many times as far as the point forecast. Logarithms would let one outlier inflate them.
+_SLACK = 10
 # `fit_many` turns this off in its threads, and sums the notes up in one warning.
 ANNOUNCING = ContextVar("announcing", default=True)
 
@@ -92,7 +95,7 @@ class Forecaster:
         """Continue the series.
 
         Args:
-            horizon: The number of steps. The default is the rows of `xreg`, two seasons, or 10.
+            horizon: The number of steps. The default is the future rows of `xreg`, two seasons, or 10.
             xreg: The regressors for each step, if the model has any.
             n_paths: How many futures to simulate for the intervals.
             errors: "normal", "bootstrap" to resample the held-out errors, or your own errors on the
@@ -100,7 +103,7 @@ class Forecaster:
             random_state: The seed of the paths; by default that of the fit.
         """
         if horizon is None:
-            horizon = self.usual_horizon if xreg is None else len(as_table(xreg))
+            horizon = self.usual_horizon if xreg is None else self.series.steps_in(xreg)
         horizon, n_paths = validation.count("horizon", horizon), validation.count("n_paths", n_paths)
         if isinstance(errors, str):
             validation.one_of("errors", errors, ("normal", "bootstrap"))
@@ -115,13 +118,17 @@ class Forecaster:
         regressors = regressors[self._end() :]
         free = self._continue(regressors, np.zeros((1, len(regressors))))[0, -horizon:]
         point = self._rein_in(free)
+        if ANNOUNCING.get() and (held := self._restore(point) != self._restore(free)).any():
+            validation.warn(
+                f"From step {held.argmax() + 1} the trend would run far outside the data, and is held back."
+            )
 
         def paths() -> np.ndarray:
             rng, steps = np.random.default_rng(seed), len(regressors)
             if isinstance(errors, str):
                 z = self._continue(regressors, self.autoregression.draw(rng, errors, n_paths, steps), rng)
-            else:
-                z = self._continue(regressors, np.pad(errors, ((0, 0), (steps - horizon, 0))))
+                return self._restore(self._rein_in(z[:, -horizon:] + (point - free), _SLACK))
+            z = self._continue(regressors, np.pad(errors, ((0, 0), (steps - horizon, 0))))
             return self._restore(z[:, -horizon:] + (point - free))
 
         return Forecast(self.series, self._restore(point), paths)
@@ -162,11 +169,11 @@ class Forecaster:
         paths = self.autoregression.simulate(past, regressors, errors)
         return self.smoother.extend(regressors, paths, rng) if self.smoother else paths
 
-    def _rein_in(self, z: np.ndarray) -> np.ndarray:
+    def _rein_in(self, z: np.ndarray, slack: float = 1) -> np.ndarray:
         """Keep a noisy trend within one range of the data or, if further, within twice its mean pace."""
         if not self.smoother or self.smoother.exact or self.series.regressors.size:
             return z
-        ranges = np.maximum(2 * np.arange(1, len(z) + 1) / len(self.series), 1)
+        ranges = slack * np.maximum(2 * np.arange(1, z.shape[-1] + 1) / len(self.series), 1)
         return z.clip(*boxcox.reach(self.series.values, self.boxcox, ranges))
 
     def _restore(self, z: np.ndarray) -> np.ndarray:
@@ -204,7 +211,7 @@ def check_domain(series: Series, power: float | None) -> None:
     """Refuse a λ that is no number, or a series that its transform cannot take."""
     if power is None:
         return
-    if isinstance(power, str | bool) or not np.isfinite(power):
+    if isinstance(power, bool) or not isinstance(power, Real) or not np.isfinite(power):
         raise ValueError(f'boxcox must be a number, "auto" or None, not {power!r}.')
     remedy = (
         f"but Box-Cox with λ = {power:g} needs positive values. Use a positive λ or none, or add a constant."

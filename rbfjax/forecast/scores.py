@@ -4,14 +4,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 
-def naive_error(history: ArrayLike, period: int = 1) -> float:
+def naive_error(history: ArrayLike, period: float = 1) -> float:
     """The mean absolute error of repeating the last season, or the last value if no season repeats."""
-    y = np.asarray(history, float)
+    y, period = np.asarray(history, float), max(round(period), 1)
     changes = np.abs(y[period:] - y[:-period])
     return float(np.nanmean(np.abs(np.diff(y[~np.isnan(y)])) if np.isnan(changes).all() else changes))
 
 
-def mase(actual: ArrayLike, forecast: ArrayLike, history: ArrayLike, period: int = 1) -> float:
+def mase(actual: ArrayLike, forecast: ArrayLike, history: ArrayLike, period: float = 1) -> float:
     """The mean absolute error over the `naive_error` of the history (Hyndman and Koehler, 2006).
 
     >>> mase([5, 6], [4, 4], history=[0, 2, 4])

@@ -66,6 +66,13 @@ class Series:
             place = self.times(at, at + 1)[0] if self.calendar else f"row {at}"
             raise ValueError(f"The series holds {self.values[at]:g} at {place}, {remedy}")
 
+    def steps_in(self, xreg: Any) -> int:
+        """How many rows of the regressors lie ahead: all, unless their dates say otherwise."""
+        xreg = _as_table(xreg)
+        if self.calendar and (dates := _dates_of(xreg)) is not None:
+            return max(int(self.times(len(self), len(self) + len(xreg)).isin(dates).sum()), 1)
+        return len(xreg)
+
     def future_regressors(self, xreg: Any, horizon: int) -> np.ndarray:
         """The regressors for each step ahead, matched by name and, where both have dates, by date."""
         width = self.regressors.shape[1]
@@ -76,7 +83,7 @@ class Series:
             return np.empty((horizon, 0))
         if not width:
             raise ValueError("The model was fitted without regressors. Leave xreg out, or fit with it.")
-        xreg = as_table(xreg)
+        xreg = _as_table(xreg)
         if self.calendar and (dates := _dates_of(xreg)) is not None:
             ahead = self.times(len(self), len(self) + horizon)
             if not (found := ahead.isin(dates)).all():
@@ -95,6 +102,10 @@ def read_series(y: Any, period: float | None = None, xreg: Any = None, like: Ser
     if isinstance(y, Series):
         return y
     if period is not None:
+        if np.ndim(period):
+            raise ValueError(
+                f"period must be one number, not {period!r}. Of nested seasons, give the longest."
+            )
         validation.positive("period", period)
     if hasattr(y, "columns"):
         if y.shape[1] != 1:
@@ -103,6 +114,8 @@ def read_series(y: Any, period: float | None = None, xreg: Any = None, like: Ser
                 "index, as in table.set_index(date)[value]. For several, use fit_many."
             )
         y = y.iloc[:, 0]
+    if getattr(getattr(y, "dtype", None), "kind", None) == "M":
+        raise ValueError("y holds dates, not values. Make them the index, as in table.set_index(date).")
     values = validation.as_numbers(y.astype("Float64") if _is_pandas(y) and y.dtype == object else y, "y")
     if values.ndim != 1 and values.shape[1:] != (1,):
         raise ValueError(f"y has shape {values.shape}, but a series has one axis. For several, use fit_many.")
@@ -112,12 +125,11 @@ def read_series(y: Any, period: float | None = None, xreg: Any = None, like: Ser
             f"The series is too short: it has {known} values, and needs at least {FEWEST_VALUES}."
         )
 
-    dates, xreg = _dates_of(y), as_table(xreg)
-    if dates is None and period is None and _is_pandas(y) and _spells_dates(y.index):
-        raise ValueError(
-            f"The index holds dates as text, such as {y.index[0]!r}, so their season is unknown. "
-            "Convert them with pandas.to_datetime, or give period."
-        )
+    dates, xreg = _dates_of(y), _as_table(xreg)
+    if dates is None and period is None and _is_pandas(y):
+        _refuse_hidden_dates(y.index)
+    if dates is None and _is_pandas(y) and _is_pandas(xreg) and _same_labels(y.index, xreg.index):
+        xreg = xreg.reindex(y.index)
     if dates is not None and (own := _dates_of(xreg)) is not None and not own.equals(dates):
         if not dates.isin(own).any():
             raise ValueError("xreg and y have no date in common. Give them the same index.")
@@ -136,6 +148,8 @@ def read_series(y: Any, period: float | None = None, xreg: Any = None, like: Ser
     calendar = None
     if dates is not None:
         calendar, positions = read_calendar(dates)
+        if like and like.calendar and calendar.period != like.calendar.period:
+            raise ValueError("These dates are spaced unlike the model's. Resample them, or fit a new model.")
         grid = np.full((positions.max() + 1, 1 + regressors.shape[1]), np.nan)
         grid[positions] = np.column_stack([values, regressors])
         values, regressors = grid[:, 0], grid[:, 1:]
@@ -154,18 +168,30 @@ def _is_pandas(data: Any) -> bool:
     return hasattr(data, "iloc")
 
 
-def _spells_dates(index: Any) -> bool:
-    """Whether every label is text with a year in it, and something more than the year."""
-    if index.inferred_type != "string":
-        return False
-    return bool((index.str.contains(r"(?<!\d)[12]\d{3}(?!\d)") & ~index.str.isdigit()).all())
+def _refuse_hidden_dates(index: Any) -> None:
+    """Refuse an index of several levels, or of text that always holds a year and something more."""
+    if index.nlevels > 1:
+        raise ValueError(
+            f"The index has the levels {list(index.names)}, so the season is unknown. Make it one level of "
+            "dates, or give period. For several series, unstack them and use fit_many."
+        )
+    text = index.inferred_type == "string"
+    if text and (index.str.contains(r"(?<!\d)[12]\d{3}(?!\d)") & ~index.str.isdigit()).all():
+        raise ValueError(
+            f"The index holds dates as text, such as {index[0]!r}, so their season is unknown. "
+            "Convert them with pandas.to_datetime, or give period."
+        )
+
+
+def _same_labels(index: Any, other: Any) -> bool:
+    return index.is_unique and len(index) == len(other) and set(index) == set(other)
 
 
 def _dates_of(data: Any) -> Any:
     return as_dates(data.index) if _is_pandas(data) else None
 
 
-def as_table(xreg: Any) -> Any:
+def _as_table(xreg: Any) -> Any:
     """Give a dictionary of columns, or one pandas column, the form whose names can be matched."""
     if isinstance(xreg, dict) or (_is_pandas(xreg) and xreg.ndim == 1):
         import pandas as pd

@@ -162,6 +162,8 @@ def smooth(series: Series, powers: Sequence[float | None]) -> Smoother:
     misses, unsettled = np.full(len(series), np.nan), np.ones(len(series))
     unsettled[known] = np.maximum(spread @ weights / np.min(spread @ weights), 1)
     misses[known[1:]] = (scalings[best].scale * errors[:, best] @ weights / unsettled[known])[1:]
+    # Beside logarithms that span many powers of ten, any error would look slight.
+    slight = min(0.025 * scalings[best].scale, 0.01 if powers[best] == 0 else np.inf)
     return Smoother(
         powers[best],
         end,
@@ -174,7 +176,7 @@ def smooth(series: Series, powers: Sequence[float | None]) -> Smoother:
         np.asarray(damping),
         misses,
         unsettled,
-        bool(np.nanstd(misses) < 0.025 * scalings[best].scale),
+        bool(np.nanstd(misses) < slight),
     )
 
 

@@ -158,7 +158,7 @@ def weight_elimination(
         w0: The size from which a weight counts as one.
         decay: Adds λ · decay · Σ w². The penalty alone is flat for large weights, and cannot shrink them.
         threshold: After each stage, weights below this are deleted for good.
-        penalties: λ for each stage. The default is 0, and then 40 values from 10⁻⁶ to 0.03.
+        penalties: λ for each stage. The default is 0, and then from 10⁻⁶ to 0.03, or further for few rows.
         goal: Keep the smallest network whose mean squared error is at most this. Without a goal, keep the
             one with the least Bayesian information criterion.
         n_starts: Follow the stages from this many starts.
@@ -167,8 +167,9 @@ def weight_elimination(
     rows = validation.as_matrix(x)
     targets = validation.as_targets(y, len(rows))
     columns = targets.reshape(len(rows), -1)
-    schedule = np.r_[0, np.geomspace(1e-6, 0.03, 40)] if penalties is None else np.ravel(penalties) * 1.0
+    schedule = _schedule(columns.size) if penalties is None else np.ravel(penalties) * 1.0
     validation.count("The number of penalties", len(schedule))
+    validation.count("random_state", random_state, 0)
     validation.positive("w0", w0)
     for name, value in {
         "decay": decay,
@@ -206,6 +207,13 @@ def weight_elimination(
     training = Training(Stop.STEPS, stage, errors)
     names = validation.column_names(x)
     return Pruned("Weight elimination", chain, training, names, schedule, path, _deletions(path, schedule))
+
+
+def _schedule(n: int) -> np.ndarray:
+    """Penalties that rise until a weight costs twice what BIC charges for it, so that noise is let go."""
+    usual = np.geomspace(1e-6, 0.03, 40)
+    further = usual[-1] * (usual[1] / usual[0]) ** np.arange(20)
+    return np.r_[0, usual, further[1:][further[:-1] < 2 * np.log(n) / n]]
 
 
 def _information(errors: np.ndarray, size: np.ndarray, n: int) -> np.ndarray:

@@ -70,9 +70,20 @@ class Windows:
 
 
 def _position(column: Any, names: Sequence[str] | None, n_columns: int) -> int:
+    if isinstance(column, bool | np.bool_):
+        raise ValueError("Give columns by name or position, not as a mask.")
     known = [*(names or ()), *range(n_columns)]
     validation.one_of("A column", column, known)
     return known.index(column) % n_columns
+
+
+def check_times(*records: Any) -> None:
+    """Refuse dated records that do not run forward in time, or do not start together."""
+    dates = [r.index for r in records if hasattr(r, "iloc") and hasattr(r.index, "freq")]
+    if not all(index.is_monotonic_increasing and index.is_unique for index in dates):
+        raise ValueError("The dates must run from the oldest to the newest, each once. Sort the rows.")
+    if not all(a[: len(b)].equals(b[: len(a)]) for a, b in pairwise(dates)):
+        raise ValueError("The inputs and the outputs have different dates. Give them the same index.")
 
 
 def as_lags(name: str, lags: Any, first: int) -> tuple[int, ...]:
@@ -175,6 +186,7 @@ class MovingWindow(Model):
 
     def predict(self, x: Any) -> np.ndarray:
         """The output at each time of the signals `x`; NaN at first, until the windows are full."""
+        check_times(x)
         signals = validation.as_matrix(x, n_features=self.windows.width, columns=self.columns)
         outputs = evaluate(self.chain, self.windows(signals))
         return np.concatenate([np.full((len(signals) - len(outputs), *outputs.shape[1:]), np.nan), outputs])
@@ -204,6 +216,7 @@ def moving_window(
     With `n_components`, each longer window is first compressed to that many values. Rows are held out in
     runs, because neighbors in time are alike. The other settings are `input_compression`'s.
     """
+    check_times(u, y)
     signals, names = validation.as_matrix(u, "u"), validation.column_names(u)
     targets = validation.as_targets(y, len(signals))
     windows = as_windows("lags", lags, names, signals.shape[1])

@@ -12,7 +12,7 @@ from jax import Array
 from rbfjax import validation
 from rbfjax.neural.chain import Chain, Scaling, by_range
 from rbfjax.neural.fitting import Hidden, choose_ridge, fit, hold_out, new_predictor
-from rbfjax.neural.hierarchical import BLOCKS, PATIENCE, Windows, as_lags, as_windows
+from rbfjax.neural.hierarchical import BLOCKS, PATIENCE, Windows, as_lags, as_windows, check_times
 from rbfjax.neural.models import Model, Training
 from rbfjax.padding import pad_rows, padded_size
 from rbfjax.precision import in_float64
@@ -88,6 +88,7 @@ class Recurrent(Model):
         Each value is one step ahead of what is known. Where `y` is NaN or has ended, the network's own
         output is fed back instead. The first `warmup` times have no prediction, and are NaN.
         """
+        check_times(x, y)
         u = validation.as_matrix(x, "u", n_features=self.windows.width, columns=self.columns)
         back, first = self.chain.stages[-1], self.warmup
         known = validation.as_numbers(
@@ -114,7 +115,7 @@ class Recurrent(Model):
 
     def simulate(self, u: Any, y: Any) -> np.ndarray:
         """A free run, which starts from the first `warmup` values of `y` and ignores the rest."""
-        return self.predict(u, y[: self.warmup])
+        return self.predict(u, y[: self.warmup] if np.ndim(y) else y)
 
 
 def narx(
@@ -147,6 +148,7 @@ def narx(
         horizon: The length of the free runs, cut to an eighth of the record; 1 trains one step ahead only.
         epochs, validation_fraction, ridge, n_starts, random_state: As in `input_compression`.
     """
+    check_times(u, y)
     signals, names = validation.as_matrix(u, "u"), validation.column_names(u)
     targets = validation.as_targets(y, len(signals))
     windows = as_windows("input_lags", input_lags, names, signals.shape[1])

@@ -100,9 +100,8 @@ def perceptron(
     scaling = by_deviation(rows)
     targets = places if len(classes) == 2 else np.eye(len(classes))[places]
     epochs = validation.count("epochs", epochs, 0)
-    descent = in_float64(
-        perceptron_rule, jax.random.key(random_state), scaling(rows), targets, epochs, learning_rate
-    )
+    key = jax.random.key(validation.count("random_state", random_state, 0))
+    descent = in_float64(perceptron_rule, key, scaling(rows), targets, epochs, learning_rate)
     training = record(descent)
     if training.stop != Stop.GOAL:
         message = f"No epoch separated the classes; at best {training.loss:.1%} of the rows were wrong."

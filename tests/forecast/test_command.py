@@ -78,6 +78,10 @@ def test_months_as_people_write_them(times, tmp_path):
         ("a,b\n1,5\n7,2\n3,9\n", "--target"),
         ("date,v\n2020-01-01,1\n2020-01-01,2\n2020-01-02,3\n", "more than once"),
         ("date,v\n2020-01-01,1\n,2\n2020-01-03,3\n", "line 3"),
+        (
+            "year,week,y\n" + "".join(f"{2020 + i // 2},{i % 2 + 1},{i * i}\n" for i in range(8)),
+            "more than once",
+        ),
         ("v\n1\n2\n", "too short"),
         ("v\n", "no rows"),
     ],

@@ -23,6 +23,10 @@ def dates(freq, start="2021-03-01", **options):
         (dates("W"), 52),
         (dates("4W"), 13),
         (dates("D", tz="Europe/Paris"), 7),
+        (dates("D", tz="dateutil/Europe/Paris"), 7),
+        (pd.timedelta_range(0, periods=40, freq="h"), 24),
+        (pd.CategoricalIndex(dates("MS")), 12),
+        (pd.Index(dates("MS"), dtype="timestamp[us][pyarrow]"), 12),
         (dates("B"), 5),
         (dates("h", "2021-03-27", tz="Europe/Paris"), 24),
         (dates("30min"), 48),
@@ -37,6 +41,27 @@ def test_dates_give_the_period_the_gaps_and_the_future(index, period):
     assert series.period == period
     np.testing.assert_array_equal(series.values, y.mask(y.isin([4, 11, 12])))
     assert list(series.times(0, 40)) == list(index)
+
+
+def test_fractions_of_years_are_dates():
+    series = read_series(pd.Series([1.0, 2, 3], pd.Index([1999.75, 2000, 2000.5], name="time")))
+    assert (len(series), series.period, series.times(0, 1)[0]) == (4, 4, pd.Timestamp("1999-10"))
+
+
+def test_labels_match_regressors_to_values():
+    y, months = pd.Series(np.arange(40.0)), pd.Series(np.arange(30.0), dates("MS")[:30])
+    np.testing.assert_array_equal(read_series(y, xreg=y[::-1]).regressors[:, 0], y)
+    assert read_series(months).steps_in(y.set_axis(dates("MS"))) == 10
+
+
+def test_misplaced_dates_are_refused():
+    y = pd.Series(np.arange(40.0), dates("MS"))
+    with pytest.raises(ValueError, match="holds dates"):
+        read_series(y.index.to_series())
+    with pytest.raises(ValueError, match="levels"):
+        read_series(y.set_axis([y.index.year, y.index.month]))
+    with pytest.raises(ValueError, match="spaced unlike"):
+        read_series(y.set_axis(dates("QS")), 12, like=read_series(y))
 
 
 def test_row_numbers_are_no_dates_but_coded_months_are():

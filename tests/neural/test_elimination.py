@@ -74,3 +74,9 @@ def test_deleting_dead_units_keeps_the_function(seed):
     np.testing.assert_allclose(after, before, atol=1e-5)
     for layer in 0, 1:
         np.testing.assert_array_equal(left[layer].any(axis=0), left[layer + 1].any(axis=1))
+
+
+def test_a_few_rows_of_noise_keep_no_input():
+    rng = np.random.default_rng(1)
+    for _ in range(4):
+        assert weight_elimination(rng.uniform(-1, 1, (64, 2)), rng.normal(size=64), 3).inputs == []

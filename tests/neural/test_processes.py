@@ -26,6 +26,16 @@ def model():
     return recurrent()
 
 
+def test_records_out_of_step_and_masks_are_refused(model):
+    u = pd.Series(U, pd.date_range("2020", periods=600))
+    with pytest.raises(ValueError, match="oldest to the newest"):
+        moving_window(u[::-1], NOISY)
+    with pytest.raises(ValueError, match="different dates"):
+        model.predict(u, u[100:])
+    with pytest.raises(ValueError, match="mask"):
+        input_compression(SIGNALS, RESPONSE, [[True, False]])
+
+
 def test_training_through_the_rollout_undoes_the_bias_of_noise(model):
     rollout, one_step = (rmse(m.simulate(U, NOISY)[400:], CLEAN[400:]) for m in (model, recurrent(horizon=1)))
     assert rollout < min(0.06, 0.5 * one_step)
