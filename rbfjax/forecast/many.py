@@ -1,10 +1,7 @@
 """Many series at once. Padded to a few lengths, they share a few compiled programs, run on every core."""
 
 import dataclasses
-import os
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +13,7 @@ from rbfjax.forecast.model import ANNOUNCING, Forecaster
 from rbfjax.forecast.result import LEVELS, Forecast, bounds, columns
 from rbfjax.forecast.series import read_series
 from rbfjax.records import storable
+from rbfjax.threads import cores, in_threads
 
 # Beyond this, threads only wait for the interpreter.
 _MOST_THREADS = 8
@@ -44,6 +42,8 @@ def fit_many(
     if not named or (hasattr(series, "columns") and len(named) < series.shape[1]):
         raise ValueError("fit_many needs at least one series, each under a name of its own.")
     names = tuple(name if isinstance(name, str | int | np.integer) else str(name) for name in named)
+    if hasattr(period, "keys") and (lacking := [name for name in named if name not in period]):
+        raise ValueError(f"period has no entry for the series {lacking[0]!r}. Give one for each.")
     periods = _each(period, named, "period") if np.iterable(period) else [period] * len(named)
     jobs = list(zip(named.values(), periods, _each(xreg, named, "xreg"), strict=True))
     read = _attempt(lambda job: read_series(*job), jobs)
@@ -58,7 +58,7 @@ def fit_many(
         (name, model.notes) for name, model in zip(names, models, strict=True) if model and model.notes
     ]:
         name, notes = noted[0]
-        warnings.warn(f"{len(noted)} series have notes, such as {name!r}: {' '.join(notes)}", stacklevel=2)
+        validation.warn(f"{len(noted)} series have notes, such as {name!r}: {' '.join(notes)}")
     return Forecasters(names, models, failures)
 
 
@@ -84,7 +84,7 @@ class Forecasters:
         return iter(self.models)
 
     def __getitem__(self, name: Any) -> Forecaster | None:
-        return self.models[self.names.index(name) if name in self.names else name]
+        return self.models[_position(self.names, name)]
 
     def forecast(self, horizon: int, xreg: Any = None, **options: Any) -> "Forecasts":
         """Continue each series. `xreg` is a list or dictionary; `options` are as in `Forecaster.forecast`."""
@@ -120,7 +120,7 @@ class Forecasts:
         return iter(self.forecasts)
 
     def __getitem__(self, name: Any) -> Forecast | None:
-        return self.forecasts[self.names.index(name) if name in self.names else name]
+        return self.forecasts[_position(self.names, name)]
 
     @cached_property
     def mean(self) -> np.ndarray:
@@ -157,7 +157,7 @@ class Forecasts:
         return np.array([self._ends[level] for level in levels])
 
     def _stack(self, part: Callable[[Forecast], np.ndarray]) -> np.ndarray:
-        parts = _in_threads(lambda one: one and part(one), self.forecasts)
+        parts = _map(lambda one: one and part(one), self.forecasts)
         blank = np.full_like(next(p for p in parts if p is not None), np.nan)
         return np.array([blank if p is None else p for p in parts])
 
@@ -165,10 +165,21 @@ class Forecasts:
         return f"<Forecasts of {len(self)} series, {self.mean.shape[1]} steps each>"
 
 
+def _position(names: tuple[Any, ...], name: Any) -> Any:
+    """Where the series of this name is. A number is a position, unless the names are other numbers."""
+    if name in names:
+        return names.index(name)
+    if isinstance(name, str) or any(not isinstance(own, str) and own != i for i, own in enumerate(names)):
+        raise KeyError(f"No series is named {name!r}.")
+    return name
+
+
 def _each(values: Any, named: Mapping[Any, Any], what: str) -> list[Any]:
     """One value for each series, from a dictionary by name or a list in order."""
-    if values is None or isinstance(values, Mapping):
-        return [(values or {}).get(name) for name in named]
+    if values is None:
+        return [None] * len(named)
+    if hasattr(values, "keys") and not hasattr(values, "columns"):
+        return [values.get(name) for name in named]
     if hasattr(values, "columns") or len(values) != len(named):
         raise ValueError(
             f"{what} must be a list or dictionary with an entry for each of {len(named)} series."
@@ -176,22 +187,21 @@ def _each(values: Any, named: Mapping[Any, Any], what: str) -> list[Any]:
     return list(values)
 
 
-def _in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    threads = min(os.cpu_count() or 1, _MOST_THREADS)
-    with ThreadPoolExecutor(threads, initializer=ANNOUNCING.set, initargs=(False,)) as pool:
-        return list(pool.map(function, items))
+def _map(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    return list(in_threads(function, items, min(cores(), _MOST_THREADS)))
 
 
 def _attempt(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     """Each item's result, or the message of its error. A message from an earlier stage is passed on."""
 
     def guarded(item: Any) -> Any:
+        ANNOUNCING.set(False)  # for this worker thread alone
         try:
             return item if isinstance(item, str) else function(item)
         except ValueError as error:
             return str(error)
 
-    return _in_threads(guarded, items)
+    return _map(guarded, items)
 
 
 def _report(names: Sequence[Any], results: Sequence[Any], verb: str) -> dict[Any, str]:
@@ -201,5 +211,5 @@ def _report(names: Sequence[Any], results: Sequence[Any], verb: str) -> dict[Any
     if all(result is None or isinstance(result, str) for result in results):
         raise ValueError(f"No series could be {verb}. {reasons}")
     if failures:
-        warnings.warn(f"{len(failures)} of {len(names)} series could not be {verb}. {reasons}", stacklevel=3)
+        validation.warn(f"{len(failures)} of {len(names)} series could not be {verb}. {reasons}")
     return failures
