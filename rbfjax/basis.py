@@ -13,7 +13,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rbfjax import kernels
-from rbfjax.precision import as_float, dot
+from rbfjax.precision import as_float, dot, namespace
 from rbfjax.records import storable
 from rbfjax.tiling import fits_one_tile, map_rows
 
@@ -125,8 +125,11 @@ def _whitening(basis: Basis) -> Array:
 
 def _origin(basis: Basis) -> Array:
     """The middle of the centers. Measuring from it keeps the expanded square from cancelling."""
-    middle = jnp.average(basis.centers, axis=0, weights=basis.mask)
-    return jax.lax.stop_gradient(middle if basis.anchor is None else basis.anchor)
+    if basis.anchor is not None:
+        return jax.lax.stop_gradient(basis.anchor)
+    xp = namespace(basis.centers, basis.mask)
+    middle = xp.average(basis.centers, axis=0, weights=basis.mask)
+    return jax.lax.stop_gradient(middle) if xp is jnp else middle
 
 
 def anchored(basis: Basis) -> Basis:
@@ -136,7 +139,7 @@ def anchored(basis: Basis) -> Basis:
 
 def expand(basis: Basis, x: Array) -> tuple[Array, Array]:
     """Two matrices whose product is r²: powers of each row, ending in 1, and each unit's coefficients."""
-    origin = _origin(basis)
+    xp, origin = namespace(x, *jax.tree.leaves(basis)), _origin(basis)
     x, centers = x - origin, basis.centers - origin
     if basis.shear is not None:
         whitening = _whitening(basis)
@@ -145,22 +148,22 @@ def expand(basis: Basis, x: Array) -> tuple[Array, Array]:
         squares = (x[:, :, None] * x[:, None, :]).reshape(len(x), metric[0].size)
         quadratic = metric.reshape(len(centers), -1)
     else:
-        metric = jnp.exp(-2 * basis.log_spreads)
+        metric = xp.exp(-2 * basis.log_spreads)
         pulled = metric * centers
         if metric.shape[1] == 1:
-            squares, quadratic = jnp.sum(x * x, axis=1, keepdims=True), metric
+            squares, quadratic = xp.sum(x * x, axis=1, keepdims=True), metric
         elif len(metric) == 1:
-            squares, quadratic = jnp.sum(metric * x * x, axis=1, keepdims=True), jnp.ones_like(metric[:, :1])
+            squares, quadratic = xp.sum(metric * x * x, axis=1, keepdims=True), xp.ones_like(metric[:, :1])
         else:
             squares, quadratic = x * x, metric
-        quadratic = jnp.broadcast_to(quadratic, (len(centers), squares.shape[1]))
-    constant = jnp.sum(pulled * centers, axis=1, keepdims=True)
-    powers = jnp.concatenate([x, squares, jnp.ones_like(x[:, :1])], axis=1)
+        quadratic = xp.broadcast_to(quadratic, (len(centers), squares.shape[1]))
+    constant = xp.sum(pulled * centers, axis=1, keepdims=True)
+    powers = xp.concatenate([x, squares, xp.ones_like(x[:, :1])], axis=1)
     # Transposed piece by piece: XLA would fold one transpose into the product, which slows it by a third.
-    return powers, jnp.concatenate([-2 * pulled.T, quadratic.T, constant.T])
+    return powers, xp.concatenate([-2 * pulled.T, quadratic.T, constant.T])
 
 
-def squared_distances(basis: Basis, x: Array) -> Array:
+def squared_distances(basis: Basis, x: Any) -> Any:
     """r² from each row of a tile to each center; by subtraction unless the basis asks for the product."""
     if basis.distances == "product":
         return dot(*expand(basis, x))

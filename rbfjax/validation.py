@@ -15,6 +15,8 @@ import psutil
 
 from rbfjax.precision import is_x64
 
+_FEW_CLASSES = 20
+
 
 def warn(message: str) -> None:
     """Tell users of something that was changed for them, pointing at their own line of code."""
@@ -30,8 +32,15 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
         values = np.asarray(values)  # Such an object may refuse NumPy's functions.
     if np.iscomplexobj(values):
         raise ValueError(f"{name} holds complex numbers. Pass real and imaginary parts as separate columns.")
+    is_frame = hasattr(values, "columns")
+    dtypes = values.dtypes if is_frame else [getattr(values, "dtype", None)]
+    if any(getattr(dtype, "kind", None) in ("m", "M") for dtype in dtypes):
+        raise ValueError(
+            f"{name} holds dates or durations, whose unit would be a guess. "
+            'Convert them to numbers, as in (t - start) / np.timedelta64(1, "D").'
+        )
     try:
-        array = np.array(values, dtype=np.float64, order="C")
+        array = np.array(values.astype(float) if hasattr(values, "iloc") else values, np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}.") from None
     return np.where(np.ma.getmaskarray(values), np.nan, array) if np.ma.is_masked(values) else array
@@ -60,8 +69,10 @@ def column_names(x: Any) -> tuple[str, ...] | None:
 
 
 def select_columns(x: Any, columns: Sequence[str] | None, name: str = "x") -> Any:
-    """A data frame's columns in the order that a model was fitted on. Arrays pass through."""
+    """A data frame's columns, or one of its rows, in the order of fitting. Arrays pass through."""
     present = column_names(x)
+    if columns and hasattr(x, "iloc") and x.ndim == 1 and not set(columns).isdisjoint(x.index):
+        present = tuple(x.index)
     if columns is None or present is None:
         return x
     if missing := [column for column in columns if column not in present]:
@@ -110,15 +121,27 @@ def as_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     same_rows("y", labels.shape, n_rows)
     if labels.size != n_rows:
         raise ValueError(f"y has shape {labels.shape}, but needs one label for each row, not a one-hot row.")
+    # NumPy would turn a NaN in a list of words into one more word.
+    given = np.asarray(y, object if isinstance(y, list | tuple) else None).ravel()
     try:
         classes, places = np.unique(labels.ravel(), return_inverse=True)
     except TypeError:
         raise ValueError("y has missing labels, or mixes text and numbers. Give each row a label.") from None
-    if (missing := np.flatnonzero(labels.ravel() != labels.ravel())).size:
+    if (missing := np.flatnonzero(given != given)).size:
         raise ValueError(f"y holds NaN at row {missing[0]}. Remove the row or give it a label.")
+    if classes.dtype.kind == "f" and len(classes) > _FEW_CLASSES and (classes != np.round(classes)).any():
+        raise ValueError("y holds continuous values, not classes. Use regression, or give labels as text.")
     if len(classes) < 2:
         raise ValueError(f"y holds only one class, {classes[0]}. Classifying takes two or more.")
     return classes, places
+
+
+def enough_of_each(classes: np.ndarray, n_rows: int) -> None:
+    """Refuse classes so many that no row of them could be held out: they are a quantity or identifiers."""
+    if len(classes) > max(_FEW_CLASSES, n_rows / 2):
+        raise ValueError(
+            f"y has {len(classes):,} classes in {n_rows:,} rows. A quantity needs regression, on numbers."
+        )
 
 
 def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray:

@@ -16,14 +16,11 @@ from rbfjax.records import storable
 
 def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """The classes and each row's place among them, refusing what looks like a quantity."""
-    y = np.asarray(y)
-    classes, labels = validation.as_labels(column_or_1d(y, warn=True), n_rows)
+    column_or_1d(np.asarray(y), warn=True)
+    classes, labels = validation.as_labels(y, n_rows)
     if classes.dtype.kind == "f":
         check_classification_targets(classes)
-    if len(classes) > max(20, n_rows / 2):
-        raise ValueError(
-            f"y has {len(classes):,} classes in {n_rows:,} rows. For a quantity, use RBFRegressor."
-        )
+    validation.enough_of_each(classes, n_rows)
     return classes, labels
 
 

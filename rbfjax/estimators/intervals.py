@@ -1,10 +1,12 @@
 """Prediction intervals: normalized conformal prediction (Papadopoulos et al., 2008), widened off the data."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 import scipy.special
 
+from rbfjax.basis import Basis, squared_distances
 from rbfjax.estimators.linear import fit_linear
 from rbfjax.records import storable
 
@@ -44,16 +46,16 @@ def _features(u: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     return np.concatenate([u, bounded, bounded**2], axis=1)
 
 
-def nearest_distance(z: np.ndarray, landmarks: np.ndarray, *, skip_own: bool = False) -> np.ndarray:
+def nearest_distance(z: np.ndarray, landmarks: Any, *, skip_own: bool = False) -> np.ndarray:
     """The distance from each row to the nearest landmark, or to the nearest that is not the row itself."""
-    distances, norms = np.empty(len(z)), (landmarks**2).sum(axis=1)
+    unit_spread: Any = np.zeros((1, 1))
+    ruler, squares = Basis(landmarks, unit_spread, distances="product"), np.empty(len(z))
     for start in range(0, len(z), 1024):
-        block = z[start : start + 1024]
-        squares = (block**2).sum(axis=1, keepdims=True) - 2 * block @ landmarks.T + norms
+        r2 = squared_distances(ruler, z[start : start + 1024])
         if skip_own and len(landmarks) > 1:
-            squares[np.arange(len(block)), squares.argmin(axis=1)] = np.inf
-        distances[start : start + 1024] = np.sqrt(np.maximum(squares.min(axis=1), 0))
-    return distances
+            r2[np.arange(len(r2)), r2.argmin(axis=1)] = np.inf
+        squares[start : start + 1024] = r2.min(axis=1)
+    return np.sqrt(np.maximum(squares, 0))
 
 
 def fit_error_bars(

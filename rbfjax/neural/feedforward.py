@@ -7,10 +7,22 @@ import numpy as np
 
 from rbfjax import losses, validation
 from rbfjax.neural.chain import Chain, Scaling, by_range
-from rbfjax.neural.fitting import Hidden, Optimizer, count_weights, fit, hold_out, layer_sizes, new_mlp
+from rbfjax.neural.fitting import (
+    Hidden,
+    Optimizer,
+    count_weights,
+    fit,
+    hold_out,
+    layer_sizes,
+    new_mlp,
+    scale_output,
+)
 from rbfjax.neural.models import Classifier, Model
 from rbfjax.training import Damping
 from rbfjax.training.marquardt import check_size
+
+# Outputs that start larger than the targets cost steps to undo, and those steps saturate units.
+_OUTPUT_START = 0.1
 
 
 def _counted(x: np.ndarray, y: np.ndarray, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -70,7 +82,7 @@ def newff(
         # These units never go below 0, so their targets lie in [0, 1].
         outputs = Scaling(columns.min(axis=0), outputs.gain / 2, outputs.level)
     network, training = fit(
-        lambda start: new_mlp(random_state, start, sizes, _names(activation)),
+        lambda start: scale_output(new_mlp(random_state, start, sizes, _names(activation)), _OUTPUT_START),
         inputs(rows),
         outputs(columns),
         hold_out(np.zeros(len(rows)), validation_fraction, random_state),

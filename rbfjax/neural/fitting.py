@@ -63,10 +63,13 @@ def _new_mlp(seed: Array, start: Array, sizes: tuple[int, ...], activation: Any,
 def new_mlp(seed: int, start: int, sizes: tuple[int, ...], activation: Any, skip: Any = None) -> MLP:
     """Start number `start` of a seed. Given a `skip`, the network begins as just that linear map."""
     new = in_float64(_new_mlp, seed, start, sizes, activation, skip is not None)
-    if skip is None:
-        return new
-    weights, biases = (*new.weights[:-1], 0 * new.weights[-1]), (*new.biases[:-1], 0 * new.biases[-1])
-    return MLP(weights, biases, skip, new.activations)
+    return new if skip is None else dataclasses.replace(scale_output(new, 0), skip=skip)
+
+
+def scale_output(network: MLP, factor: float) -> MLP:
+    """The network with its last layer's weights and biases multiplied."""
+    weights, biases = ((*parts[:-1], factor * parts[-1]) for parts in (network.weights, network.biases))
+    return dataclasses.replace(network, weights=weights, biases=biases)
 
 
 def new_predictor(seed: int, start: int, x: np.ndarray, y: np.ndarray, hidden: Hidden, units: str) -> Any:

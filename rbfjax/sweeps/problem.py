@@ -73,6 +73,7 @@ class Problem:
         self.classes: np.ndarray | None = None
         if self.classification:
             self.classes, self.y = validation.as_labels(y, n)
+            validation.enough_of_each(self.classes, n)
         else:
             self.y = validation.as_targets(y, n)
         weight = validation.as_weights(sample_weight, n)
@@ -90,6 +91,8 @@ class Problem:
 
     def _splits(self, folds: Any, groups: Any, random_state: int) -> list[Split]:
         if groups is not None:
+            if not isinstance(folds, Real) and not hasattr(folds, "get_n_splits"):
+                raise ValueError("groups cannot change folds that are given as lists of rows. Drop one.")
             validation.same_rows("groups", np.shape(groups), len(self.y))
             groups = pd.factorize(np.ravel(groups), use_na_sentinel=False)[0]
         if isinstance(folds, Real):
@@ -156,21 +159,22 @@ class Problem:
         )
 
     @cached_property
-    def _variances(self) -> np.ndarray:
-        y, weight = self.y.reshape(len(self.y), -1)[self.rows], self.weight[self.rows]
+    def _deviations(self) -> np.ndarray:
+        y, weight = self.y.reshape(len(self.y), -1)[self.rows].astype(float), self.weight[self.rows]
+        scale = standardize(y)[1]  # Squares in the targets' own units could overflow.
         variances = np.average((y - np.average(y, axis=0, weights=weight)) ** 2, axis=0, weights=weight)
-        return np.where(np.ptp(y, axis=0) > 0, variances, 1)
+        return np.where(np.isinf(scale), 1, scale) * np.sqrt(np.where(variances > 0, variances, 1))
 
     def scores(self, outcome: Outcome, fold: Fold) -> Record:
         """A trial's scores in the targets' units; NaN if it diverged."""
         if outcome.diverged:
             return dict.fromkeys(["score", "train_score", "rmse"], np.nan) | {"diverged": True}
-        errors = outcome.squared_errors * fold.y_scales[1] ** 2
+        errors = np.sqrt(outcome.squared_errors.astype(float)) * fold.y_scales[1]
         scores: Any = (
-            outcome.accuracies if self.classification else 1 - (errors / self._variances).mean(axis=1)
+            outcome.accuracies if self.classification else 1 - ((errors / self._deviations) ** 2).mean(axis=1)
         )
         train_score, score = np.minimum(scores, 1).tolist()
-        rmse = float(np.sqrt(errors[1].mean()))
+        rmse = float(np.hypot.reduce(errors[1]) / np.sqrt(errors[1].size))
         return {"score": score, "train_score": train_score, "rmse": rmse, "diverged": False}
 
     def model(self, network: Network, fold: Fold, settings: Settings) -> SweptModel:

@@ -11,6 +11,8 @@ from rbfjax import padding, validation
 def test_columns_are_matched_by_name():
     frame = pd.DataFrame({"b": [1, 2], "other": ["u", "v"], "a": [3, 4]})
     np.testing.assert_array_equal(validation.as_matrix(frame, columns=("a", "b")), [[3, 1], [4, 2]])
+    row = frame.iloc[1]
+    np.testing.assert_array_equal(validation.as_matrix(row, n_features=2, columns=("a", "b")), [[4, 2]])
     with pytest.raises(ValueError, match=r"lacks the columns \['c'\]"):
         validation.as_matrix(frame, columns=("a", "c"))
 
@@ -23,11 +25,27 @@ def test_columns_are_matched_by_name():
         ([[1, 2, 3], [4, 5, 6]], "transpose"),
         ([[1j, 2]], "complex"),
         ([["one", "two"]], "array of numbers"),
+        (np.zeros((3, 2), "M8[D]"), "dates or durations"),
+        (pd.DataFrame({"a": [1.0], "b": pd.to_timedelta([1], "D")}), "dates or durations"),
+        (pd.DataFrame({"a": [1, None], "b": [1, 2]}, dtype="Float64"), "NaN at row 1, column 0"),
     ],
 )
 def test_bad_matrices_are_named(x, message):
     with pytest.raises(ValueError, match=message):
         validation.as_matrix(x, n_features=2)
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        (["a", "b", np.nan] * 10, "NaN at row 2"),
+        (np.linspace(0, 1, 30), "continuous"),
+        ([1] * 30, "one class"),
+    ],
+)
+def test_bad_labels_are_named(y, message):
+    with pytest.raises(ValueError, match=message):
+        validation.as_labels(y, 30)
 
 
 def test_too_much_memory_is_refused_with_an_alternative():

@@ -64,7 +64,7 @@ def test_a_class_with_one_row_keeps_its_column():
 
 
 @pytest.mark.parametrize(
-    ("y", "message"), [(np.arange(60), "RBFRegressor"), (np.array(["a", None] * 30), "missing labels")]
+    ("y", "message"), [(np.arange(60), "regression"), (np.array(["a", None] * 30), "missing labels")]
 )
 def test_labels_that_are_not_classes(y, message):
     with pytest.raises(ValueError, match=message):

@@ -170,6 +170,12 @@ def test_rows_of_weight_zero_count_for_nothing(result):
     np.testing.assert_allclose(weighted.table["score"], result.table["score"], atol=1e-6)
 
 
+def test_the_scores_do_not_depend_on_the_targets_units(result):
+    huge = rbfjax.sweep(X, Y * 1e200, GRID, folds=3, seeds=2)
+    np.testing.assert_allclose(huge.table["score"], result.table["score"], atol=1e-6)
+    np.testing.assert_allclose(huge.table["rmse"], 1e200 * result.table["rmse"], rtol=1e-5)
+
+
 def test_random_settings_are_seeded_and_distinct():
     grid = {"ridge": loguniform(1e-6, 1), "n_centers": randint(2, 9), "kernel": ["gaussian", "Thin-Plate"]}
     drawn = settings.expand(grid, 30, 0)
@@ -230,6 +236,8 @@ def test_a_share_or_a_splitter_gives_the_folds():
         ({"grid": {"ridge": loguniform(1, 2)}}, "n_settings"),
         ({"folds": 91}, "Use fewer folds"),
         ({"folds": [(SPLIT[0], SPLIT[0])]}, "no held-out row"),
+        ({"groups": np.arange(90), "folds": [SPLIT]}, "groups cannot change"),
+        ({"y": Y.astype(str)}, "90 classes in 90 rows"),
         ({"groups": [1, 2]}, "groups has shape"),
         ({"y": np.where(np.arange(90) == 4, np.nan, Y)}, "NaN at row 4"),
     ],
