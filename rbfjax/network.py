@@ -70,17 +70,16 @@ def _weighted_sum_jvp(
         values, slopes = jax.jvp(kernel, (r2,), (jnp.ones_like(r2),))
         signed, direct = weights, dot(values, d_weights)
         moved = d_coefficients * signed
-    through_rows = jnp.sum(d_powers * dot(slopes, (coefficients * signed).T), axis=1)
+    through_rows = d_powers * dot(slopes, (coefficients * signed).T)
     if values.size <= _ONE_CORE:
         # Putting the last power back keeps XLA from folding the transpose into the product, a third slower.
         columns = jnp.concatenate([powers[:, :-1].T, jnp.ones_like(powers[:, :1].T)])
         through_units = jnp.sum(columns * jnp.einsum("km,nm->kn", moved, slopes, precision="highest"), axis=0)
-        outputs = dot(values, weights)
-    else:
-        through_units = jnp.sum(powers * dot(slopes, moved.T), axis=1)
-        # The barrier keeps the units from being computed twice, once for this sum and once for the gradient.
-        outputs = jnp.sum(jax.lax.optimization_barrier(values) * weights, axis=1)
-    return outputs, through_units + through_rows + direct
+        return dot(values, weights), through_units + jnp.sum(through_rows, axis=1) + direct
+    through_units = powers * dot(slopes, moved.T)
+    # The barrier keeps the units from being computed twice, once for this sum and once for the gradient.
+    outputs = jnp.sum(jax.lax.optimization_barrier(values) * weights, axis=1)
+    return outputs, jnp.sum(through_units + through_rows, axis=1) + direct
 
 
 def forward(network: Network, x: Array) -> Array:

@@ -2,14 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import threadpoolctl
 from jax import Array
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
@@ -17,11 +16,11 @@ from sklearn.exceptions import NotFittedError
 from rbfjax import validation
 from rbfjax.estimators.encoding import Encoder, as_table
 from rbfjax.padding import call_padded
+from rbfjax.threads import one_blas_thread
 
 Progress = Callable[[int, int], None]
 
 _evaluate = jax.jit(lambda form, x: form(x))
-_thread_pools = cache(threadpoolctl.ThreadpoolController)
 # Kept outside the estimators, which must not change when they predict, nor pickle float64 JAX arrays.
 _on_device: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
@@ -77,8 +76,7 @@ class TableEstimator(BaseEstimator, ABC):
             f"Fitting {len(table):,} rows of {len(encoder.outputs):,} encoded columns",
             "Fit a sample of the rows, or use rbfjax.scale, which streams them.",
         )
-        # The members already keep every core busy, and BLAS's idle threads would spin against them.
-        with _thread_pools().limit(limits=1, user_api="blas"):
+        with one_blas_thread():
             fitted._fit(table, targets, weight, settings, progress)
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)

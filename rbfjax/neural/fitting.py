@@ -18,6 +18,7 @@ from rbfjax.mlp import MLP
 from rbfjax.neural.models import Training
 from rbfjax.padding import pad_rows, padded_size
 from rbfjax.precision import in_float64
+from rbfjax.threads import solving_often
 from rbfjax.training import Damping, Descent, Stop
 from rbfjax.training.marquardt import check_size
 from rbfjax.training.recipe import Recipe
@@ -193,8 +194,8 @@ def fit(
 
     def train(start: int) -> tuple[Any, Training]:
         model = new(start)
-        if recipe is None:
-            check_size(optax.tree.size(model))
+        n_unknowns = optax.tree.size(model) if recipe is None else 0
+        check_size(n_unknowns)
         static = {
             "outputs": outputs,
             "errors": errors,
@@ -202,7 +203,8 @@ def fit(
             "recipe": recipe,
             "epochs": epochs,
         }
-        descent = in_float64(_fit, model, rows, held_out, float(ridge), damping, stopping, **static)
+        run = partial(in_float64, _fit, model, rows, held_out, float(ridge), damping, stopping, **static)
+        descent = solving_often(n_unknowns, run)
         return descent.params, record(descent, unit, ridge)
 
     return min(map(train, range(validation.count("n_starts", n_starts))), key=lambda found: found[1].score)

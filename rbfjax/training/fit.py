@@ -17,6 +17,7 @@ from rbfjax.network import Network
 from rbfjax.precision import as_float
 from rbfjax.records import storable
 from rbfjax.ridge import DEFAULT_RIDGE, column_statistics, solve_weights
+from rbfjax.threads import solving_often
 from rbfjax.training.coordinates import coordinates, learned_parts, typical_size
 from rbfjax.training.loop import Stop, all_finite, minimize
 from rbfjax.training.recipe import Recipe
@@ -263,4 +264,5 @@ def train(
     )
     key = jax.random.key(0) if batch_size and key is None else key
     stopping = {"patience": patience, "goal": goal, "tolerance": tolerance, "stop_after": stop_after}
-    return _train(network, data, all_rows, held_out, ridge, key, stopping, plan)
+    run = partial(_train, network, data, all_rows, held_out, ridge, key, stopping, plan)
+    return solving_often(n_weights if plan.solve_each_step else 0, run)

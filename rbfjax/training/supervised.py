@@ -18,6 +18,7 @@ from rbfjax.network import Network, forward
 from rbfjax.precision import as_float
 from rbfjax.ridge import column_statistics
 from rbfjax.tiling import sum_rows
+from rbfjax.threads import solving_often
 from rbfjax.training.coordinates import PARTS, coordinates, learned_parts, typical_size
 from rbfjax.training.fit import Fit
 from rbfjax.training.loop import Descent, Stop, minimize
@@ -208,9 +209,9 @@ def levenberg_marquardt(
     damping.check()
     names = [name for part in learn for name in PARTS[part]]
     learned = leaves_named(model, names) if isinstance(model, Network) else jax.tree.leaves(model)
-    check_size(sum(map(jnp.size, learned)))
+    n_weights = sum(map(jnp.size, learned))
+    check_size(n_weights)
     stopping = {"goal": goal, "patience": patience, "tolerance": tolerance}
     steps = validation.count("steps", steps, minimum=0)
-    return _levenberg_marquardt(
-        model, data, held_out, ridge, damping, stopping, steps=steps, outputs=outputs, learn=learn
-    )
+    run = partial(_levenberg_marquardt, model, data, held_out, ridge, damping, stopping)
+    return solving_often(n_weights, partial(run, steps=steps, outputs=outputs, learn=learn))
