@@ -20,11 +20,12 @@ from rbfjax.tiling import fits_one_tile, map_rows
 T = TypeVar("T")
 Distances = Literal["auto", "exact", "product"]
 
-# Up to here differences cost no more than the product, and spare compiling both.
-_FEW_FEATURES = 2
-_FEW_DIFFERENCES = 2**13
+# Up to this many, differences cost no more than the product, and spare compiling both. By features:
+_FEW_DIFFERENCES = {1: 2**18, 2: 2**17}
+_FEWEST_DIFFERENCES = 2**13
 # Up to here a sum over features is fastest when written out term by term.
 _UNROLLED_FEATURES = 4
+_UNROLLED_FOR_ONE = 16  # with a single center, as when k-means++ adds one
 
 
 @storable("basis.Basis")
@@ -64,7 +65,7 @@ class Basis:
         """How many numbers evaluating one row holds at once, for tiling."""
         m, d = self.centers.shape
         if self.distances == "exact":
-            return m * d if d > _UNROLLED_FEATURES or self.shear is not None else m
+            return m * (d + 3)  # The differences, and what a gradient keeps beside them.
         return max(m, d if self.shear is None else d * d)
 
 
@@ -176,7 +177,7 @@ def squared_distances(basis: Basis, x: Any) -> Any:
 def exact_distances(x: Any, centers: Any, scales: Array | None = None) -> Any:
     """Σ((x − center) · scale)² for each row and center. Takes NumPy arrays and leading batch axes too."""
     d = x.shape[-1]
-    if d > _UNROLLED_FEATURES:
+    if d > (_UNROLLED_FEATURES if centers.shape[-2] > 1 else _UNROLLED_FOR_ONE):
         offsets = x[..., :, None, :] - centers[..., None, :, :]
         return ((offsets if scales is None else offsets * scales) ** 2).sum(axis=-1)
     gaps = (x[..., k, None] - centers.mT[..., k, None, :] for k in range(d))
@@ -222,10 +223,10 @@ def with_distances(function: Callable[[Basis], T], basis: Basis, n_rows: int) ->
         return function(dataclasses.replace(basis, distances=distances))
 
     m, d = basis.centers.shape
-    if not basis.kernel.smooth or d <= _FEW_FEATURES or n_rows * m * d <= _FEW_DIFFERENCES:
+    if not basis.kernel.smooth or n_rows * m * d <= _FEW_DIFFERENCES.get(d, _FEWEST_DIFFERENCES):
         return using("exact")
     exact: Callable[[], T] = partial(using, "exact")
-    if fits_one_tile(n_rows, m * d):
+    if fits_one_tile(n_rows, dataclasses.replace(basis, distances="exact").width):
         # Otherwise a gradient would fill room for all the differences even when this branch is not taken.
         exact = jax.checkpoint(exact)
     return jax.lax.cond(_product_is_accurate(basis), partial(using, "product"), exact)

@@ -5,9 +5,12 @@ from functools import partial
 import jax
 import platformdirs
 
+OLDER_XLA = jax.__version_info__ < (0, 11)
+"""Whether XLA's CPU code is that of JAX 0.10, which favors other forms of a few computations."""
+
 # Where XLA still has its older code generator for CPUs, that takes about half the time.
 # Some programs then run slower, as Adam steps in a sweep do, so measure before using it.
-QUICK = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+QUICK = {"xla_cpu_use_fusion_emitters": False} if OLDER_XLA else {}
 
 quick_jit = partial(jax.jit, compiler_options=QUICK)
 """`jax.jit` for front doors. Not for pure functions: JAX refuses it inside another `jit`."""

@@ -11,6 +11,7 @@ from typing import Any
 
 from jax import Array
 
+from rbfjax.exponential import decay
 from rbfjax.precision import namespace
 
 Profile = Callable[[Array], Array]
@@ -87,7 +88,7 @@ def _wendland(r: Array) -> Array:
     return (namespace(r).maximum(1 - r, 0) ** 2) ** 2 * (4 * r + 1)
 
 
-gaussian = Kernel("gaussian", lambda r2: namespace(r2).exp(-r2), smooth=True, log_profile=lambda r2: -r2)
+gaussian = Kernel("gaussian", decay, smooth=True, log_profile=lambda r2: -r2)
 multiquadric = Kernel("multiquadric", lambda r2: namespace(r2).sqrt(1 + r2), smooth=True, degree=0, sign=-1)
 inverse_multiquadric = Kernel("inverse_multiquadric", lambda r2: 1 / namespace(r2).sqrt(1 + r2), smooth=True)
 inverse_quadratic = Kernel("inverse_quadratic", lambda r2: 1 / (1 + r2), smooth=True)

@@ -10,11 +10,15 @@ from jax.typing import ArrayLike
 
 from rbfjax import kernels
 from rbfjax.basis import Basis, as_rows, expand, map_tiles, units
+from rbfjax.compiling import OLDER_XLA
+from rbfjax.exponential import MANY_VALUES, has_fast_decay
 from rbfjax.precision import dot
 from rbfjax.records import storable
 
 # Up to this many rows × centers XLA works on one core, where another form of the same sums is faster.
-_ONE_CORE = 2**16
+_ONE_CORE = 2**15
+# With so short a product, passing r² from core to core can cost more than the faster exponential saves.
+_FEW_POWERS = 8
 
 
 @storable("network.Network")
@@ -48,10 +52,20 @@ class Network:
         return self.basis.spreads
 
 
+def _weigh(kernel: kernels.Kernel, values: Array, weights: Array) -> Array:
+    """values · weights: as a reduction where XLA gains by fusing it with the kernel, else as a product."""
+    if (OLDER_XLA and values.size < MANY_VALUES) or (kernel is kernels.gaussian and has_fast_decay(values)):
+        return dot(values, weights)
+    return jnp.sum(values * weights, axis=1)
+
+
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _weighted_sum(kernel: kernels.Kernel, powers: Array, coefficients: Array, weights: Array) -> Array:
-    """Σⱼ φ(powers · coefficientsⱼ) weightsⱼ, written as a reduction so that XLA fuses it all."""
-    return jnp.sum(kernel(dot(powers, coefficients)) * weights, axis=1)
+    """Σⱼ φ(powers · coefficientsⱼ) weightsⱼ."""
+    r2 = dot(powers, coefficients)
+    if kernel is kernels.gaussian and powers.shape[1] <= _FEW_POWERS and has_fast_decay(r2):
+        return jnp.sum(jnp.exp(-r2) * weights, axis=1)
+    return _weigh(kernel, kernel(r2), weights)
 
 
 @_weighted_sum.defjvp
@@ -71,7 +85,7 @@ def _weighted_sum_jvp(
         signed, direct = weights, dot(values, d_weights)
         moved = d_coefficients * signed
     through_rows = d_powers * dot(slopes, (coefficients * signed).T)
-    if values.size <= _ONE_CORE:
+    if OLDER_XLA and values.size <= _ONE_CORE:
         # Putting the last power back keeps XLA from folding the transpose into the product, a third slower.
         columns = jnp.concatenate([powers[:, :-1].T, jnp.ones_like(powers[:, :1].T)])
         through_units = jnp.sum(columns * jnp.einsum("km,nm->kn", moved, slopes, precision="highest"), axis=0)
@@ -94,7 +108,7 @@ def forward(network: Network, x: Array) -> Array:
             powers, coefficients = expand(basis, x)
             outputs = _weighted_sum(basis.kernel, powers, coefficients.astype(powers.dtype), vector)
         else:
-            outputs = jnp.sum(units(basis, x) * vector, axis=1)
+            outputs = _weigh(basis.kernel, units(basis, x), vector)
         outputs = outputs.reshape(len(x), *weights.shape[1:])
     if network.linear is not None:
         outputs += dot(x if network.origin is None else x - network.origin, network.linear)

@@ -17,8 +17,8 @@ from rbfjax.mlp import MLP
 from rbfjax.network import Network, forward
 from rbfjax.precision import as_float
 from rbfjax.ridge import column_statistics
-from rbfjax.tiling import sum_rows
 from rbfjax.threads import solving_often
+from rbfjax.tiling import sum_rows
 from rbfjax.training.coordinates import PARTS, coordinates, learned_parts, typical_size
 from rbfjax.training.fit import Fit
 from rbfjax.training.loop import Descent, Stop, minimize

@@ -92,6 +92,18 @@ def test_gradients_match_plain_autodiff_in_float64(options):
         assert_trees_close(fast(*case), expected, 1e-4)
 
 
+@pytest.mark.parametrize(("d", "spread"), [(2, 1.0), (2, 0.02), (12, 3.0)])
+def test_large_tiles_take_other_forms_with_the_same_values(d, spread, monkeypatch):
+    monkeypatch.undo()
+    x, y = np.split(np.random.default_rng(d).normal(size=(2100, d + 1)).astype("f4"), [d], axis=1)
+    basis = rbfjax.make_basis(x[:64], np.full(64, spread))
+    case = Network(basis, y[:64, 0], np.float32(1), x[0], x[1]), x, y[:, 0]
+    naive.assert_close(rbfjax.predict(*case[:2]), naive.predict(*case[:2]), 1e-5)
+    with jax.enable_x64():
+        expected = jax.device_get(jax.jit(jax.grad(dense_mse))(*jax.tree.map(naive.wide, case)))
+    assert_trees_close(jax.jit(jax.grad(losses.mse))(*case), expected, 1e-4)
+
+
 def test_forward_mode_and_second_derivatives(x64):
     network, x, y = problem(dtype="f8", distances="product")
     direction = problem(1, dtype="f8", distances="product")[0]
