@@ -10,10 +10,10 @@ INSTALL := $(RUN) -m pip install --quiet --constraint $(CONSTRAINTS)
 reproduce: $(VENV)/.installed  ## The three classical comparisons, offline
 	$(RUN) -m experiments xor sunspots learned_centers
 
-reproduce-all: $(VENV)/.installed  ## Every experiment
+reproduce-all: $(VENV)/.table-peers  ## Every experiment
 	$(RUN) -m experiments --all
 
-check-results: $(VENV)/.installed  ## Run every experiment and compare it with results/
+check-results: $(VENV)/.table-peers  ## Run every experiment and compare it with results/
 	$(RUN) -m experiments --all --check
 
 figures: $(VENV)/.installed  ## Redraw figures and tables from results/
@@ -41,4 +41,8 @@ clean:
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(INSTALL) --editable ".[test,lint]"
+	touch $@
+
+$(VENV)/.table-peers: $(VENV)/.installed
+	$(INSTALL) --editable ".[table-peers]"
 	touch $@
