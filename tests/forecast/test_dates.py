@@ -26,7 +26,6 @@ def dates(freq, start="2021-03-01", **options):
         (dates("D", tz="dateutil/Europe/Paris"), 7),
         (pd.timedelta_range(0, periods=40, freq="h"), 24),
         (pd.CategoricalIndex(dates("MS")), 12),
-        (pd.Index(dates("MS"), dtype="timestamp[us][pyarrow]"), 12),
         (dates("B"), 5),
         (dates("h", "2021-03-27", tz="Europe/Paris"), 24),
         (dates("30min"), 48),
@@ -41,6 +40,11 @@ def test_dates_give_the_period_the_gaps_and_the_future(index, period):
     assert series.period == period
     np.testing.assert_array_equal(series.values, y.mask(y.isin([4, 11, 12])))
     assert list(series.times(0, 40)) == list(index)
+
+
+def test_arrow_dates_are_dates():
+    pytest.importorskip("pyarrow")
+    test_dates_give_the_period_the_gaps_and_the_future(pd.Index(dates("MS"), "timestamp[us][pyarrow]"), 12)
 
 
 def test_fractions_of_years_are_dates():
