@@ -138,6 +138,7 @@ def read_calendar(dates: Any) -> tuple[Calendar, np.ndarray]:
         raise ValueError(
             f"The dates from {dates.min()} to {dates.max()} are not evenly spaced, even allowing for gaps. "
             "Resample them to one frequency, or pass the values alone to treat them as consecutive."
+            + (" If they are a spreadsheet's day numbers, format them as dates." if unit == "number" else "")
         )
     return Calendar(unit, int(ticks.min()), step, **details), positions
 

@@ -115,3 +115,8 @@ def test_dates_left_as_text_do_not_silently_lose_their_season(form):
     with pytest.raises(ValueError, match="to_datetime"):
         read_series(y)
     assert read_series(y, period=12).period == 12
+
+
+def test_months_as_a_spreadsheet_s_day_numbers_are_named():
+    with pytest.raises(ValueError, match="day numbers"):
+        read_series(pd.Series([1.0, 2, 3], pd.Index([43466, 43497, 43525], name="month")))
