@@ -64,10 +64,25 @@ def _seed(key: Array, x: Array, weight: Array, n_centers: int) -> Array:
     return jax.lax.scan(add, jnp.full_like(weight, jnp.inf), uniforms)[1]
 
 
+def first_smallest(values: Array) -> Array:
+    """Each row's `argmin`, passing over NaN."""
+    values = jax.lax.stop_gradient(values)
+    if jax.default_backend() != "cpu":
+        return jnp.argmin(jnp.where(jnp.isnan(values), jnp.inf, values), axis=1)
+
+    # A CPU goes through a row in order. Without argmin's clauses for ties and NaN it needs no branch,
+    # which makes k-means several times faster.
+    def keep(best: tuple[Array, Array], other: tuple[Array, Array]) -> tuple[Array, Array]:
+        return jax.tree.map(partial(jnp.where, other[0] < best[0]), other, best)
+
+    columns = jax.lax.broadcasted_iota(jnp.int32, values.shape, 1)
+    return jax.lax.reduce((values, columns), (jnp.array(jnp.inf, values.dtype), jnp.int32(0)), keep, (1,))[1]
+
+
 def assign(centers: Array, x: Array, mask: Array | None = None) -> Array:
     """The index of the nearest center for each row of a tile."""
     r2 = squared_distances(_ruler(centers, mask), x)
-    return jnp.argmin(r2 if mask is None else jnp.where(mask > 0, r2, jnp.inf), axis=1)
+    return first_smallest(r2 if mask is None else jnp.where(mask > 0, r2, jnp.inf))
 
 
 def cluster_sums(centers: Array, x: Array, weight: Array, mask: Array | None = None) -> tuple[Array, Array]:

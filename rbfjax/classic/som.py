@@ -11,7 +11,7 @@ from jax import Array
 
 from rbfjax import validation
 from rbfjax.basis import Basis, make_basis, map_tiles, squared_distances
-from rbfjax.centers import cluster_sums
+from rbfjax.centers import cluster_sums, first_smallest
 from rbfjax.classic.rows import deviations, gaussians, read_rows, shared_size
 from rbfjax.classic.smoother import kernel_mean
 from rbfjax.compiling import quick_jit
@@ -91,8 +91,8 @@ def _train(
 def _two_nearest(basis: Basis, x: Array) -> tuple[Array, Array, Array]:
     def tile(basis: Basis, x: Array) -> tuple[Array, Array, Array]:
         r2 = squared_distances(basis, x)
-        first = jnp.argmin(r2, axis=1)
-        second = jnp.argmin(jnp.where(jnp.arange(r2.shape[1]) == first[:, None], jnp.inf, r2), axis=1)
+        first = first_smallest(r2)
+        second = first_smallest(jnp.where(jnp.arange(r2.shape[1]) == first[:, None], jnp.inf, r2))
         return first, second, jnp.linalg.norm((x - basis.centers[first]) / basis.spreads, axis=1)
 
     return map_tiles(tile, basis, x)

@@ -44,6 +44,24 @@ def test_kmeans_is_as_good_as_scikit_learns_far_from_the_origin():
     assert inertia < 1.15 * KMeans(10, n_init=3, random_state=0).fit(X).inertia_
 
 
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+@pytest.mark.parametrize("shape", [(5, 1), (40, 7), (3001, 64), (2, 5000)])
+def test_first_smallest_matches_numpy_on_ties_infinities_and_nan(shape, backend, monkeypatch):
+    if backend == "cpu" and jax.default_backend() != "cpu":
+        pytest.skip("This form counts on a CPU's order of work.")
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    values = np.random.default_rng(0).choice([*range(-2, 20), np.inf, np.nan], (3, *shape)).astype("f4")
+    values[0, 0], values[1, 0] = np.inf, np.nan
+    expected = np.where(np.isnan(values), np.inf, values).argmin(axis=2)
+    np.testing.assert_array_equal(jax.jit(jax.vmap(centers.first_smallest))(values), expected)
+    np.testing.assert_array_equal(centers.first_smallest(values[0]), expected[0])
+
+
+def test_kmeans_centers_move_with_their_rows():
+    slope = jax.grad(lambda shift: centers.kmeans(KEY, X + shift, 10).mean())(0.0)
+    assert slope == pytest.approx(1, rel=1e-4)
+
+
 def test_samples_are_distinct_rows_of_positive_weight():
     drawn = np.asarray(centers.sample(KEY, np.arange(30.0), 15, sample_weight=np.arange(30) % 2))
     assert sorted(drawn[:, 0]) == list(range(1, 30, 2))
