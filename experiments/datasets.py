@@ -92,7 +92,7 @@ def faces() -> tuple[np.ndarray, np.ndarray]:
         images = ((pixels - pixels.min()) / np.ptp(pixels)).reshape(-1, 64, 64).transpose(0, 2, 1)
     else:
         try:
-            images = fetch_olivetti_faces(n_retries=0).images
+            images = fetch_olivetti_faces(n_retries=1).images
         except OSError as error:
             raise _not_downloaded("olivettifaces.mat") from error
     return images, np.arange(len(images)) // 10

@@ -1,5 +1,6 @@
 import sys
 from types import SimpleNamespace
+from urllib.error import URLError
 
 import pytest
 import typer
@@ -45,14 +46,18 @@ def test_missing_data_or_peer_keeps_the_committed_result(toy, tmp_path, monkeypa
     assert (tmp_path / "toy.json").read_bytes() == before
 
 
-def test_a_failed_download_names_the_way_out(monkeypatch):
+@pytest.mark.filterwarnings("ignore:Retry downloading")
+@pytest.mark.parametrize("load", [datasets.nettalk, datasets.faces])
+def test_a_failed_download_names_the_way_out(load, tmp_path, monkeypatch):
     def offline(*args, **kwargs):
-        raise ConnectionError
+        raise URLError("offline")
 
     monkeypatch.delenv("RBFJAX_DATA", raising=False)
+    monkeypatch.setenv("SCIKIT_LEARN_DATA", str(tmp_path))
     monkeypatch.setattr("pooch.retrieve", offline)
+    monkeypatch.setattr("sklearn.datasets._base.urlretrieve", offline)
     with pytest.raises(results.Unavailable, match="Set RBFJAX_DATA"):
-        datasets.nettalk()
+        load()
 
 
 def test_nettalk_drops_the_notice_broken_rows_and_repeated_words(tmp_path, monkeypatch):
