@@ -52,8 +52,8 @@ def _circle(method: Method, seed: int) -> tuple[dict[str, Any], dict[str, Any]]:
     return scores, rebuilt | {"noisy": fresh, "angles": angles[100:], "latents": model.encode(fresh)[:, 0]}
 
 
-def compare(method: Method, more: Callable[[dict[int, list[Compression]]], Any] | None = None) -> Result:
-    """Score a method on new rows of both sets. `more` adds numbers from the spectra's models."""
+def compare(method: Method) -> Result:
+    """Score a method on new rows of both sets."""
     circles = [_circle(method, seed) for seed in SEEDS]
     spectra, _ = meat_spectra()
     x, fresh = np.split(spectra, [N_TRAIN])
@@ -68,7 +68,7 @@ def compare(method: Method, more: Callable[[dict[int, list[Compression]]], Any] 
     return Result(
         {"radius": RADIUS, "noise": NOISE, "training_spectra": N_TRAIN},
         SEEDS,
-        {"circle": [found for found, _ in circles], "spectra": scores} | (more(models) if more else {}),
+        {"circle": [found for found, _ in circles], "spectra": scores},
         circles[0][1],
         data={"meats": fingerprint(spectra)},
         tolerance=Tolerance(0.35, 0.002),

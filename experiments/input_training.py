@@ -3,29 +3,41 @@
 python -m experiments input_training    (1 min)
 """
 
-from typing import Any
+import dataclasses
 
 import numpy as np
 from sklearn.linear_model import LinearRegression
 
-from experiments.compressing import N_TRAIN, SEEDS, compare, meat_spectra, pca
+from experiments.compressing import N_TRAIN, compare, meat_spectra, pca
 from experiments.results import Result
-from rbfjax.neural import Compression, input_training, latent_rbf
+from rbfjax.neural import input_training, latent_rbf
 
 N_COMPONENTS = 3
+FAT_SEEDS = range(20)  # One seed's error can be three times another's, so only their mean is claimed.
 
 
-def _fat(models: dict[int, list[Compression]]) -> dict[str, Any]:
+def _fat_errors() -> tuple[list[float], float]:
+    """The error of the network for each seed, and of regression on principal components."""
     (x, fresh), (y, truth) = (np.split(array, [N_TRAIN]) for array in meat_spectra())
 
     def rmse(predicted: np.ndarray) -> float:
         return np.sqrt(np.mean((predicted - truth) ** 2))
 
-    front_ends, scores = zip(SEEDS, models[N_COMPONENTS], strict=True), pca(x, N_COMPONENTS).transform
-    network = [rmse(latent_rbf(front, x, y, random_state=seed).predict(fresh)) for seed, front in front_ends]
+    def network(seed: int) -> float:
+        front_end = input_training(x, N_COMPONENTS, random_state=seed)
+        return rmse(latent_rbf(front_end, x, y, random_state=seed).predict(fresh))
+
+    scores = pca(x, N_COMPONENTS).transform
     linear = rmse(LinearRegression().fit(scores(x), y).predict(scores(fresh)))
-    return {"fat": {"components": N_COMPONENTS, "network": network, "pca": linear}}
+    return [network(seed) for seed in FAT_SEEDS], linear
 
 
 def run() -> Result:
-    return compare(input_training, _fat)
+    result, (networks, linear) = compare(input_training), _fat_errors()
+    fat = {"components": N_COMPONENTS, "network": np.mean(networks), "pca": linear}
+    return dataclasses.replace(
+        result,
+        settings=result.settings | {"fat_seeds": FAT_SEEDS},
+        numbers=result.numbers | {"fat": fat},
+        drawing=result.drawing | {"fat": networks},
+    )

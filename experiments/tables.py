@@ -149,13 +149,16 @@ def run() -> Result:
         for measure, value in evaluate(name, method).items():
             numbers[measure].setdefault(name, {})[method] = value
     seconds = numbers.pop("seconds")
+    # erbf's scores move by 0.04 with the processor and its threads, so they are shown but not compared.
+    erbf = {name: {"erbf": row.pop("erbf")} for name, row in numbers["score"].items() if "erbf" in row}
     settings = {"test_share": TEST_SHARE, "level": LEVEL, "methods": list(METHODS)}
     return Result(
         settings | {"tables": {name: source._asdict() for name, source in TABLES.items()}},
         [SEED],
         numbers,
+        drawing={"score": erbf},
         timings=seconds,
         data={name: fingerprint(*split(name)) for name in TABLES},
         peers=("catboost", "erbf"),
-        tolerance=Tolerance(relative=0.02, absolute=0.03),  # erbf moves by 0.035 with BLAS's threads.
+        tolerance=Tolerance(relative=0.02, absolute=0.02),
     )

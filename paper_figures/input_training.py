@@ -4,7 +4,8 @@ The circle and the spectra of the autoassociative experiment, with no encoder: e
 search for its latent input (Tan and Mavrovouniotis, 1995). That map may jump, so the circle has no tear.
 Unlike in the paper, the weights and the latent inputs train together by L-BFGS, from principal components
 and from an unrolling of the rows. The last line of the table predicts the percentage of fat, by an RBF
-network on the latent inputs and by linear regression on the principal components.
+network on the latent inputs and by linear regression on the principal components. Over twenty seeds
+the network is no better on average, and varies widely.
 """
 
 from typing import Any
@@ -20,6 +21,6 @@ def figures(result: dict[str, Any]) -> dict[str, Figure]:
 
 
 def tables(result: dict[str, Any]) -> dict[str, Table]:
-    fat = result["numbers"]["fat"]
-    row = ["Fat, RMS error", str(fat["components"]), mean_sd(fat["network"], ".2f"), f"{fat['pca']:.2f}"]
+    fat, errors = result["numbers"]["fat"], result["drawing"]["fat"]
+    row = ["Fat, RMS error", str(fat["components"]), mean_sd(errors, ".2f"), f"{fat['pca']:.2f}"]
     return {"input_training-table": score_table([*score_rows(result), row])}

@@ -36,8 +36,13 @@ def _looks(methods: list[str]) -> dict[str, dict[str, Any]]:
     }
 
 
+def _scores(result: dict[str, Any]) -> dict[str, dict[str, float]]:
+    more = result["drawing"]["score"]
+    return {name: row | more.get(name, {}) for name, row in result["numbers"]["score"].items()}
+
+
 def figures(result: dict[str, Any]) -> dict[str, Figure]:
-    scores, methods = result["numbers"]["score"], result["settings"]["methods"]
+    scores, methods = _scores(result), result["settings"]["methods"]
     figure, (gaps, times) = style.subplots(
         1, 2, width=style.PAGE, height=4.4, sharey=True, width_ratios=[3, 2]
     )
@@ -72,7 +77,7 @@ def tables(result: dict[str, Any]) -> dict[str, Table]:
     numbers, methods = result["numbers"], result["settings"]["methods"]
     rows, means = [], []
     for measure in "R²", "accuracy":
-        group = {name: row for name, row in numbers["score"].items() if _measure(result, name) == measure}
+        group = {name: row for name, row in _scores(result).items() if _measure(result, name) == measure}
         rows += [_mean_row(name, [row], methods) for name, row in group.items()]
         means.append(_mean_row(f"mean {measure}, {len(group)} tables", list(group.values()), methods))
         rows.append(means[-1])
