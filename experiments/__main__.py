@@ -44,7 +44,7 @@ def main(
     """Run experiments, write results/NAME.json and draw their figures and tables."""
     import jax
 
-    from rbfjax.compiling import enable_compilation_cache
+    from rbfjax._runtime.compiling import enable_compilation_cache
 
     known = scripts(Path(__file__).parent, "run")
     if bool(names) == everything:

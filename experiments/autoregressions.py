@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from rbfjax.data.windows import lagged
 from rbfjax.forecast.boxcox import inverse, transform
 from rbfjax.forecast.order import choose_order
-from rbfjax.windows import lagged
 
 
 @dataclass(frozen=True)

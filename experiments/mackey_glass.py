@@ -12,8 +12,8 @@ import rbfjax
 from experiments.results import Result, Tolerance
 from rbfjax import mlp
 from rbfjax.classic import two_stage
+from rbfjax.data.windows import lagged
 from rbfjax.training import levenberg_marquardt
-from rbfjax.windows import lagged
 
 SEEDS = range(3)
 LAGS = (0, 6, 12, 18)

@@ -20,9 +20,9 @@ import rbfjax
 from experiments import datasets
 from experiments.results import Result, Tolerance, fingerprint
 from rbfjax import centers, mlp
+from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax.initialize import Layout
 from rbfjax.network import Network
-from rbfjax.padding import pad_rows, padded_size
 from rbfjax.training import minimize
 
 SEED = 0

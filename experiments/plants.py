@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rbfjax.windows import lagged
+from rbfjax.data.windows import lagged
 
 
 def random_steps(rng: np.random.Generator, n: int, low: float, high: float) -> np.ndarray:

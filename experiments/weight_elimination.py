@@ -9,8 +9,8 @@ import numpy as np
 
 from experiments.datasets import sunspot_numbers
 from experiments.results import Result, Tolerance, fingerprint
+from rbfjax.data.windows import lagged
 from rbfjax.neural import Pruned, weight_elimination
-from rbfjax.windows import lagged
 
 SEEDS = list(range(5))
 NOISE, DIVISOR = 0.05, 1535.0

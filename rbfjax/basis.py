@@ -13,9 +13,9 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rbfjax import kernels
-from rbfjax.precision import as_float, dot, namespace
+from rbfjax._runtime.precision import as_float, dot, namespace
+from rbfjax._runtime.tiling import fits_one_tile, map_rows
 from rbfjax.records import storable
-from rbfjax.tiling import fits_one_tile, map_rows
 
 T = TypeVar("T")
 Distances = Literal["auto", "exact", "product"]

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from rbfjax._runtime.tiling import fold_rows
 from rbfjax.basis import Basis, as_rows, make_basis, squared_distances
 from rbfjax.losses import row_weights
-from rbfjax.tiling import fold_rows
 
 # Seeding passes over its rows once for each center, so beyond this many it works on a sample.
 _SEEDING_ROWS = 16384

@@ -11,8 +11,8 @@ from typing import Any
 
 from jax import Array
 
-from rbfjax.exponential import decay
-from rbfjax.precision import namespace
+from rbfjax._runtime.exponential import decay
+from rbfjax._runtime.precision import namespace
 
 Profile = Callable[[Array], Array]
 

@@ -17,10 +17,10 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
+from rbfjax._runtime.precision import as_float
+from rbfjax._runtime.tiling import sum_rows
 from rbfjax.basis import Basis, as_rows, with_distances
 from rbfjax.network import Network, forward
-from rbfjax.precision import as_float
-from rbfjax.tiling import sum_rows
 
 
 def _residuals(outputs: Array, y: Array) -> Array:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from rbfjax import validation
-from rbfjax.precision import dot
+from rbfjax._runtime.precision import dot
 from rbfjax.records import storable
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {

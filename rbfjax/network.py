@@ -9,10 +9,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rbfjax import kernels
+from rbfjax._runtime.compiling import OLDER_XLA
+from rbfjax._runtime.exponential import MANY_VALUES, has_fast_decay
+from rbfjax._runtime.precision import dot
 from rbfjax.basis import Basis, as_rows, expand, map_tiles, units
-from rbfjax.compiling import OLDER_XLA
-from rbfjax.exponential import MANY_VALUES, has_fast_decay
-from rbfjax.precision import dot
 from rbfjax.records import storable
 
 # Up to this many rows × centers XLA works on one core, where another form of the same sums is faster.

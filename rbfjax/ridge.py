@@ -10,11 +10,11 @@ from jax import Array
 from jax.scipy.linalg import cho_solve
 from jax.typing import ArrayLike
 
+from rbfjax._runtime.precision import as_float, dot, namespace
+from rbfjax._runtime.tiling import fold_rows
 from rbfjax.basis import Basis, as_rows, units, with_distances
 from rbfjax.losses import row_weights
 from rbfjax.network import Network
-from rbfjax.precision import as_float, dot, namespace
-from rbfjax.tiling import fold_rows
 
 DEFAULT_RIDGE = 1e-4
 

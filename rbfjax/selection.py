@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from rbfjax.precision import dot, namespace
+from rbfjax._runtime.precision import dot, namespace
+from rbfjax._runtime.tiling import fold_rows
 from rbfjax.ridge import Moments
-from rbfjax.tiling import fold_rows
 
 
 class Errors(NamedTuple):

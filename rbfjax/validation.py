@@ -13,7 +13,7 @@ import jax
 import numpy as np
 import psutil
 
-from rbfjax.precision import is_x64
+from rbfjax._runtime.precision import is_x64
 
 _FEW_CLASSES = 20
 

@@ -1,7 +1,7 @@
 import scipy.linalg  # noqa: F401
 import threadpoolctl
 
-from rbfjax import threads
+from rbfjax._runtime import threads
 
 
 def blas_threads():

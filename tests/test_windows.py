@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from rbfjax.windows import lagged
+from rbfjax.data.windows import lagged
 
 
 def test_rows_match_a_loop_over_times_and_channels():

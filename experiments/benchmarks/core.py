@@ -85,7 +85,7 @@ def product_inputs(rng: np.random.Generator) -> dict[str, Any]:
 def xla_product(a: Any) -> Job:
     import jax
 
-    from rbfjax.precision import dot
+    from rbfjax._runtime.precision import dot
 
     return partial(jax.jit(dot), *jax.device_put((a, a.T.copy())))
 

@@ -9,12 +9,12 @@ import numpy as np
 from jax import Array
 
 from rbfjax import validation
+from rbfjax._runtime.padding import call_padded
+from rbfjax._runtime.precision import in_float64, is_x64
 from rbfjax.basis import Basis
 from rbfjax.classic.rows import TrainingSet, design, is_small
 from rbfjax.classic.smoother import Smoother, smooth, smooth_small
 from rbfjax.network import Network, predict
-from rbfjax.padding import call_padded
-from rbfjax.precision import in_float64, is_x64
 from rbfjax.records import storable
 
 

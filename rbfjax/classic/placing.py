@@ -7,11 +7,11 @@ import jax
 import numpy as np
 
 from rbfjax import validation
+from rbfjax._runtime.padding import pad_rows
+from rbfjax._runtime.precision import in_float64
 from rbfjax.centers import kmeans
 from rbfjax.classic import som
 from rbfjax.classic.rows import TrainingSet, distinct, extent, limit_centers, shared_size
-from rbfjax.padding import pad_rows
-from rbfjax.precision import in_float64
 
 T = TypeVar("T")
 

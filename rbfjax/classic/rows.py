@@ -10,9 +10,9 @@ import numpy as np
 from jax import Array
 
 from rbfjax import validation
+from rbfjax._runtime.padding import call_padded, pad_rows, padded_size
+from rbfjax._runtime.precision import in_float64
 from rbfjax.basis import Basis, activations, exact_distances, map_tiles, squared_distances
-from rbfjax.padding import call_padded, pad_rows, padded_size
-from rbfjax.precision import in_float64
 
 _GAP_SAMPLE = 128
 _BLOCK = 2**19

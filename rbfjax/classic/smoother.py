@@ -10,11 +10,11 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rbfjax import validation
+from rbfjax._runtime.precision import dot
+from rbfjax._runtime.tiling import map_rows
 from rbfjax.basis import Basis, as_rows, map_tiles, squared_distances
 from rbfjax.classic.rows import small_distances
-from rbfjax.precision import dot
 from rbfjax.records import storable
-from rbfjax.tiling import map_rows
 
 _MANY_ROWS = 4096
 # Up to this squared distance from the mean, in spreads, float32 gives predictions to about five digits.

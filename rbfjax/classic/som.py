@@ -10,13 +10,13 @@ import numpy as np
 from jax import Array
 
 from rbfjax import validation
+from rbfjax._runtime.compiling import quick_jit
+from rbfjax._runtime.padding import call_padded, pad_rows
+from rbfjax._runtime.precision import in_float64
 from rbfjax.basis import Basis, make_basis, map_tiles, squared_distances
 from rbfjax.centers import cluster_sums, first_smallest
 from rbfjax.classic.rows import deviations, gaussians, read_rows, shared_size
 from rbfjax.classic.smoother import kernel_mean
-from rbfjax.compiling import quick_jit
-from rbfjax.padding import call_padded, pad_rows
-from rbfjax.precision import in_float64
 from rbfjax.records import storable
 
 EPOCHS = 12

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from rbfjax import spreads, validation
+from rbfjax._runtime.precision import in_float64
 from rbfjax.classic.models import RadialModel, fitted
 from rbfjax.classic.placing import place
 from rbfjax.classic.regularized import fit_ridge
 from rbfjax.classic.repeats import merge_copies
 from rbfjax.classic.rows import TrainingSet, deviations, read_rows
 from rbfjax.network import Network
-from rbfjax.precision import in_float64
 
 
 def two_stage(

@@ -9,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from rbfjax._runtime.compiling import quick_jit
+from rbfjax._runtime.padding import pad_rows
+from rbfjax._runtime.precision import in_float64
+from rbfjax._runtime.tiling import map_rows, sum_rows
 from rbfjax.basis import Basis, make_basis, squared_distances, with_distances
 from rbfjax.classic.repeats import held_out_groups
 from rbfjax.classic.rows import deviations, distinct, shared_size
 from rbfjax.classic.smoother import Smoother, kernel_mean
-from rbfjax.compiling import quick_jit
-from rbfjax.padding import pad_rows
-from rbfjax.precision import in_float64
-from rbfjax.tiling import map_rows, sum_rows
 
 STEPS = 16
 # Every row predicts, but only this many are predicted, so the time grows linearly with the rows.

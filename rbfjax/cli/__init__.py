@@ -83,7 +83,7 @@ def _options(
 def _with_cache(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**options: Any) -> None:
-        from rbfjax.compiling import enable_compilation_cache
+        from rbfjax._runtime.compiling import enable_compilation_cache
 
         enable_compilation_cache()
         command(**options)

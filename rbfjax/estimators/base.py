@@ -14,9 +14,9 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from rbfjax import validation
-from rbfjax.estimators.encoding import Encoder, as_table
-from rbfjax.padding import call_padded
-from rbfjax.threads import one_blas_thread
+from rbfjax._runtime.padding import call_padded
+from rbfjax._runtime.threads import one_blas_thread
+from rbfjax.data.encoding import Encoder, as_table
 
 Progress = Callable[[int, int], None]
 

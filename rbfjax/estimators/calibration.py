@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import scipy.optimize
 
-from rbfjax.precision import namespace
+from rbfjax._runtime.precision import namespace
 from rbfjax.records import storable
 
 _START = np.array([0.0, 2.5, 0.1, 0.0])

@@ -8,6 +8,8 @@ import jax
 import numpy as np
 from jax import Array
 
+from rbfjax._runtime.precision import as_float, dot
+from rbfjax._runtime.threads import in_threads
 from rbfjax.basis import Basis
 from rbfjax.estimators.group import Recipe
 from rbfjax.estimators.linear import fit_linear
@@ -16,9 +18,7 @@ from rbfjax.estimators.rows import FOLDS, Arrangement
 from rbfjax.estimators.warp import Warp, fit_warp
 from rbfjax.kernels import Kernel
 from rbfjax.network import Network, predict
-from rbfjax.precision import as_float, dot
 from rbfjax.records import storable
-from rbfjax.threads import in_threads
 
 MEMBER_ROWS = 2**17
 """The most rows that one member sees. Larger tables get more members, which keeps memory bounded."""

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from rbfjax._runtime.padding import padded_size
 from rbfjax.basis import Basis
 from rbfjax.estimators.stage import TILE, Pool, Schedule, learn_units, tile_units
 from rbfjax.kernels import Kernel
-from rbfjax.padding import padded_size
 
 FEW_CENTERS = 16
 """With no more units than this, where each one starts matters."""

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from rbfjax import validation
+from rbfjax._runtime.precision import in_float64
 from rbfjax.classic import tuning
 from rbfjax.classic.repeats import held_out_groups
 from rbfjax.classic.rows import gaussians, is_small
 from rbfjax.classic.smoother import Smoother, smooth_small, suits_float32
 from rbfjax.estimators.base import TableEstimator
-from rbfjax.precision import in_float64
 
 _SHOWN = 10
 

@@ -14,8 +14,8 @@ import optax
 from jax import Array
 
 from rbfjax import ridge
+from rbfjax._runtime.compiling import quick_jit
 from rbfjax.basis import Basis, units
-from rbfjax.compiling import quick_jit
 from rbfjax.kernels import Kernel
 from rbfjax.network import Network, forward
 from rbfjax.training.loop import minimize

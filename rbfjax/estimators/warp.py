@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from rbfjax.precision import namespace
+from rbfjax._runtime.precision import namespace
 from rbfjax.records import storable
 
 _KNOTS = 16

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rbfjax import validation
+from rbfjax._runtime.padding import padded_size
 from rbfjax.forecast.autoregression import FOLDS, Autoregression, Inputs, blocks, fit_members
 from rbfjax.forecast.boxcox import transform
 from rbfjax.forecast.ensemble import Ensemble, Shape
@@ -14,7 +15,6 @@ from rbfjax.forecast.order import aic_order, autocorrelations
 from rbfjax.forecast.season import has_season
 from rbfjax.forecast.series import Series, read_series
 from rbfjax.forecast.smoother import MEMORY, smooth
-from rbfjax.padding import padded_size
 
 
 class _Recipe(NamedTuple):

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from rbfjax._runtime.padding import call_padded, pad_rows, padded_size
+from rbfjax.data.windows import lagged
 from rbfjax.forecast import ensemble
 from rbfjax.forecast.ensemble import Ensemble, Shape
-from rbfjax.padding import call_padded, pad_rows, padded_size
 from rbfjax.records import storable
-from rbfjax.windows import lagged
 
 FOLDS = 5
 

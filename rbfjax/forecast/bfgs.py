@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from rbfjax.precision import dot
+from rbfjax._runtime.precision import dot
 
 # Past this many weights the dense matrix costs more than the network does.
 DENSE_WEIGHTS = 400

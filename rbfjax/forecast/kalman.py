@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from rbfjax.precision import dot
+from rbfjax._runtime.precision import dot
 
 LEVEL, SLOPE, DRIFT = range(3)
 TREND_STATES = 3

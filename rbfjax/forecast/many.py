@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from rbfjax import validation
+from rbfjax._runtime.threads import cores, in_threads
 from rbfjax.forecast.automatic import fit
 from rbfjax.forecast.model import ANNOUNCING, Forecaster
 from rbfjax.forecast.result import LEVELS, Forecast, bounds, columns
 from rbfjax.forecast.series import read_series
 from rbfjax.records import storable
-from rbfjax.threads import cores, in_threads
 
 # Beyond this, threads only wait for the interpreter.
 _MOST_THREADS = 8

@@ -9,12 +9,12 @@ from typing import Any
 import jax
 import numpy as np
 
+from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax.forecast import boxcox, kalman
 from rbfjax.forecast.autoregression import Inputs
 from rbfjax.forecast.kalman import DRIFT, SLOPE, TREND_STATES, Bank
 from rbfjax.forecast.season import Season, has_season, measure_season
 from rbfjax.forecast.series import FEWEST_VALUES, Series
-from rbfjax.padding import pad_rows, padded_size
 from rbfjax.records import storable
 
 # The bank holds every combination of a level, a trend and a season. Each row ends with its log prior weight,

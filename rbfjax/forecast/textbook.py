@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from rbfjax import kernels, validation
+from rbfjax._runtime.padding import padded_size
+from rbfjax._runtime.threads import in_threads
 from rbfjax.forecast.autoregression import FOLDS, Autoregression, Inputs, blocks, fit_members
 from rbfjax.forecast.boxcox import guerrero, reach, transform
 from rbfjax.forecast.ensemble import Ensemble, Shape
 from rbfjax.forecast.model import Forecaster, announce, check_domain, data_notes
 from rbfjax.forecast.order import choose_order, lag_set
 from rbfjax.forecast.series import Series, read_series
-from rbfjax.padding import padded_size
-from rbfjax.threads import in_threads
 
 _PER_FOLD = 4  # networks that are trained without each block of rows, to measure the errors
 _DECAYS = (10.0, 1.0, 0.1, 0.01)

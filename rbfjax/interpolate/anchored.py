@@ -17,9 +17,9 @@ from jax import Array
 from jax.scipy.linalg import cho_solve
 
 from rbfjax import kernels
+from rbfjax._runtime.precision import dot
 from rbfjax.interpolate.surface import Problem, Solved, Surface, kernel_matrix
 from rbfjax.interpolate.tail import Tail, box_tail, count_monomials
-from rbfjax.precision import dot
 
 # The program is written out term by term, which pays for a tail this short.
 _MOST_TERMS = 10

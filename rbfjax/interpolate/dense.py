@@ -8,11 +8,11 @@ operations of LU. With Q an orthonormal basis of the tail and Π = I − QQᵀ, 
 import jax
 import numpy as np
 
+from rbfjax._runtime.padding import pad_rows
 from rbfjax.interpolate import surface
 from rbfjax.interpolate.surface import TOLERANCE, Problem, Solved, kernel_matrix
 from rbfjax.interpolate.tail import Tail, choose_tail
 from rbfjax.kernels import KERNELS
-from rbfjax.padding import pad_rows
 from rbfjax.validation import require_memory
 
 _FEW_SITES = 512

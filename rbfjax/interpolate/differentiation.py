@@ -15,13 +15,13 @@ import numpy as np
 from jax import Array
 
 from rbfjax import kernels, validation
+from rbfjax._runtime.padding import pad_rows, padded_size
+from rbfjax._runtime.tiling import map_rows
 from rbfjax.interpolate import checks, dense, repeats, surface
 from rbfjax.interpolate.field import double_precision
 from rbfjax.interpolate.neighbors import kd_tree, nearest
 from rbfjax.interpolate.surface import Problem
 from rbfjax.interpolate.tail import Tail, count_monomials
-from rbfjax.padding import pad_rows, padded_size
-from rbfjax.tiling import map_rows
 from rbfjax.validation import warn
 
 Function = Callable[[Array], Array]

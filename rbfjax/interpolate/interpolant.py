@@ -11,12 +11,12 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rbfjax import kernels
+from rbfjax._runtime.precision import as_float, namespace
 from rbfjax.basis import as_rows
 from rbfjax.interpolate import surface
 from rbfjax.interpolate.checks import SCALE_FREE
 from rbfjax.interpolate.neighbors import Neighborhoods
 from rbfjax.interpolate.surface import Problem
-from rbfjax.precision import as_float, namespace
 from rbfjax.records import storable
 
 

@@ -6,10 +6,10 @@ from typing import TypeVar
 import jax
 import numpy as np
 
+from rbfjax._runtime.padding import pad_rows
+from rbfjax._runtime.threads import cores, in_threads
 from rbfjax.interpolate import anchored, surface
 from rbfjax.interpolate.surface import Problem, Solved
-from rbfjax.padding import pad_rows
-from rbfjax.threads import cores, in_threads
 
 T = TypeVar("T")
 

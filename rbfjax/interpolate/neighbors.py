@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
+from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax.basis import exact_distances
 from rbfjax.interpolate import checks, local, surface
 from rbfjax.interpolate.surface import Problem, Surface
-from rbfjax.padding import pad_rows, padded_size
 from rbfjax.records import storable
 
 if TYPE_CHECKING:

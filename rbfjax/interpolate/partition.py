@@ -8,14 +8,14 @@ import jax
 import numpy as np
 
 from rbfjax import kernels
+from rbfjax._runtime.padding import pad_rows, padded_size
+from rbfjax._runtime.precision import namespace
 from rbfjax.basis import exact_distances
 from rbfjax.interpolate import checks, local, surface
 from rbfjax.interpolate.interpolator import RBFInterpolator
 from rbfjax.interpolate.neighbors import kd_tree
 from rbfjax.interpolate.surface import Problem, Solved, Surface
 from rbfjax.interpolate.tail import count_monomials
-from rbfjax.padding import pad_rows, padded_size
-from rbfjax.precision import namespace
 from rbfjax.records import storable
 from rbfjax.validation import require_memory
 

@@ -7,10 +7,10 @@ import jax
 import numpy as np
 
 from rbfjax import kernels
+from rbfjax._runtime.padding import call_padded
 from rbfjax.interpolate import checks, dense, surface
 from rbfjax.interpolate.interpolator import RBFInterpolator
 from rbfjax.interpolate.surface import Problem, Surface
-from rbfjax.padding import call_padded
 from rbfjax.records import storable
 from rbfjax.validation import warn
 

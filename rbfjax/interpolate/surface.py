@@ -14,14 +14,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rbfjax._runtime.padding import call_padded, pad_rows, padded_size
+from rbfjax._runtime.precision import namespace
+from rbfjax._runtime.threads import in_threads
+from rbfjax._runtime.tiling import map_rows
 from rbfjax.basis import exact_distances
 from rbfjax.interpolate.tail import Tail, choose_tail, count_monomials, product
 from rbfjax.kernels import Kernel
-from rbfjax.padding import call_padded, pad_rows, padded_size
-from rbfjax.precision import namespace
 from rbfjax.records import storable
-from rbfjax.threads import in_threads
-from rbfjax.tiling import map_rows
 
 # Differences of coordinates that NumPy works through in about 3 ms. Larger jobs are compiled.
 _SMALL_JOB = 2**19

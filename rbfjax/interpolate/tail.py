@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from rbfjax.precision import dot, namespace
+from rbfjax._runtime.precision import dot, namespace
 from rbfjax.records import storable
 
 # A polynomial that stays this small on the sites, scaled to [−1, 1], is not determined by them.

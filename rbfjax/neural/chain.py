@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rbfjax.padding import call_padded
-from rbfjax.precision import in_float64
+from rbfjax._runtime.padding import call_padded
+from rbfjax._runtime.precision import in_float64
 from rbfjax.records import storable
 from rbfjax.training.supervised import apply
 

@@ -10,12 +10,12 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rbfjax import mlp, validation
-from rbfjax.compiling import quick_jit
+from rbfjax._runtime.compiling import quick_jit
+from rbfjax._runtime.precision import dot, in_float64
 from rbfjax.mlp import MLP
 from rbfjax.neural.chain import Chain, by_deviation
 from rbfjax.neural.fitting import Hidden, count_weights, layer_sizes, new_mlp, take_rows
 from rbfjax.neural.models import Model, Training, describe
-from rbfjax.precision import dot, in_float64
 from rbfjax.records import storable
 from rbfjax.training import Damping, Stop
 from rbfjax.training.marquardt import check_size

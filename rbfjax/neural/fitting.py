@@ -13,12 +13,12 @@ import optax
 from jax import Array
 
 from rbfjax import initialize, losses, mlp, validation
-from rbfjax.compiling import quick_jit
+from rbfjax._runtime.compiling import quick_jit
+from rbfjax._runtime.padding import pad_rows, padded_size
+from rbfjax._runtime.precision import in_float64
+from rbfjax._runtime.threads import solving_often
 from rbfjax.mlp import MLP
 from rbfjax.neural.models import Training
-from rbfjax.padding import pad_rows, padded_size
-from rbfjax.precision import in_float64
-from rbfjax.threads import solving_often
 from rbfjax.training import Damping, Descent, Stop
 from rbfjax.training.marquardt import check_size
 from rbfjax.training.recipe import Recipe

@@ -11,14 +11,14 @@ import numpy as np
 from jax import Array
 
 from rbfjax import mlp, validation
+from rbfjax._runtime.precision import namespace
+from rbfjax.data.windows import lagged
 from rbfjax.mlp import MLP
 from rbfjax.neural.chain import Chain, by_range, evaluate
 from rbfjax.neural.fitting import Hidden, choose_ridge, fit, hold_out, new_mlp, new_predictor
 from rbfjax.neural.guesses import principal_axes
 from rbfjax.neural.models import Model, Training
-from rbfjax.precision import namespace
 from rbfjax.records import storable
-from rbfjax.windows import lagged
 
 Indices = tuple[tuple[int, ...], ...]
 

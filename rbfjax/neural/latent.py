@@ -10,7 +10,8 @@ import optax
 from jax import Array
 
 from rbfjax import mlp, validation
-from rbfjax.compiling import quick_jit
+from rbfjax._runtime.compiling import quick_jit
+from rbfjax._runtime.precision import in_float64
 from rbfjax.mlp import MLP
 from rbfjax.neural.chain import Chain, by_deviation, evaluate
 from rbfjax.neural.compression import Compression, Placement, compression, placement
@@ -18,7 +19,6 @@ from rbfjax.neural.fitting import Hidden, decay, hold_out, layer_sizes, new_mlp,
 from rbfjax.neural.guesses import first_guesses, linear_map
 from rbfjax.neural.hierarchical import fit_predictor
 from rbfjax.neural.models import Model, Training
-from rbfjax.precision import in_float64
 from rbfjax.training import Descent, Stop, minimize
 from rbfjax.training.supervised import mean_error
 

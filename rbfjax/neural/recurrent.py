@@ -10,15 +10,15 @@ import numpy as np
 from jax import Array
 
 from rbfjax import validation
+from rbfjax._runtime.padding import pad_rows, padded_size
+from rbfjax._runtime.precision import in_float64
+from rbfjax.data.windows import lagged
 from rbfjax.neural.chain import Chain, Scaling, by_range
 from rbfjax.neural.fitting import Hidden, choose_ridge, fit, hold_out, new_predictor
 from rbfjax.neural.hierarchical import BLOCKS, PATIENCE, Windows, as_lags, as_windows, check_times
 from rbfjax.neural.models import Model, Training
-from rbfjax.padding import pad_rows, padded_size
-from rbfjax.precision import in_float64
 from rbfjax.records import storable
 from rbfjax.training.supervised import apply
-from rbfjax.windows import lagged
 
 # The scaled outputs lie in [−1, 1] in training.
 _UNSTABLE = 100

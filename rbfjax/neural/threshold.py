@@ -12,12 +12,12 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rbfjax import mlp, validation
+from rbfjax._runtime.precision import in_float64
 from rbfjax.basis import as_rows
 from rbfjax.mlp import MLP
 from rbfjax.neural.chain import Chain, by_deviation
 from rbfjax.neural.fitting import record
 from rbfjax.neural.models import Model
-from rbfjax.precision import in_float64
 from rbfjax.records import storable
 from rbfjax.training import Descent, Stop, minimize
 

@@ -20,9 +20,9 @@ from jax.sharding import Mesh
 
 import rbfjax
 from rbfjax import centers, kernels, validation
+from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax.basis import Basis
 from rbfjax.network import Network
-from rbfjax.padding import pad_rows, padded_size
 from rbfjax.ridge import DEFAULT_RIDGE, Moments, basis_moments, merge, solve_network
 from rbfjax.scale.devices import SPLIT, Devices, make_mesh, over_devices, place
 from rbfjax.scale.rows import Source, SplitRows, Survey, chunk_size, distribute, read, sliceable

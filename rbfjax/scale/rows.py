@@ -18,7 +18,7 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding
 
 from rbfjax import validation
-from rbfjax.padding import pad_rows
+from rbfjax._runtime.padding import pad_rows
 from rbfjax.scale.devices import AXIS, SPLIT, WHOLE, Devices, device_memory, make_mesh, on_cpu, place
 
 T = TypeVar("T")

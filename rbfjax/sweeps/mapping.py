@@ -12,10 +12,10 @@ from jax import Array
 from jax.sharding import Mesh
 
 from rbfjax import validation
-from rbfjax.padding import padded_size
-from rbfjax.precision import is_x64
+from rbfjax._runtime.padding import padded_size
+from rbfjax._runtime.precision import is_x64
+from rbfjax._runtime.threads import cores, in_threads
 from rbfjax.scale.devices import SPLIT, Devices, device_memory, make_mesh, on_cpu, over_devices, place
-from rbfjax.threads import cores, in_threads
 
 Trial = Callable[..., Any]
 Keys = Array | Sequence[int] | np.ndarray

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from rbfjax.estimators.encoding import Encoder, as_table
+from rbfjax._runtime.padding import call_padded
+from rbfjax.data.encoding import Encoder, as_table
 from rbfjax.network import Network, predict
-from rbfjax.padding import call_padded
 from rbfjax.records import storable
 from rbfjax.sweeps.trial import probabilities
 

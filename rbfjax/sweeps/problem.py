@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 
 from rbfjax import validation
-from rbfjax.estimators.encoding import Encoder
+from rbfjax._runtime.padding import pad_rows
+from rbfjax.data.encoding import Encoder
 from rbfjax.estimators.warp import standardize
 from rbfjax.network import Network
-from rbfjax.padding import pad_rows
 from rbfjax.sweeps.folds import Split, copies, make_splits
 from rbfjax.sweeps.model import Scaled, SweptModel, as_columns
 from rbfjax.sweeps.settings import Settings

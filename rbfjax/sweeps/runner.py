@@ -8,8 +8,8 @@ from operator import itemgetter
 import jax
 import numpy as np
 
-from rbfjax.compiling import QUICK
-from rbfjax.padding import pad_rows
+from rbfjax._runtime.compiling import QUICK
+from rbfjax._runtime.padding import pad_rows
 from rbfjax.scale.devices import Devices
 from rbfjax.sweeps.mapping import iterate_trials
 from rbfjax.sweeps.model import SweptModel

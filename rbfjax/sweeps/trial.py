@@ -9,11 +9,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from rbfjax import kernels
+from rbfjax._runtime.precision import dot
 from rbfjax.basis import cancellation
 from rbfjax.centers import kmeans
 from rbfjax.initialize import init
 from rbfjax.network import Network, predict
-from rbfjax.precision import dot
 from rbfjax.ridge import basis_moments, solve_network
 from rbfjax.sweeps.settings import OPTIMIZERS, Settings
 from rbfjax.training import Fit, train

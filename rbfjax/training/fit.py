@@ -12,12 +12,12 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rbfjax import losses, validation
+from rbfjax._runtime.precision import as_float
+from rbfjax._runtime.threads import solving_often
 from rbfjax.basis import anchored, as_rows
 from rbfjax.network import Network
-from rbfjax.precision import as_float
 from rbfjax.records import storable
 from rbfjax.ridge import DEFAULT_RIDGE, column_statistics, solve_weights
-from rbfjax.threads import solving_often
 from rbfjax.training.coordinates import coordinates, learned_parts, typical_size
 from rbfjax.training.loop import Stop, all_finite, minimize
 from rbfjax.training.recipe import Recipe

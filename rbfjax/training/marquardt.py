@@ -11,8 +11,8 @@ from jax.scipy.linalg import cho_solve
 from jax.typing import ArrayLike
 
 from rbfjax import validation
-from rbfjax.precision import dot
-from rbfjax.tiling import fold_rows
+from rbfjax._runtime.precision import dot
+from rbfjax._runtime.tiling import fold_rows
 from rbfjax.training.loop import select
 
 MAX_WEIGHTS = 10_000

@@ -12,13 +12,13 @@ from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
 from rbfjax import losses, mlp, validation
+from rbfjax._runtime.precision import as_float
+from rbfjax._runtime.threads import solving_often
+from rbfjax._runtime.tiling import sum_rows
 from rbfjax.basis import as_rows
 from rbfjax.mlp import MLP
 from rbfjax.network import Network, forward
-from rbfjax.precision import as_float
 from rbfjax.ridge import column_statistics
-from rbfjax.threads import solving_often
-from rbfjax.tiling import sum_rows
 from rbfjax.training.coordinates import PARTS, coordinates, learned_parts, typical_size
 from rbfjax.training.fit import Fit
 from rbfjax.training.loop import Descent, Stop, minimize

@@ -8,7 +8,8 @@ from sklearn.cluster import KMeans
 from sklearn.linear_model import Ridge
 
 import rbfjax
-from rbfjax import centers, ridge, spreads, tiling
+from rbfjax import centers, ridge, spreads
+from rbfjax._runtime import tiling
 from tests.core import naive
 
 KEY = jax.random.key(0)

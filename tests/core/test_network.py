@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from scipy.special import huber, log_softmax
 
 import rbfjax
-from rbfjax import Basis, Network, kernels, losses, tiling
+from rbfjax import Basis, Network, kernels, losses
+from rbfjax._runtime import tiling
 from tests.core import naive
 
 N, M, D = 523, 16, 5

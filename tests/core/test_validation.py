@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rbfjax import padding, validation
+from rbfjax import validation
+from rbfjax._runtime import padding
 
 
 def test_columns_are_matched_by_name():

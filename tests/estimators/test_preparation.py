@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from scipy.stats import skew
 from sklearn.linear_model import Ridge
 
+from rbfjax.data.columns import MAX_LEVELS
+from rbfjax.data.encoding import Encoder
 from rbfjax.estimators import RBFRegressor, ensemble
-from rbfjax.estimators.columns import MAX_LEVELS
-from rbfjax.estimators.encoding import Encoder
 from rbfjax.estimators.linear import fit_linear
 from rbfjax.estimators.rows import FOLDS, arrange
 from rbfjax.estimators.warp import fit_warp, standardize

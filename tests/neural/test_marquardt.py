@@ -8,7 +8,8 @@ from jax.flatten_util import ravel_pytree
 from scipy.optimize import least_squares
 
 import rbfjax
-from rbfjax import mlp, tiling
+from rbfjax import mlp
+from rbfjax._runtime import tiling
 from rbfjax.mlp import MLP
 from rbfjax.training import Damping, Stop, levenberg_marquardt
 

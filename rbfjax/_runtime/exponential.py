@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from rbfjax.compiling import OLDER_XLA
-from rbfjax.precision import namespace
+from rbfjax._runtime.compiling import OLDER_XLA
+from rbfjax._runtime.precision import namespace
 
 # The minimax polynomial for (2ᶠ − 1) / f on [−½, ½], highest power first. It gives 2ᶠ to 1e-7.
 _POLYNOMIAL = (1.32647272e-3, 9.67151281e-3, 5.55073374e-2, 2.40222421e-1, 6.93146978e-1)

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import jax
 import threadpoolctl
 
-from rbfjax.precision import is_x64
+from rbfjax._runtime.precision import is_x64
 
 T = TypeVar("T")
 

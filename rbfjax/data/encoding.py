@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rbfjax import validation
-from rbfjax.estimators.columns import Column, learn_column, new_levels, read_levels, write_numbers, write_text
+from rbfjax.data.columns import Column, learn_column, new_levels, read_levels, write_numbers, write_text
 from rbfjax.records import storable
 
 _FEW_ROWS = 100

@@ -1,0 +1,1 @@
+"""How computations run: tiles, padding, threads, precision, compiling, and the workarounds for XLA."""
