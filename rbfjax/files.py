@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
+PARQUET = (".parquet", ".pq")
 
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}

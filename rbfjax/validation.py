@@ -14,6 +14,7 @@ import numpy as np
 import psutil
 
 from rbfjax._runtime.precision import is_x64
+from rbfjax.data.frames import to_pandas
 
 _FEW_CLASSES = 20
 
@@ -28,6 +29,7 @@ def warn(message: str) -> None:
 
 def as_numbers(values: Any, name: str) -> np.ndarray:
     """A float64 copy, so that later edits of the caller's array cannot reach a model."""
+    values = to_pandas(values)
     if hasattr(values, "__array__") and not hasattr(values, "shape"):
         values = np.asarray(values)  # Such an object may refuse NumPy's functions.
     if np.iscomplexobj(values):
@@ -59,7 +61,7 @@ def finite(name: str, values: Any, first_row: int = 0) -> None:
 
 def column_names(x: Any) -> tuple[str, ...] | None:
     """A data frame's column names; None for an array, or for columns that are only numbered."""
-    names = tuple(getattr(x, "columns", ()))
+    names = tuple(getattr(to_pandas(x), "columns", ()))
     if not names or not all(isinstance(name, str) for name in names):
         return None
     if len(set(names)) < len(names):
@@ -70,6 +72,7 @@ def column_names(x: Any) -> tuple[str, ...] | None:
 
 def select_columns(x: Any, columns: Sequence[str] | None, name: str = "x") -> Any:
     """A data frame's columns, or one of its rows, in the order of fitting. Arrays pass through."""
+    x = to_pandas(x)
     present = column_names(x)
     if columns and hasattr(x, "iloc") and x.ndim == 1 and not set(columns).isdisjoint(x.index):
         present = tuple(x.index)
@@ -117,6 +120,7 @@ def as_targets(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
 
 def as_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """The two or more classes in `y`, sorted, and each row's place among them."""
+    y = to_pandas(y)
     labels = np.asarray(y)
     same_rows("y", labels.shape, n_rows)
     if labels.size != n_rows:

@@ -15,7 +15,7 @@ import typer
 
 import rbfjax
 from rbfjax.cli import output, startup
-from rbfjax.cli.options import DAY_FIRST
+from rbfjax.data.hints import DAY_FIRST
 
 COMMANDS = [
     "fit",

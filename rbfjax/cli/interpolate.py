@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
-    from rbfjax.cli.table import Table
     from rbfjax.cli.task import Task
+    from rbfjax.data.table import Table
 
 DENSE_POINTS = 5000  # Up to here one fit to all the points takes about a second.
 
@@ -81,8 +81,8 @@ def interpolate(
     import pandas as pd
 
     from rbfjax.cli.predict import named_columns
-    from rbfjax.cli.table import read_table
     from rbfjax.cli.task import read_task
+    from rbfjax.data.table import read_table
 
     task = read_task(data, target, task="regression", drop=drop, keep=keep, only=inputs)
     names, targets = _coordinates(task), task.notes["targets"]
@@ -122,7 +122,7 @@ def _smoothing(text: str | None) -> float | str | None:
 
 
 def _coordinates(task: Task) -> list[str]:
-    from rbfjax.cli.table import listing
+    from rbfjax.data.table import listing
 
     kinds = task.notes["inputs"]
     names = [name for name, kind in kinds.items() if kind == "number"]

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from rbfjax import mlp, network
-from rbfjax.cli.spelling import conform
-from rbfjax.cli.table import Table, listing
+from rbfjax.data.spelling import conform
+from rbfjax.data.table import Table, listing
 from rbfjax.validation import warn
 
 _FORWARD: dict[type, Callable[..., Any]] = {network.Network: network.predict, mlp.MLP: mlp.apply}

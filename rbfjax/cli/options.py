@@ -1,14 +1,10 @@
 """Options that several commands share, so that they read the same everywhere."""
 
-from contextvars import ContextVar
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
-
-DAY_FIRST: ContextVar[bool | None] = ContextVar("day_first", default=None)
-"""How every table of the running command writes 01/02/2024, if the user has said so."""
 
 
 class Goal(StrEnum):

@@ -9,12 +9,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rbfjax.files import atomic, is_formula, one_line, spreadsheet_text
+from rbfjax.files import PARQUET, atomic, is_formula, one_line, spreadsheet_text
 
 if TYPE_CHECKING:
     import pandas as pd
-
-PARQUET = (".parquet", ".pq")
 
 
 def say(text: object = "", *, err: bool = False) -> None:

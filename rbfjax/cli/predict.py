@@ -38,7 +38,7 @@ def predict(
 
     from rbfjax import storage
     from rbfjax.cli import models
-    from rbfjax.cli.table import read_table
+    from rbfjax.data.table import read_table
 
     saved = storage.read(model)
     fitted = models.predictor(saved.model)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rbfjax import validation
-from rbfjax.cli.table import Table, listing, read_table
+from rbfjax.data.table import Table, listing, read_table
 from rbfjax.forecast.dates import as_dates
 
 _TIME = re.compile(

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from rbfjax.cli.cells import Kind
-from rbfjax.cli.spelling import unify
-from rbfjax.cli.table import Table, listing, read_table
+from rbfjax.data.cells import Kind
 from rbfjax.data.columns import IDENTIFIER
+from rbfjax.data.spelling import unify
+from rbfjax.data.table import Table, listing, read_table
 from rbfjax.validation import warn
 
 MAX_CLASSES = 10  # Distinct whole numbers up to which a target is taken for class labels.

@@ -11,6 +11,7 @@ import pandas as pd
 
 from rbfjax import validation
 from rbfjax.data.columns import Column, learn_column, new_levels, read_levels, write_numbers, write_text
+from rbfjax.data.frames import to_pandas
 from rbfjax.records import storable
 
 _FEW_ROWS = 100
@@ -141,12 +142,11 @@ class Encoder:
 
 def as_table(x: Any) -> Any:
     """A matrix of real numbers, or else a data frame. Nothing is copied unless it must be."""
+    x = to_pandas(x)
     if isinstance(x, pd.DataFrame):
         return (
             x if x.columns.is_unique or validation.column_names(x) else x.set_axis(range(x.shape[1]), axis=1)
         )
-    if hasattr(x, "to_pandas"):
-        return x.to_pandas()
     if hasattr(x, "toarray"):
         raise TypeError("Sparse input is not supported. Convert it with x.toarray().")
     array = np.ma.filled(x.astype(float), np.nan) if np.ma.isMaskedArray(x) else np.asarray(x)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rbfjax.cli import cells
+from rbfjax.data import cells
 from rbfjax.validation import warn
 
 SEPARATORS = "\t;|,"  # A tie goes to the first, since commas also occur in numbers and in prose.

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rbfjax.cli.output import write_table
-from rbfjax.cli.table import read_table
+from rbfjax.data.table import read_table
 
 CLEAN = "day,depth,site\n2024-01-31,1.5,Zürich\n2024-02-01,-1200.25,Bern\n2024-02-02,,Bern\n"
 EXPECTED = {

@@ -12,11 +12,11 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 
-from rbfjax.cli import cells
-from rbfjax.cli.cells import Kind
-from rbfjax.cli.layout import read_delimited
-from rbfjax.cli.options import DAY_FIRST
-from rbfjax.cli.output import PARQUET
+from rbfjax.data import cells
+from rbfjax.data.cells import Kind
+from rbfjax.data.hints import DAY_FIRST
+from rbfjax.data.layout import read_delimited
+from rbfjax.files import PARQUET
 from rbfjax.validation import warn
 
 SAMPLE = 1000  # Cells from which the kind of a column and the decimal mark are judged.
