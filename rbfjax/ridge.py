@@ -10,6 +10,7 @@ from jax import Array
 from jax.scipy.linalg import cho_solve
 from jax.typing import ArrayLike
 
+from rbfjax._runtime import factoring
 from rbfjax._runtime.precision import as_float, dot, namespace
 from rbfjax._runtime.tiling import fold_rows
 from rbfjax.basis import Basis, as_rows, units, with_distances
@@ -82,7 +83,7 @@ def stable_cholesky(matrix: Array) -> tuple[Array, Array]:
 
     def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
         jitter = 10 * state[1]
-        return jax.lax.linalg.cholesky(matrix + jnp.diag(jitter * diagonal), symmetrize_input=False), jitter
+        return factoring.cholesky(matrix + jnp.diag(jitter * diagonal)), jitter
 
     def failed(state: tuple[Array, Array]) -> Array:
         return jnp.isnan(state[0][-1, -1]) & (state[1] < 1)

@@ -24,6 +24,7 @@ _LARGE_SOLVE = 1024
 _lock = threading.RLock()
 _limit = ExitStack()
 _holders = 0
+_limited = None
 
 
 def cores() -> int:
@@ -43,10 +44,12 @@ def one_blas_thread() -> Iterator[None]:
 
     The limit is the whole process's, so it lasts until the last thread that asked for it has left.
     """
-    global _holders
+    global _holders, _limited
     with _lock:
-        if not _holders:
-            _limit.enter_context(_blas("scipy.linalg" in sys.modules).limit(limits=1))
+        blas = _blas("scipy.linalg" in sys.modules)
+        if not _holders or blas is not _limited:
+            _limit.enter_context(blas.limit(limits=1))
+            _limited = blas
         _holders += 1
     try:
         yield
@@ -67,14 +70,14 @@ def solving_often(n_unknowns: int, run: Callable[[], T]) -> T:
 
 
 def in_threads(run: Callable[[Any], T], jobs: Iterable[Any], threads: int | None = None) -> Iterator[T]:
-    """`run(job)` for each job, in order and in the caller's precision, which other threads do not inherit.
+    """Each `run(job)` in order, with the caller's precision and device, which threads do not inherit.
 
     Few jobs are queued at a time, so that an interruption is prompt and memory stays bounded.
     """
-    threads, x64 = threads or cores(), is_x64()
+    threads, x64, device = threads or cores(), is_x64(), jax.config.jax_default_device
 
     def work(job: Any) -> T:
-        with jax.enable_x64(x64):
+        with jax.enable_x64(x64), jax.default_device(device):
             return run(job)
 
     pool, queued = ThreadPoolExecutor(threads), deque[Future[T]]()

@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 
 from rbfjax import kernels, validation
+from rbfjax._runtime import factoring
 from rbfjax.interpolate.checks import listing
 from rbfjax.interpolate.differentiation import (
     Function,
@@ -153,7 +154,7 @@ def _solve(matrix: Any, rhs: np.ndarray) -> np.ndarray:
     both = np.stack([rhs, np.random.default_rng(0).uniform(-1, 1, len(rhs))], axis=1)
     try:
         solved = (
-            splu(matrix.tocsc()).solve(both) if sparse.issparse(matrix) else np.linalg.solve(matrix, both)
+            splu(matrix.tocsc()).solve(both) if sparse.issparse(matrix) else factoring.solve(matrix, both)
         )
     except (RuntimeError, np.linalg.LinAlgError):
         solved = np.full_like(both, np.inf)

@@ -8,6 +8,7 @@ operations of LU. With Q an orthonormal basis of the tail and Π = I − QQᵀ, 
 import jax
 import numpy as np
 
+from rbfjax._runtime import factoring
 from rbfjax._runtime.padding import pad_rows
 from rbfjax.interpolate import surface
 from rbfjax.interpolate.surface import TOLERANCE, Problem, Solved, kernel_matrix
@@ -119,8 +120,7 @@ def _cholesky(
         level = sign * (size + problem.smoothing.min())
         half = kq - q @ (q.T @ kq + level * np.eye(len(triangle))) / 2
         matrix = blas.dsyr2k(-sign, q, half, beta=sign, c=matrix, lower=1, overwrite_c=1)
-    factor, failed = lapack.dpotrf(matrix, lower=1, overwrite_a=1, clean=invert)
-    if failed:
+    if (factor := factoring.cholesky_in_place(matrix, clean=invert)) is None:
         return None
 
     def project(a: np.ndarray) -> np.ndarray:
@@ -145,7 +145,8 @@ def _lu(problem: Problem, terms: np.ndarray, invert: bool) -> tuple[np.ndarray, 
     n, r = terms.shape
     matrix = smoothed_matrix(problem, r)
     matrix[:n, n:], matrix[n:, :n], matrix[n:, n:] = terms, terms.T, np.diag(~terms.any(axis=0))
-    factor, pivots, _ = lapack.dgetrf(matrix, overwrite_a=1)
+    with factoring.safe_threads(n + r):
+        factor, pivots, _ = lapack.dgetrf(matrix, overwrite_a=1)
     # A pivot of exactly 0 is a rounding error's worth too small. The residual decides whether that mattered.
     zeros = np.flatnonzero(factor.diagonal() == 0)
     factor[zeros, zeros] = np.finfo(float).eps * abs(factor.diagonal()).max()

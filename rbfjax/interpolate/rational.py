@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from rbfjax import kernels
+from rbfjax._runtime import factoring
 from rbfjax._runtime.padding import call_padded
 from rbfjax.interpolate import checks, dense, surface
 from rbfjax.interpolate.interpolator import RBFInterpolator
@@ -67,7 +68,7 @@ def denominators(problem: Problem) -> np.ndarray:
     matrix = dense.smoothed_matrix(problem)
     # A little on the diagonal keeps B⁻¹ positive. Any q interpolates, so nothing is lost at the sites.
     matrix[range(n), range(n)] += 4 * np.finfo(float).eps * matrix.sum(axis=1).max()
-    inverse, columns = np.linalg.inv(matrix), []
+    inverse, columns = factoring.solve(matrix, np.eye(n)), []
     for f in problem.values.T:
         e = f / (np.linalg.norm(f) or 1)
         root = 1 / np.sqrt(1 + e**2)

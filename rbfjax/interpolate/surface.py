@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rbfjax._runtime import factoring
 from rbfjax._runtime.padding import call_padded, pad_rows, padded_size
 from rbfjax._runtime.precision import namespace
 from rbfjax._runtime.threads import in_threads
@@ -185,7 +186,7 @@ def right_sides(values: Any, size: int) -> Any:
 def solve_linear(matrix: Any, rhs: Any) -> Any:
     """Solve by LU, or by least squares where NumPy meets a zero pivot. The caller judges the residual."""
     with contextlib.suppress(np.linalg.LinAlgError):
-        return namespace(matrix, rhs).linalg.solve(matrix, rhs)
+        return factoring.solve(matrix, rhs)
     if matrix.ndim > 2:
         return np.stack([solve_linear(*one) for one in zip(matrix, rhs, strict=True)])
     return np.linalg.lstsq(np.nan_to_num(matrix), rhs)[0]

@@ -1,0 +1,80 @@
+"""Dense factorizations of any size.
+
+In OpenBLAS, each thread of a Cholesky or LU factorization packs its whole share of the columns into a buffer
+of fixed size, and writes past its end if they are too many: beyond about 22,000 with two threads on AVX2.
+Products and triangular solves have no such limit.
+"""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from rbfjax._runtime.precision import dot, namespace
+from rbfjax._runtime.threads import one_blas_thread
+
+# The buffer holds 32 MiB, and with AVX-512 a column takes 384 doubles of it.
+MOST_COLUMNS = 10_000
+
+
+def safe_threads(n_columns: int) -> AbstractContextManager[None]:
+    """The context in which LAPACK can factor a matrix this wide."""
+    return one_blas_thread() if n_columns > MOST_COLUMNS else nullcontext()
+
+
+def cholesky_in_place(matrix: np.ndarray, *, clean: bool) -> np.ndarray | None:
+    """The lower factor, written over a Fortran-ordered matrix; None if that is not positive definite.
+
+    With `clean`, the upper triangle becomes 0.
+    """
+    from scipy.linalg import blas, lapack
+
+    if len(matrix) <= MOST_COLUMNS:
+        factor, failed = lapack.dpotrf(matrix, lower=1, overwrite_a=1, clean=clean)
+        return None if failed else factor
+    width = MOST_COLUMNS // 10
+    for start in range(0, len(matrix), width):
+        done, panel = matrix[start:, :start], matrix[start:, start : start + width]
+        panel -= (done[:width] @ done.T).T
+        corner, failed = lapack.dpotrf(panel[:width], lower=1)
+        if failed:
+            return None
+        panel[:width] = corner
+        if len(panel) > width:
+            panel[width:] = blas.dtrsm(1.0, corner, panel[width:], side=1, lower=1, trans_a=1)
+        if clean:
+            matrix[:start, start : start + width] = 0
+    return matrix
+
+
+def cholesky(matrix: Array) -> Array:
+    """The factor of a JAX matrix's lower triangle. It ends in NaN if that is not positive definite."""
+    if len(matrix) <= MOST_COLUMNS:
+        return jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
+    half = len(matrix) // 2
+    top = cholesky(matrix[:half, :half])
+    left = jax.lax.linalg.triangular_solve(top, matrix[half:, :half], lower=True, transpose_a=True)
+    bottom = cholesky(matrix[half:, half:] - dot(left, left.T))
+    return jnp.block([[top, jnp.zeros_like(left.T)], [left, bottom]])
+
+
+def solve(matrix: Any, rhs: Any) -> Any:
+    """`linalg.solve`, for NumPy or JAX arrays."""
+    if namespace(matrix, rhs) is np:
+        with safe_threads(matrix.shape[-1]):
+            return np.linalg.solve(matrix, rhs)
+    if matrix.shape[-1] <= MOST_COLUMNS or jax.default_backend() != "cpu":
+        return jnp.linalg.solve(matrix, rhs)
+
+    def on_host(matrix: Array, rhs: Array) -> Array:
+        like = jax.ShapeDtypeStruct(rhs.shape, rhs.dtype)
+        return jax.pure_callback(
+            lambda a, b: solve(np.asarray(a), np.asarray(b)), like, matrix, rhs, vmap_method="sequential"
+        )
+
+    return jax.lax.custom_linear_solve(
+        lambda x: dot(matrix, x), rhs, lambda _, b: on_host(matrix, b), lambda _, b: on_host(matrix.mT, b)
+    )
