@@ -15,7 +15,7 @@ from jax import Array
 
 from rbfjax import mlp, network
 from rbfjax._runtime.padding import call_padded
-from rbfjax._runtime.precision import as_float, dot, namespace
+from rbfjax._runtime.precision import as_float, dot, fresh_views, namespace
 from rbfjax.records import storable
 
 _BLOCK = 2**16
@@ -47,7 +47,7 @@ class Chain:
                 raise ValueError(f"x has shape {x.shape}, but its last axis must hold {width} features.")
             outputs = self(x.reshape(-1, width))
             return outputs.reshape(x.shape[: -1 if x.shape[-1:] == (width,) else None] + outputs.shape[1:])
-        for stage in self.stages:
+        for stage in fresh_views(self.stages):
             x = _apply(stage, x)
         return x[:, 0] if self.vector else x
 

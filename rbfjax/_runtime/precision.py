@@ -43,3 +43,11 @@ def in_float64(function: Callable[..., Any], *arguments: Any, **options: Any) ->
     """Call a pure function in double precision and return its arrays as NumPy, which stays float64."""
     with jax.enable_x64():
         return jax.device_get(function(*arguments, **options))
+
+
+def fresh_views(tree: Any) -> Any:
+    """A pytree with new views of its NumPy arrays, for a function that `jit` may close over.
+
+    JAX remembers the precision in which it first closed over an array, and then fails in the other one.
+    """
+    return jax.tree.map(lambda leaf: leaf.view() if isinstance(leaf, np.ndarray) else leaf, tree)
