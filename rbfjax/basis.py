@@ -13,6 +13,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rbfjax import kernels
+from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.precision import as_float, dot, namespace
 from rbfjax._runtime.tiling import fits_one_tile, map_rows
 from rbfjax.records import storable
@@ -251,7 +252,7 @@ def units(basis: Basis, x: Array) -> Array:
     return values / jnp.where(total == 0, 1, total)
 
 
-@jax.jit
+@jit
 def activations(basis: Basis, x: ArrayLike) -> Array:
     """The hidden layer's outputs, with shape (rows, centers)."""
     return map_tiles(units, basis, as_rows(x, basis))

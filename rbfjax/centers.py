@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.tiling import fold_rows
 from rbfjax.basis import Basis, as_rows, make_basis, squared_distances
 from rbfjax.losses import row_weights
@@ -36,7 +37,7 @@ def _draw(uniform: Array, mass: Array) -> Array:
     return jnp.sum(cumulative < ((1 - uniform) * cumulative[-1])[..., None], axis=-1)
 
 
-@partial(jax.jit, static_argnames="n_centers")
+@partial(jit, static_argnames="n_centers")
 def sample(key: Array, x: ArrayLike, n_centers: int, *, sample_weight: ArrayLike | None = None) -> Array:
     """Rows of `x` drawn without replacement, in proportion to their weights."""
     x = as_rows(x)
@@ -96,7 +97,7 @@ def cluster_sums(centers: Array, x: Array, weight: Array, mask: Array | None = N
     return fold_rows(tile, x, weight, _ruler(centers).width)
 
 
-@partial(jax.jit, static_argnames=("n_centers", "iterations"))
+@partial(jit, static_argnames=("n_centers", "iterations"))
 def kmeans(
     key: Array,
     x: ArrayLike,

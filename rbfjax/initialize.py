@@ -10,6 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rbfjax import kernels, spreads, validation
+from rbfjax._runtime.compiling import jit
 from rbfjax.basis import Basis, Distances, as_rows, make_basis
 from rbfjax.centers import kmeans, sample
 from rbfjax.losses import row_weights
@@ -37,7 +38,7 @@ def _lay_out(spread: Array, basis: Basis, layout: str) -> Array:
     return jnp.broadcast_to(spread, (m if per_center else 1, d if per_feature else spread.shape[1]))
 
 
-@partial(jax.jit, static_argnames=("n_centers", "rules", "layout", "neighbors", "shape", "bias", "linear"))
+@partial(jit, static_argnames=("n_centers", "rules", "layout", "neighbors", "shape", "bias", "linear"))
 def _init(
     key: Array,
     x: Array,

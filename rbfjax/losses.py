@@ -11,12 +11,12 @@ from collections.abc import Callable
 from typing import Any
 
 import chex
-import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
 from jax.typing import ArrayLike
 
+from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.precision import as_float
 from rbfjax._runtime.tiling import sum_rows
 from rbfjax.basis import Basis, as_rows, with_distances
@@ -97,7 +97,7 @@ def mean_loss(
     return total / (len(x) if sample_weight is None else jnp.sum(weight))
 
 
-@jax.jit
+@jit
 def mse(
     network: Network,
     x: ArrayLike,
@@ -109,7 +109,7 @@ def mse(
     return mean_loss(squared_errors, network, x, y, sample_weight, ridge)
 
 
-@jax.jit
+@jit
 def huber(
     network: Network,
     x: ArrayLike,
@@ -122,7 +122,7 @@ def huber(
     return mean_loss(huber_errors, network, x, y, sample_weight, ridge, delta)
 
 
-@jax.jit
+@jit
 def cross_entropy(
     network: Network,
     x: ArrayLike,

@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rbfjax import kernels
-from rbfjax._runtime.compiling import OLDER_XLA
+from rbfjax._runtime.compiling import OLDER_XLA, jit
 from rbfjax._runtime.exponential import MANY_VALUES, has_fast_decay
 from rbfjax._runtime.precision import dot
 from rbfjax.basis import Basis, as_rows, expand, map_tiles, units
@@ -115,7 +115,7 @@ def forward(network: Network, x: Array) -> Array:
     return outputs if network.bias is None else outputs + network.bias
 
 
-@jax.jit
+@jit
 def predict(network: Network, x: ArrayLike) -> Array:
     """The network's outputs for the rows of `x`, shaped like the targets that it was built for.
 

@@ -11,6 +11,7 @@ from jax.scipy.linalg import cho_solve
 from jax.typing import ArrayLike
 
 from rbfjax._runtime import factoring
+from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.precision import as_float, dot, namespace
 from rbfjax._runtime.tiling import fold_rows
 from rbfjax.basis import Basis, as_rows, units, with_distances
@@ -150,7 +151,7 @@ def solve_network(
     return Network(basis, solution[:m], level, None if origin is None else solution[m:], origin)
 
 
-@partial(jax.jit, static_argnames=("bias", "linear"))
+@partial(jit, static_argnames=("bias", "linear"))
 def solve_weights(
     basis: Basis,
     x: ArrayLike,

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from rbfjax._runtime.compiling import jit
 from rbfjax.basis import Basis, make_basis, map_tiles, squared_distances
 
 
@@ -30,7 +31,7 @@ def _root(square: Array, default: ArrayLike) -> Array:
     )
 
 
-@partial(jax.jit, static_argnames="neighbors")
+@partial(jit, static_argnames="neighbors")
 def nearest(
     centers: ArrayLike, neighbors: int = 2, *, mask: Array | None = None, default: ArrayLike = 1.0
 ) -> Array:
@@ -46,7 +47,7 @@ def nearest(
     return _root(_over_gaps(mean_of_nearest, centers, mask), default)
 
 
-@jax.jit
+@jit
 def largest_distance(centers: ArrayLike, *, mask: Array | None = None, default: ArrayLike = 1.0) -> Array:
     """The largest distance between two of the m centers, over √m (Haykin, 1999)."""
     farthest = _over_gaps(partial(jnp.max, axis=1), centers, mask)

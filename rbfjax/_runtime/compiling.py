@@ -1,6 +1,10 @@
-"""Compiling is most of a small job. These are the ways to do less of it."""
+"""Compiling is most of a small job. These are the ways to do less of it, and to keep only so much of it."""
 
-from functools import partial
+import os
+import threading
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any
 
 import jax
 import platformdirs
@@ -12,8 +16,77 @@ OLDER_XLA = jax.__version_info__ < (0, 11)
 # Some programs then run slower, as Adam steps in a sweep do, so measure before using it.
 QUICK = {"xla_cpu_use_fusion_emitters": False} if OLDER_XLA else {}
 
-quick_jit = partial(jax.jit, compiler_options=QUICK)
-"""`jax.jit` for front doors. Not for pure functions: JAX refuses it inside another `jit`."""
+MOST_PROGRAMS = 64
+"""Compiled between two releases. Each takes up to 500 of the 65,530 memory maps that Linux allows."""
+_FEW_SHAPES = 2
+
+_traces: dict[Any, int] = {}  # For each function, since its programs were last released.
+_tracing = threading.local()
+_programs = 0
+_forked = False
+
+
+def jit(function: Callable[..., Any], **options: Any) -> Any:
+    """`jax.jit` for a module's functions, whose programs do not pile up as new shapes keep coming.
+
+    After every `MOST_PROGRAMS` new programs, the functions that have met more than a few shapes release
+    theirs. Only tracing is counted, so a call costs what it does with `jax.jit`.
+    """
+
+    @wraps(function)
+    def counted(*arguments: Any, **named: Any) -> Any:
+        nested = getattr(_tracing, "active", False)
+        if not nested:
+            _make_room()
+        _traces[jitted] = _traces.get(jitted, 0) + 1
+        _tracing.active = True
+        try:
+            return function(*arguments, **named)
+        finally:
+            _tracing.active = nested
+
+    jitted = jax.jit(counted, **options)
+    return jitted
+
+
+quick_jit = partial(jit, compiler_options=QUICK)
+"""`jit` for front doors. Not for pure functions: JAX refuses it inside another `jit`."""
+
+
+def _make_room() -> None:
+    global _programs
+    refuse_forked()
+    _programs += 1
+    if _programs > MOST_PROGRAMS:
+        _programs = 1
+        _release(_FEW_SHAPES)
+
+
+def _release(kept: int) -> None:
+    for jitted, count in _traces.copy().items():
+        if count > kept:
+            _traces.pop(jitted, None)
+            jitted.clear_cache()
+
+
+def _after_fork() -> None:
+    """Send the child's every call through tracing, which refuses it."""
+    global _forked
+    _forked = _forked or _programs > 0
+    _release(0)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def refuse_forked() -> None:
+    """Raise in a fork of a process that had run JAX, where a program would wait for threads that are gone."""
+    if _forked:
+        raise RuntimeError(
+            "This process was forked after JAX had started, and JAX would hang in it. Start workers with "
+            'multiprocessing.get_context("spawn"), or use joblib or threads.'
+        )
 
 
 def enable_compilation_cache() -> None:

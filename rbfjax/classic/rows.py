@@ -4,12 +4,12 @@ import dataclasses
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from rbfjax import validation
+from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.padding import call_padded, pad_rows, padded_size
 from rbfjax._runtime.precision import in_float64
 from rbfjax.basis import Basis, activations, exact_distances, map_tiles, squared_distances
@@ -149,7 +149,7 @@ def design(basis: Basis, x: np.ndarray) -> np.ndarray:
     return units
 
 
-@jax.jit
+@jit
 def _nearest_other(basis: Basis, x: Array) -> Array:
     def tile(basis: Basis, x: Array) -> Array:
         r2 = squared_distances(basis, x)

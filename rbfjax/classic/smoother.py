@@ -10,6 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rbfjax import validation
+from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.precision import dot
 from rbfjax._runtime.tiling import map_rows
 from rbfjax.basis import Basis, as_rows, map_tiles, squared_distances
@@ -73,7 +74,7 @@ def suits_float32(centers: np.ndarray, spreads: np.ndarray) -> bool:
     return bool(len(centers) > _MANY_ROWS and reach < _REACH)
 
 
-@jax.jit
+@jit
 def smooth(smoother: Smoother, x: ArrayLike) -> Array:
     """The smoother's outputs, shaped as by `rbfjax.predict`. They never leave the range of its targets."""
     given, x = jnp.ndim(x), as_rows(x, smoother.basis)

@@ -14,18 +14,19 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from rbfjax import validation
+from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.padding import call_padded
 from rbfjax._runtime.threads import one_blas_thread
 from rbfjax.data.encoding import Encoder, as_table
 
 Progress = Callable[[int, int], None]
 
-_evaluate = jax.jit(lambda form, x: form(x))
+_evaluate = jit(lambda form, x: form(x))
 # Kept outside the estimators, which must not change when they predict, nor pickle float64 JAX arrays.
 _on_device: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 
-@jax.jit
+@jit
 def _jacobians(form: Any, x: Array) -> Array:
     return jnp.moveaxis(jax.lax.map(jax.jacrev(form), x, batch_size=256), -1, 1)
 

@@ -10,6 +10,7 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from rbfjax import mlp
+from rbfjax._runtime.compiling import jit
 from rbfjax.forecast.bfgs import bfgs
 from rbfjax.initialize import init
 from rbfjax.network import forward
@@ -41,7 +42,7 @@ class Ensemble:
     low: Any
     high: Any
 
-    @jax.jit
+    @jit
     def __call__(self, x: Array) -> Array:
         mean = jax.vmap(_output, (0, None))(self.networks, x).mean(axis=0)
         return jnp.clip(self.share * mean, self.low, self.high)
@@ -77,7 +78,7 @@ def _fit_one(key: Array, x: Array, y: Array, weight: Array, decay: Array, shape:
     return unravel(minimize(objective, flat, bfgs(flat.size), shape.steps, tolerance=1e-7).params)
 
 
-@partial(jax.jit, static_argnames="shape")
+@partial(jit, static_argnames="shape")
 def train(key: Array, x: Array, y: Array, weights: Array, decay: Array, shape: Shape) -> tuple[Any, Array]:
     """Fit one network for each row of `weights` (members, rows). Returns them and their outputs on `x`."""
 
@@ -89,7 +90,7 @@ def train(key: Array, x: Array, y: Array, weights: Array, decay: Array, shape: S
     return jax.lax.map(member, (jax.random.split(key, len(weights)), weights))
 
 
-@jax.jit
+@jit
 def simulate(ensemble: Ensemble, lags: Array, past: Array, regressors: Array, errors: Array) -> Array:
     """Continue a series by yₜ = f(y at the lags, regressorsₜ) + errorₜ.
 

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.precision import dot
 
 LEVEL, SLOPE, DRIFT = range(3)
@@ -33,7 +34,7 @@ def advance(state: Array, damping: Array) -> Array:
     return jnp.where(place == LEVEL, moved, jnp.where(place == SLOPE, damping * state, state))
 
 
-@jax.jit
+@jit
 def gains(bank: Bank, design: Array) -> tuple[Array, Array]:
     """The Kalman gains (times, states, models) and one-step variances (times, models).
 
@@ -57,7 +58,7 @@ def gains(bank: Bank, design: Array) -> tuple[Array, Array]:
     return jax.lax.scan(step, identity * bank.initial, design)[1]
 
 
-@jax.jit
+@jit
 def run(gain: Array, damping: Array, design: Array, values: Array, length: Array) -> tuple[Array, Array]:
     """Filter the first `length` rows of `values` (times, versions) with every model.
 

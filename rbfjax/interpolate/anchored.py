@@ -17,6 +17,7 @@ from jax import Array
 from jax.scipy.linalg import cho_solve
 
 from rbfjax import kernels
+from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.precision import dot
 from rbfjax.interpolate.surface import Problem, Solved, Surface, kernel_matrix
 from rbfjax.interpolate.tail import Tail, box_tail, count_monomials
@@ -54,7 +55,7 @@ def solve(batch: Problem, count: int) -> Solved | None:
     return Solved(fitted, misses[:, None], np.zeros(count, bool))
 
 
-@jax.jit
+@jit
 def _solve(batch: Problem) -> tuple[Any, ...]:
     kernel = _THIN_PLATE if batch.kernel is kernels.thin_plate else batch.kernel
 

@@ -5,10 +5,10 @@ operations of LU. With Q an orthonormal basis of the tail and Π = I − QQᵀ, 
 (ΠKΠ + c QQᵀ) w = Π values, for any c > 0.
 """
 
-import jax
 import numpy as np
 
 from rbfjax._runtime import factoring
+from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.padding import pad_rows
 from rbfjax.interpolate import surface
 from rbfjax.interpolate.surface import TOLERANCE, Problem, Solved, kernel_matrix
@@ -22,7 +22,7 @@ _BLOCK = 512
 MAX_SITES = 46_000
 _ALTERNATIVE = "Use PartitionOfUnity, or neighbors=50, whose cost grows in step with the number of points."
 
-_compiled_kernel_matrix = jax.jit(kernel_matrix)
+_compiled_kernel_matrix = jit(kernel_matrix)
 
 
 def check_size(n: int, matrices: float = 1.1, alternative: str = _ALTERNATIVE) -> None:

@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array
 
 from rbfjax import kernels, validation
+from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax._runtime.tiling import map_rows
 from rbfjax.interpolate import checks, dense, repeats, surface
@@ -117,7 +118,7 @@ def check_operator(operator: Operator, problem: Problem) -> int:
     return order
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jit, static_argnums=0)
 def _probe(operator: Operator, sites: Array, rate: Array) -> Array:
     """The operator on exponentials. Doubling a steep one's rate multiplies the result by 2 to the order."""
     direction = 1 / jnp.sqrt(jnp.arange(1, sites.shape[1] + 1) + 0.3)
@@ -184,7 +185,7 @@ def _check_width(batch: Problem, tail: Tail, matrix: np.ndarray) -> None:
         warn(f"With epsilon = {batch.epsilon:g} the kernel is too wide for accurate derivatives. Raise it.")
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jit, static_argnums=0)
 def _on_basis(operator: Operator, batch: Problem, tail: Tail, rows: list[Array]) -> Array:
     """The operator on each kernel and each monomial: (stencils, rows, members + terms)."""
 

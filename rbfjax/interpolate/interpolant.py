@@ -11,6 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rbfjax import kernels
+from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.precision import as_float, namespace
 from rbfjax.basis import as_rows
 from rbfjax.interpolate import surface
@@ -78,7 +79,7 @@ class Interpolant:
         return _call(self, jnp.asarray(x))
 
 
-@jax.jit
+@jit
 def _call(interpolant: Interpolant, x: Array) -> Array:
     units, d = interpolant.units, len(interpolant.units.scale)
     rows = as_float(x).reshape(-1, 1) if d == 1 and x.ndim < 2 else jnp.atleast_2d(as_float(x))
@@ -87,7 +88,7 @@ def _call(interpolant: Interpolant, x: Array) -> Array:
     return values[0] if x.ndim == 0 or (x.ndim == 1 and d > 1) else values
 
 
-@partial(jax.jit, static_argnames=("kernel", "degree", "neighbors"))
+@partial(jit, static_argnames=("kernel", "degree", "neighbors"))
 def fit(
     sites: ArrayLike,
     values: ArrayLike,

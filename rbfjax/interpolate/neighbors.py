@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
+from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax.basis import exact_distances
 from rbfjax.interpolate import checks, local, surface
@@ -90,6 +91,6 @@ class Neighborhoods:
         return np.asarray(values)[: len(x)], misses[which], flat[which]
 
 
-@partial(jax.jit, static_argnames="order")
+@partial(jit, static_argnames="order")
 def _derivatives(surfaces: Surface, x: Any, order: int) -> Any:
     return surface.derivative(lambda x: surfaces(x[:, None])[:, 0], order)(x)

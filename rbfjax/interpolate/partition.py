@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from rbfjax import kernels
+from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax._runtime.precision import namespace
 from rbfjax.basis import exact_distances
@@ -109,7 +110,7 @@ def _ratio(sums: Any) -> Any:
     return sums[:, :-1] / sums[:, -1:]
 
 
-@partial(jax.jit, static_argnames="order")
+@partial(jit, static_argnames="order")
 def _derivatives(pairs: Blend, x: Any, owners: Any, order: int) -> Any:
     def blend(x: Any) -> Any:
         # Pairs that are only padding belong to a row past the end, which the sum drops.

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rbfjax._runtime import factoring
+from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.padding import call_padded, pad_rows, padded_size
 from rbfjax._runtime.precision import namespace
 from rbfjax._runtime.threads import in_threads
@@ -144,7 +145,7 @@ def derivative(function: Callable[[Any], Any], order: int) -> Callable[[Any], An
     return partials if order else function
 
 
-@partial(jax.jit, static_argnames="order")
+@partial(jit, static_argnames="order")
 def tiled(form: Any, x: Any, order: int = 0) -> Any:
     """The values or derivatives of a surface, or of anything with a `width` that is called on a tile."""
     return map_rows(derivative(form, order), x, form.width * x.shape[1] ** order)

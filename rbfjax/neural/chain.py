@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.padding import call_padded
 from rbfjax._runtime.precision import in_float64
 from rbfjax.records import storable
@@ -77,7 +78,7 @@ class Chain:
         return x[:, 0] if self.vector else x
 
 
-_apply = jax.jit(apply)
+_apply = jit(apply)
 
 
 def evaluate(function: Any, x: np.ndarray) -> np.ndarray:

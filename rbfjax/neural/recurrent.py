@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from rbfjax import validation
+from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax._runtime.precision import in_float64
 from rbfjax.data.windows import lagged
@@ -59,7 +60,7 @@ def _simulate(
     return back(loop((y[None, :first], drive[None], y[None, first:]))[0])
 
 
-_call = jax.jit(lambda function, u, y: function(u, y))
+_call = jit(lambda function, u, y: function(u, y))
 
 
 @storable("neural.Recurrent")

@@ -12,6 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rbfjax import mlp, validation
+from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.precision import in_float64
 from rbfjax.basis import as_rows
 from rbfjax.mlp import MLP
@@ -28,7 +29,7 @@ def fire(units: MLP, x: Array) -> Array:
     return (net > 0).astype(net.dtype)
 
 
-@partial(jax.jit, static_argnames="epochs")
+@partial(jit, static_argnames="epochs")
 def perceptron_rule(
     key: Array, x: ArrayLike, y: ArrayLike, epochs: int = 100, learning_rate: ArrayLike = 1.0
 ) -> Descent:

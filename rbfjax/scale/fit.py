@@ -20,6 +20,7 @@ from jax.sharding import Mesh
 
 import rbfjax
 from rbfjax import centers, kernels, validation
+from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax.basis import Basis
 from rbfjax.network import Network
@@ -64,7 +65,7 @@ class _Objective(NamedTuple):
         return solve_network(basis, sums, ridge, shape, bias=network.bias is not None, origin=origin)
 
 
-@jax.jit
+@jit
 def _lloyd(start: Array, rows: SplitRows, passes: int) -> Array:
     def move(_: Array, placed: Array) -> Array:
         shifts, totals = rows.fold(
@@ -176,7 +177,7 @@ def train(
         return jax.device_get(fit)
 
 
-@partial(jax.jit, static_argnames="mesh")
+@partial(jit, static_argnames="mesh")
 def _predict(x: Array, network: Network, mesh: Mesh) -> Array:
     return over_devices(lambda x, network: rbfjax.predict(network, x), mesh)(x, network)
 

@@ -12,6 +12,7 @@ from jax import Array
 from jax.sharding import Mesh
 
 from rbfjax import validation
+from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.padding import padded_size
 from rbfjax._runtime.precision import is_x64
 from rbfjax._runtime.threads import cores, in_threads
@@ -28,7 +29,7 @@ _WAITS_FOR_THREADS = re.compile(r'num_batch_dims = "[1-9]|stablehlo\.fft')
 _waiting: weakref.WeakKeyDictionary[Any, bool] = weakref.WeakKeyDictionary()
 
 
-@partial(jax.jit, static_argnames=("trial", "generator", "mesh"))
+@partial(jit, static_argnames=("trial", "generator", "mesh"))
 def _run_batch(rows: Any, shared: Any, trial: Trial, generator: Any, mesh: Mesh) -> Any:
     """The trials of `rows`, an equal share on each device."""
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
+from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.padding import call_padded
 from rbfjax.data.encoding import Encoder, as_table
 from rbfjax.network import Network, predict
@@ -41,7 +42,7 @@ class Scaled:
         return outputs if self.link is None else probabilities(outputs, self.link)
 
 
-_evaluate = jax.jit(Scaled.__call__)
+_evaluate = jit(Scaled.__call__)
 
 
 @storable("sweeps.SweptModel")

@@ -12,6 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rbfjax import losses, validation
+from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.precision import as_float
 from rbfjax._runtime.threads import solving_often
 from rbfjax.basis import anchored, as_rows
@@ -94,7 +95,7 @@ class _Plan(NamedTuple):
     record_paths: bool
 
 
-@partial(jax.jit, static_argnames="plan")
+@partial(jit, static_argnames="plan")
 def _train(
     network: Network,
     data: Any,

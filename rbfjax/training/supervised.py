@@ -12,6 +12,7 @@ from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
 from rbfjax import losses, mlp, validation
+from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.precision import as_float
 from rbfjax._runtime.threads import solving_often
 from rbfjax._runtime.tiling import sum_rows
@@ -112,7 +113,7 @@ def fit_rows(
     return descent._replace(params=model_at(descent.params))
 
 
-@partial(jax.jit, static_argnames=("steps", "outputs", "learn"))
+@partial(jit, static_argnames=("steps", "outputs", "learn"))
 def _levenberg_marquardt(
     model: Any,
     data: Any,
