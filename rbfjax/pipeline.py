@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array
 
 from rbfjax import mlp, network
+from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.padding import call_padded
 from rbfjax._runtime.precision import as_float, dot, fresh_views, namespace
 from rbfjax.records import storable
@@ -23,7 +24,7 @@ _ROUNDING = 1e-15
 # This many scales from 0, a column keeps only 14 of float32's 24 bits.
 _FAR = 2**10
 
-_call = jax.jit(lambda chain, x: chain(x))
+_call = jit(lambda chain, x: chain(x))
 # Kept outside the chains, which must not change when they predict, nor pickle float64 JAX arrays.
 _on_device: WeakKeyDictionary["Chain", "Chain"] = WeakKeyDictionary()
 
@@ -52,7 +53,7 @@ class Chain:
         return x[:, 0] if self.vector else x
 
     def __getitem__(self, part: slice) -> "Chain":
-        return Chain(self.stages[part])
+        return Chain(self.stages[part], self.vector and part.stop is None)
 
     @property
     def width(self) -> int:

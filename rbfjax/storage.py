@@ -1,14 +1,11 @@
 """Model files: arrays in safetensors, with a versioned JSON description. Loading runs no code."""
 
-import dataclasses
 import enum
-import functools
 import hashlib
-import importlib
 import inspect
 import json
-import pkgutil
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,16 +15,24 @@ import safetensors
 import safetensors.numpy
 
 import rbfjax
+from rbfjax import records
 from rbfjax.files import PathLike, atomic
 from rbfjax.kernels import KERNELS, Kernel
-from rbfjax.records import STORABLE
+from rbfjax.migrations import FROM_VERSION_1
 
-VERSION = 1
+VERSION = 2
 """The newest version of the format, which is the one written."""
 
 # What safetensors holds under its own type. Complex numbers and dates are held as bytes.
 _NATIVE = "biuf"
 _BYTES = "cmM"
+_TENSOR_TYPES = {"BOOL", *(f"{kind}{bits}" for kind in "IUF" for bits in (16, 32, 64)), "I8", "U8"}
+
+# The header of a safetensors file is limited in size, so it takes only so many names and so long a text.
+_NAMED_TENSORS = 1000
+_HEADER_TEXT = 2**20
+# A long list is described in parts of this many items, so that its whole description is never in memory.
+_PART = 256
 
 
 class ModelFile(NamedTuple):
@@ -43,13 +48,15 @@ def save(path: PathLike, model: Any, *, notes: Mapping[str, Any] | None = None) 
 
     `notes` are any plain values to keep beside it; `read` returns them.
     """
-    tensors: dict[str, np.ndarray] = {}
+    writer = _Writer()
+    content = {"model": writer.encode(model, "model"), "notes": writer.encode(dict(notes or {}), "notes")}
     content = {
-        "model": _encode(model, "model", tensors),
-        "notes": _encode(dict(notes or {}), "notes", tensors),
+        part: writer.pack_text(node) if len(json.dumps(node)) > _HEADER_TEXT else node
+        for part, node in content.items()
     }
     description = json.dumps({"written_by": rbfjax.__version__, **content}, allow_nan=False)
-    header = f"{VERSION} {_checksum(description, tensors)} {description}"
+    tensors = writer.tensors | ({"packed": np.frombuffer(writer.packed, np.uint8)} if writer.packed else {})
+    header = f"{VERSION} {_checksum(VERSION, description, tensors)} {description}"
     with atomic(path) as temporary:
         temporary.write_bytes(safetensors.numpy.save(tensors, {"rbfjax": header}))
 
@@ -61,10 +68,10 @@ def load(path: PathLike) -> Any:
 
 def read(path: PathLike) -> ModelFile:
     """Read a model together with its notes."""
-    description, tensors = _verified(Path(path))
+    description, reader = _verified(Path(path))
     try:
         content = json.loads(description)
-        model, notes = (_decode(content[part], tensors) for part in ("model", "notes"))
+        model, notes = (reader.decode(content[part]) for part in ("model", "notes"))
         return ModelFile(model, dict(notes), str(content["written_by"]))
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise ValueError(
@@ -73,7 +80,7 @@ def read(path: PathLike) -> ModelFile:
         ) from None
 
 
-def _verified(path: Path) -> tuple[str, dict[str, np.ndarray]]:
+def _verified(path: Path) -> tuple[str, "_Reader"]:
     with path.open("rb") as file:
         start = file.read(64)
     foreign = f"{path} is not an rbfjax model file. Those come from rbfjax.save or from rbfjax fit --out."
@@ -83,155 +90,153 @@ def _verified(path: Path) -> tuple[str, dict[str, np.ndarray]]:
             header = (stored.metadata() or {}).get("rbfjax")
             if header is None:
                 raise ValueError(foreign)
-            version, _, rest = header.partition(" ")
-            if version.isdecimal() and int(version) > VERSION:
-                raise ValueError(
-                    f"{path} is in version {version} of the model format, and rbfjax {rbfjax.__version__} "
-                    f"reads up to version {VERSION}. Upgrade rbfjax."
-                )
-            tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
-    except (safetensors.SafetensorError, TypeError):
+            names = stored.keys()
+            if any(stored.get_slice(name).get_dtype() not in _TENSOR_TYPES for name in names):
+                raise ValueError(damaged)
+            tensors = {name: stored.get_tensor(name) for name in names}
+    except safetensors.SafetensorError:
         raise ValueError(damaged if b'"rbfjax"' in start or not start else foreign) from None
-    checksum, _, description = rest.partition(" ")
-    if version != str(VERSION) or checksum != _checksum(description, tensors):
+    version, checksum, description = [*header.split(" ", 2), "", ""][:3]
+    intact = checksum == _checksum(1 if version == "1" else VERSION, description, tensors)
+    if version.isdecimal() and int(version) > VERSION and not intact:
+        raise ValueError(
+            f"{path} is in version {version} of the model format, and rbfjax {rbfjax.__version__} "
+            f"reads up to version {VERSION}. Upgrade rbfjax."
+        )
+    if version not in ("1", str(VERSION)) or not intact:
         raise ValueError(damaged)
-    return description, tensors
+    return description, _Reader(tensors, FROM_VERSION_1 if version == "1" else {})
 
 
-def _checksum(description: str, tensors: dict[str, np.ndarray]) -> str:
-    digest = hashlib.sha256(description.encode())
+def _checksum(version: int, description: str, tensors: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256((description if version == 1 else f"{version} {description}").encode())
     for name in sorted(tensors):
         digest.update(f"{name} {tensors[name].dtype} {list(tensors[name].shape)}".encode())
         digest.update(tensors[name].data)
     return digest.hexdigest()
 
 
-def _encode(value: Any, place: str, tensors: dict[str, np.ndarray]) -> Any:
-    """Describe `value` in JSON, moving its arrays to `tensors`. `place` names it, as in ``model.weights``."""
+class _Writer:
+    """Describes values in JSON, and collects their arrays: the first as tensors, and the rest packed."""
 
-    def each(items: Any) -> list[Any]:
-        return [_encode(item, f"{place}[{index}]", tensors) for index, item in enumerate(items)]
+    def __init__(self) -> None:
+        self.tensors: dict[str, np.ndarray] = {}
+        self.packed = bytearray()
 
-    if value is None or type(value) in (bool, int, str):
-        return value
-    if type(value) is float:
-        return value if np.isfinite(value) else {"float": str(value)}
-    if name := next((name for name, cls in STORABLE.items() if cls is type(value)), None):
-        if isinstance(value, enum.Enum):
-            return {"class": name, "member": value.name}
-        fields = {key: _encode(item, f"{place}.{key}", tensors) for key, item in _fields(value).items()}
-        return {"class": name, "fields": fields}
-    if type(value) is list:
-        return each(value)
-    if type(value) is tuple:
-        return {"tuple": each(value)}
-    if type(value) is dict:
-        return _encode_dict(value, place, tensors)
-    if isinstance(value, np.generic):
-        return {"scalar": _encode_array(np.asarray(value), place, tensors)}
-    if isinstance(value, np.ndarray | jax.Array) and not np.ma.isMaskedArray(value):
-        return _encode_array(np.asarray(value), place, tensors)
-    if isinstance(value, Kernel) and KERNELS.get(value.name) is value:
-        return {"kernel": value.name}
-    if isinstance(value, Kernel) or inspect.isroutine(value):
+    def encode(self, value: Any, place: str) -> Any:
+        """The description of `value`. `place` names it, as in ``model.weights``."""
+        if value is None or type(value) in (bool, int, str):
+            return value
+        if type(value) is float:
+            return value if math.isfinite(value) else {"float": str(value)}
+        if name := records.NAMES.get(type(value)):
+            if isinstance(value, enum.Enum):
+                return {"class": name, "member": value.name}
+            fields = {key: self.encode(item, f"{place}.{key}") for key, item in records.fields(value).items()}
+            return {"class": name, "fields": fields}
+        if type(value) in (list, tuple):
+            items = self._each(value, lambda index, item: self.encode(item, f"{place}[{index}]"))
+            return items if type(value) is list else {"tuple": items}
+        if type(value) is dict:
+
+            def pair(index: int, key: Any) -> Any:
+                return [
+                    self.encode(key, f"{place}.keys[{index}]"),
+                    self.encode(value[key], f"{place}[{key!r}]"),
+                ]
+
+            return {"dict": self._each(list(value), pair)}
+        if isinstance(value, np.generic):
+            return {"scalar": self._array(np.asarray(value), place)}
+        if isinstance(value, np.ndarray | jax.Array) and not np.ma.isMaskedArray(value):
+            return self._array(np.asarray(value), place)
+        if isinstance(value, Kernel) and KERNELS.get(value.name) is value:
+            return {"kernel": value.name}
+        if isinstance(value, Kernel) or inspect.isroutine(value):
+            raise ValueError(
+                f"{place} is your own function, and a model file holds no code. Use a built-in kernel by its "
+                "name, or save the model's arrays and rebuild it around your function."
+            )
         raise ValueError(
-            f"{place} is your own function, and a model file holds no code. Use a built-in kernel by its "
-            "name, or save the model's arrays and rebuild it around your function."
+            f"{place} is a {type(value).__name__}, which a model file cannot hold. It holds rbfjax's "
+            "networks and fitted models, arrays, numbers, strings, and lists, tuples and dicts of those."
         )
-    raise ValueError(
-        f"{place} is a {type(value).__name__}, which a model file cannot hold. It holds rbfjax's "
-        "networks and fitted models, arrays, numbers, strings, and lists, tuples and dicts of those."
-    )
+
+    def pack_text(self, node: Any) -> Any:
+        """Move a description out of the header."""
+        return {"json": self._pack(json.dumps(node, allow_nan=False, separators=(",", ":")).encode())}
+
+    def _pack(self, content: bytes) -> list[int]:
+        self.packed += bytes(-len(self.packed) % 16)
+        self.packed += content
+        return [len(self.packed) - len(content), len(self.packed)]
+
+    def _each(self, items: Sequence[Any], encode: Callable[[int, Any], Any]) -> Any:
+        def part(start: int) -> list[Any]:
+            return [encode(index, item) for index, item in enumerate(items[start : start + _PART], start)]
+
+        if len(items) <= _PART:
+            return part(0)
+        return {"parts": [self.pack_text(part(start)) for start in range(0, len(items), _PART)]}
+
+    def _array(self, array: np.ndarray, place: str) -> Any:
+        kind = array.dtype.kind
+        if kind in "OU":
+            items = self.encode(array.ravel().tolist(), place)
+            return {"items": items, "dtype": "object" if kind == "O" else "str", "shape": array.shape}
+        if kind not in _NATIVE + _BYTES:
+            raise ValueError(
+                f"{place} has the type {array.dtype}, which a model file cannot hold. Convert it."
+            )
+        # safetensors writes the memory as it lies, so it must lie in C order.
+        array = np.asarray(array, array.dtype.newbyteorder("="), order="C")
+        if len(self.tensors) >= _NAMED_TENSORS:
+            return {"packed": self._pack(array.tobytes()), "dtype": array.dtype.str, "shape": array.shape}
+        name = place if place not in self.tensors else f"{place}#{len(self.tensors)}"
+        if kind in _NATIVE:
+            self.tensors[name] = array
+            return {"array": name}
+        self.tensors[name] = array.ravel().view(np.uint8)
+        return {"bytes": name, "dtype": str(array.dtype), "shape": array.shape}
 
 
-def _encode_dict(value: dict[Any, Any], place: str, tensors: dict[str, np.ndarray]) -> Any:
-    pairs = [
-        [_encode(key, f"{place}.keys[{index}]", tensors), _encode(item, f"{place}[{key!r}]", tensors)]
-        for index, (key, item) in enumerate(value.items())
-    ]
-    return {"dict": pairs}
+class _Reader(NamedTuple):
+    """Builds values from their descriptions, through the migrations that the file's version needs."""
 
+    tensors: dict[str, np.ndarray]
+    migrations: Mapping[str, Callable[..., Any]]
 
-def _encode_array(array: np.ndarray, place: str, tensors: dict[str, np.ndarray]) -> Any:
-    if array.dtype.kind in "OU":
-        items = _encode(array.ravel().tolist(), place, tensors)
-        return {"items": items, "dtype": "object" if array.dtype.kind == "O" else "str", "shape": array.shape}
-    if array.dtype.kind not in _NATIVE + _BYTES:
-        raise ValueError(f"{place} has the type {array.dtype}, which a model file cannot hold. Convert it.")
-    # safetensors writes the memory as it lies, so it must lie in C order.
-    array = np.asarray(array, array.dtype.newbyteorder("="), order="C")
-    name = place if place not in tensors else f"{place}#{len(tensors)}"
-    if array.dtype.kind in _NATIVE:
-        tensors[name] = array
-        return {"array": name}
-    tensors[name] = array.ravel().view(np.uint8)
-    return {"bytes": name, "dtype": str(array.dtype), "shape": array.shape}
-
-
-def _fields(value: Any) -> dict[str, Any]:
-    if isinstance(value, tuple):
-        return value._asdict()  # type: ignore[attr-defined]
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    cls = type(value)
-    return {
-        k: v for k, v in vars(value).items() if not isinstance(getattr(cls, k, 0), functools.cached_property)
-    }
-
-
-def _decode(node: Any, tensors: dict[str, np.ndarray]) -> Any:
-    decode = functools.partial(_decode, tensors=tensors)
-    match node:
-        case None | bool() | int() | float() | str():
-            return node
-        case list():
-            return list(map(decode, node))
-        case {"float": text}:
-            return float(text)
-        case {"kernel": name}:
-            return KERNELS[name]
-        case {"tuple": items}:
-            return tuple(decode(items))
-        case {"dict": pairs}:
-            return dict(decode(pairs))
-        case {"scalar": array}:
-            return decode(array)[()]
-        case {"array": name}:
-            return tensors[name]
-        case {"bytes": name, "dtype": dtype, "shape": shape} if np.dtype(dtype).kind in _BYTES:
-            return tensors[name].view(dtype).reshape(shape)
-        case {"items": items, "dtype": "object" | "str" as dtype, "shape": shape}:
-            return np.fromiter(decode(items), object).astype(dtype).reshape(shape)
-        case {"class": name, "member": member}:
-            return _class(name).__members__[member]
-        case {"class": name, "fields": fields}:
-            return _build(_class(name), {key: decode(item) for key, item in fields.items()})
-    raise ValueError(f"unknown entry {str(node)[:60]}")
-
-
-def _class(name: str) -> Any:
-    """Look a name up among the registered classes, importing nothing but a part of rbfjax."""
-    package, _, attribute = name.partition(".")
-    parts = {part.name for part in pkgutil.iter_modules(rbfjax.__path__)}
-    if name not in STORABLE and package in parts:
-        module = importlib.import_module(f"rbfjax.{package}")
-        getattr(module, attribute, None)  # A package may load its modules on first use.
-        for part in pkgutil.iter_modules(getattr(module, "__path__", [])):
-            if name not in STORABLE:
-                importlib.import_module(f"{module.__name__}.{part.name}")
-    if name not in STORABLE:
-        raise ValueError(f"unknown class {name}")
-    return STORABLE[name]
-
-
-def _build(cls: Any, fields: dict[str, Any]) -> Any:
-    """Restore the stored state as it was: a constructor would fit or validate all over again."""
-    if issubclass(cls, tuple):
-        return cls(**fields)  # type: ignore[call-overload]
-    instance = object.__new__(cls)
-    for key, value in fields.items():
-        if key.startswith("__"):
-            raise ValueError(f"unknown field {key}")
-        object.__setattr__(instance, key, value)
-    _fields(instance)  # Fails now, not at the first prediction, if a dataclass lacks a field.
-    return instance
+    def decode(self, node: Any) -> Any:
+        """The value that `node` describes."""
+        if not isinstance(node, dict):
+            return list(map(self.decode, node)) if isinstance(node, list) else node
+        match node:
+            case {"packed": [start, end], "dtype": dtype, "shape": shape}:
+                return self.tensors["packed"][start:end].view(dtype).reshape(shape)
+            case {"class": name, "fields": stored}:
+                fields = {key: self.decode(item) for key, item in stored.items()}
+                migration = self.migrations.get(name)
+                return migration(**fields) if migration else records.build(name, **fields)
+            case {"class": name, "member": member}:
+                return records.lookup(name).__members__[member]
+            case {"tuple": items}:
+                return tuple(self.decode(items))
+            case {"dict": pairs}:
+                return dict(self.decode(pairs))
+            case {"float": text}:
+                return float(text)
+            case {"kernel": name}:
+                return KERNELS[name]
+            case {"scalar": array}:
+                return self.decode(array)[()]
+            case {"array": name}:
+                return self.tensors[name]
+            case {"bytes": name, "dtype": dtype, "shape": shape} if np.dtype(dtype).kind in _BYTES:
+                return self.tensors[name].view(dtype).reshape(shape)
+            case {"items": items, "dtype": "object" | "str" as dtype, "shape": shape}:
+                return np.fromiter(self.decode(items), object).astype(dtype).reshape(shape)
+            case {"json": [start, end]}:
+                return self.decode(json.loads(self.tensors["packed"][start:end].tobytes()))
+            case {"parts": parts}:
+                return [item for part in parts for item in self.decode(part)]
+        raise ValueError(f"unknown entry {str(node)[:60]}")

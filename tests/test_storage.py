@@ -29,7 +29,7 @@ def path(tmp_path):
 
 def write_description(path, model, version=storage.VERSION):
     description = json.dumps({"written_by": "9.9", "model": model, "notes": {"dict": []}})
-    header = f"{version} {storage._checksum(description, {})} {description}"
+    header = f"{version} {storage._checksum(version, description, {})} {description}"
     safetensors.numpy.save_file({}, path, {"rbfjax": header})
 
 
@@ -155,7 +155,7 @@ def test_foreign_files_are_refused(path, content):
 
 def test_a_newer_format_asks_for_an_upgrade(path):
     write_description(path, None, version=storage.VERSION + 1)
-    with pytest.raises(ValueError, match=r"version 2 of the model format.*Upgrade"):
+    with pytest.raises(ValueError, match=r"version 3 of the model format.*Upgrade"):
         rbfjax.load(path)
 
 
@@ -180,3 +180,50 @@ def test_a_file_in_version_1_still_predicts_what_it_did():
     np.testing.assert_allclose(models["regressor"].predict_interval(rows)[1], rows["upper"], rtol=1e-5)
     np.testing.assert_allclose(models["classifier"].predict_proba(rows)[:, 0], rows["high"], rtol=1e-4)
     np.testing.assert_allclose(rbfjax.predict(models["network"], 1.0), 1 / (1 + 0.25) - 2 + 0.5, rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["F8_E4M3", "F8_E5M2", "BOOL", "I8", "nonsense"])
+def test_a_header_edited_to_another_type_is_damage(path, dtype):
+    rbfjax.save(path, np.arange(8, dtype=np.uint8))
+    whole = path.read_bytes()
+    end = 8 + int.from_bytes(whole[:8], "little")
+    header = whole[8:end].replace(b'"U8"', f'"{dtype}"'.encode())
+    path.write_bytes(len(header).to_bytes(8, "little") + header + whole[end:])
+    with pytest.raises(ValueError, match="damaged"):
+        rbfjax.load(path)
+
+
+def test_the_header_does_not_grow_with_the_number_of_models(path):
+    def parts(index):
+        arrays = np.full((index % 3, 2), index, np.float32), np.array([index], "m8[s]"), np.array(1j * index)
+        return [*arrays, np.int8(index % 99), np.array([True, False, True]), f"series {index}"]
+
+    sizes = []
+    for n in 600, 6000:
+        saved = {f"series {index}": parts(index) for index in range(n)}
+        rbfjax.save(path, saved)
+        sizes.append(int.from_bytes(path.read_bytes()[:8], "little"))
+    loaded = rbfjax.load(path)
+    assert list(loaded) == list(saved)
+    for name in list(saved)[::97]:
+        for found, expected in zip(loaded[name], saved[name], strict=True):
+            assert_same(found, expected)
+    assert sizes[1] < 1.05 * sizes[0]
+
+
+def test_a_long_description_leaves_the_header(path):
+    rbfjax.save(path, "x" * 2**21, notes={"seed": 1})
+    assert int.from_bytes(path.read_bytes()[:8], "little") < 1000
+    assert storage.read(path)[:2] == ("x" * 2**21, {"seed": 1})
+
+
+def test_only_declared_fields_are_stored_and_accepted(path):
+    model = rbfjax.estimators.GRNN(1.0).fit([[0], [1]], [2, 3])
+    model.scribble = print
+    rbfjax.save(path, [model, rbfjax.estimators.GRNN(steps=3)])
+    loaded, unfitted = rbfjax.load(path)
+    assert set(vars(model)) - set(vars(loaded)) == {"scribble"}
+    assert vars(unfitted) == vars(rbfjax.estimators.GRNN(steps=3))
+    write_description(path, {"class": "estimators.GRNN", "fields": {"predict": 1}})
+    with pytest.raises(ValueError, match="no field predict"):
+        rbfjax.load(path)

@@ -1,10 +1,8 @@
-"""What every estimator shares: reading tables, the life cycle, and calling the fitted pure function."""
+"""What every estimator shares: scikit-learn's life cycle, around a model of a table."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
 from typing import Any, Self
-from weakref import WeakKeyDictionary
 
 import jax
 import jax.numpy as jnp
@@ -15,15 +13,12 @@ from sklearn.exceptions import NotFittedError
 
 from rbfjax import validation
 from rbfjax._runtime.compiling import jit
-from rbfjax._runtime.padding import call_padded
 from rbfjax._runtime.threads import one_blas_thread
 from rbfjax.data.encoding import Encoder, as_table
+from rbfjax.fitted import TableModel
+from rbfjax.pipeline import Chain
 
 Progress = Callable[[int, int], None]
-
-_evaluate = jit(lambda form, x: form(x))
-# Kept outside the estimators, which must not change when they predict, nor pickle float64 JAX arrays.
-_on_device: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 
 @jit
@@ -31,11 +26,8 @@ def _jacobians(form: Any, x: Array) -> Array:
     return jnp.moveaxis(jax.lax.map(jax.jacrev(form), x, batch_size=256), -1, 1)
 
 
-class TableEstimator(BaseEstimator, ABC):
-    """An estimator whose fitted state is `form_`, a callable pytree of NumPy arrays."""
-
-    form_: Any
-    encoder_: Encoder
+class TableEstimator(BaseEstimator, TableModel, ABC):
+    """An estimator whose fitted state is `form_`, a chain of NumPy arrays."""
 
     @abstractmethod
     def _settings(self) -> Any:
@@ -68,10 +60,7 @@ class TableEstimator(BaseEstimator, ABC):
         fitted = type(self)(**self.get_params(deep=False))
         targets = fitted._read_targets(y, len(table))
         weight = validation.as_weights(sample_weight, len(table))
-        encoder = Encoder.fit(table if weight.all() else table[weight > 0])
-        fitted.encoder_, fitted.n_features_in_ = encoder, len(encoder.columns)
-        if encoder.named:
-            fitted.feature_names_in_ = np.array(encoder.names, object)
+        fitted.encoder_ = encoder = Encoder.fit(table if weight.all() else table[weight > 0])
         validation.require_memory(
             24 * len(table) * (len(encoder.outputs) + 2 * targets[0].size),
             f"Fitting {len(table):,} rows of {len(encoder.outputs):,} encoded columns",
@@ -81,32 +70,35 @@ class TableEstimator(BaseEstimator, ABC):
             fitted._fit(table, targets, weight, settings, progress)
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        _on_device.pop(self, None)
         for name, value in vars(fitted).items():
             if name.endswith("_"):
                 setattr(self, name, value)
         return self
 
-    def pure_form(self) -> Any:
+    def predict(self, X: Any) -> np.ndarray:
+        """The predictions: values shaped like the targets, or the most probable class of each row."""
+        return super().predict(X)
+
+    def pure_form(self) -> Chain:
         """The model as a callable pytree, for `jax.jit`, `vmap` and `grad`. It takes rows from `encode`."""
-        if not hasattr(self, "form_"):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return self.form_
+        self._require_fit()
+        return super().pure_form()
 
     def encode(self, X: Any) -> np.ndarray:
-        """A table as the numbers that the model takes: text as indicators, dates as days, gaps filled."""
-        self.pure_form()
-        return self.encoder_.transform(X, owner=type(self).__name__)
+        """A table as the numbers that the pure form takes: text as indicators, dates as days, gaps filled."""
+        return super().encode(X)
 
-    def _call(self, x: np.ndarray, function: Callable[..., Array] = _evaluate) -> np.ndarray:
-        with jax.enable_x64():
-            if self not in _on_device:
-                _on_device[self] = jax.device_put(self.form_)
-            return call_padded(partial(function, _on_device[self]), x)
+    def _require_fit(self) -> None:
+        if not hasattr(self, "form_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _rows(self, x: Any) -> np.ndarray:
+        self._require_fit()
+        return super()._rows(x)
 
     def unseen_categories(self, X: Any) -> dict[str, list[str]]:
         """For each text column that has any, the values that training did not see."""
-        self.pure_form()
+        self._require_fit()
         return self.encoder_.unseen(X)
 
     def input_gradients(self, X: Any) -> np.ndarray:
@@ -115,7 +107,8 @@ class TableEstimator(BaseEstimator, ABC):
         The shape is (rows, features), followed by an axis for several targets or for the classes.
         Dates count in days. Text columns have no derivative, and get NaN.
         """
-        gradients = self._call(self.encode(X), _jacobians)
+        rows = self._rows(X)
+        gradients = self.form_.evaluate(rows, _jacobians)
         columns, sources = self.encoder_.columns, self.encoder_.sources
         smooth = np.flatnonzero([column.kind in ("number", "date") for column in columns])
         result = np.full((len(gradients), len(columns), *gradients.shape[2:]), np.nan)

@@ -1,6 +1,5 @@
 """Classification on tables."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,8 @@ from sklearn.utils.validation import column_or_1d
 from rbfjax import validation
 from rbfjax.estimators.calibration import fit_link
 from rbfjax.estimators.rbf import HeldOut, RBFEstimator
+from rbfjax.fitted import Probabilistic
+from rbfjax.pipeline import Chain, Scaling
 from rbfjax.records import storable
 
 
@@ -25,7 +26,7 @@ def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @storable("estimators.RBFClassifier")
-class RBFClassifier(ClassifierMixin, RBFEstimator):
+class RBFClassifier(ClassifierMixin, RBFEstimator, Probabilistic):
     """`RBFRegressor`'s ensemble, fitted to indicators of the classes and calibrated on held-out rows.
 
     It has the regressor's parameters and attributes, with accuracy in place of R², and `classes_`.
@@ -35,29 +36,22 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
     ['in', 'out']
     """
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The most probable class of each row."""
-        chosen = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[chosen]
-
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probabilities, with a column for each of `classes_`."""
-        return self._call(self.encode(X))
+        return super().predict_proba(X)
 
     def _read_targets(self, y: Any, n_rows: int) -> np.ndarray:
         self.classes_, labels = read_labels(y, n_rows)
         return (labels[:, None] == np.arange(len(self.classes_) == 2, len(self.classes_))).astype(float)
 
-    def _standardize_targets(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _target_scaling(self, y: np.ndarray) -> Scaling:
         # One scale for all classes keeps a rare class from weighing as much as a common one.
-        level, deviation = y.mean(axis=0), np.sqrt(y.var(axis=0).mean()) or 1.0
-        y[:] = (y - level) / deviation
-        return level, np.full_like(level, deviation)
+        return Scaling.of(y.mean(axis=0), np.full(y.shape[1], np.sqrt(y.var(axis=0).mean()) or 1.0))
 
     def _calibrate(self, held_out: HeldOut) -> None:
-        scores, indicators = self.form_.finish(held_out.predicted), self.form_.finish(held_out.y)
+        scores, indicators = self.form_[2:](held_out.predicted), self.form_[2:](held_out.y)
         link = fit_link(scores, _labels(indicators), held_out.weight)
-        self.form_ = dataclasses.replace(self.form_, link=link)
+        self.form_ = Chain((*self.form_.stages, link))
 
     def _score(self, y: np.ndarray, predicted: np.ndarray, weight: np.ndarray) -> float:
         return float(np.average(predicted.argmax(axis=1) == _labels(y), weights=weight))

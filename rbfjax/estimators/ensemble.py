@@ -1,4 +1,4 @@
-"""The fitted model as a pure function, and how its members are trained and merged."""
+"""How an estimator's members are trained and merged."""
 
 import dataclasses
 from collections.abc import Callable
@@ -6,19 +6,17 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax import Array
 
-from rbfjax._runtime.precision import as_float, dot
 from rbfjax._runtime.threads import in_threads
 from rbfjax.basis import Basis
 from rbfjax.estimators.group import Recipe
 from rbfjax.estimators.linear import fit_linear
 from rbfjax.estimators.member import Member, fit_member
 from rbfjax.estimators.rows import FOLDS, Arrangement
-from rbfjax.estimators.warp import Warp, fit_warp
+from rbfjax.estimators.warp import fit_warp
 from rbfjax.kernels import Kernel
-from rbfjax.network import Network, predict
-from rbfjax.records import storable
+from rbfjax.network import Network
+from rbfjax.pipeline import Warp
 
 MEMBER_ROWS = 2**17
 """The most rows that one member sees. Larger tables get more members, which keeps memory bounded."""
@@ -34,27 +32,6 @@ _STEEPEST = 4.0  # A standardized slope beyond this must be cancelled by another
 _WIDEST_TAIL = 1024
 
 
-@storable("estimators.Ensemble")
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Ensemble:
-    """f(x) = network(warp(z)) + z · slopes, with z = (x − origin) / scale and a column for each output.
-
-    The mean of several networks is one network that has all their units, so that is how it is kept.
-    """
-
-    origin: Any
-    scale: Any
-    warp: Warp
-    network: Network
-    slopes: Any
-
-    def __call__(self, x: Any) -> Array:
-        """The outputs for a matrix of encoded rows."""
-        z = as_float((x - self.origin) / self.scale)
-        return predict(self.network, self.warp(z)) + dot(z, self.slopes)
-
-
 class Settings(NamedTuple):
     """An estimator's checked parameters. None leaves the choice to the data."""
 
@@ -65,7 +42,7 @@ class Settings(NamedTuple):
 
 
 class Training(NamedTuple):
-    """The parts of an `Ensemble` that were learned, and what the rows that were held out say of them."""
+    """The parts of the model that were learned, and what the rows that were held out say of them."""
 
     warp: Warp
     network: Network
@@ -167,7 +144,7 @@ def _linear_share(errors: np.ndarray, change: np.ndarray, weight: np.ndarray) ->
 
 
 def _average(members: list[Member], kernel: Kernel, factor: float) -> Network:
-    """`factor` times the members' mean, as one network."""
+    """`factor` times the members' mean, as one network that has all their units."""
     centers: Any = np.concatenate([member.centers for member in members], dtype=float)
     log_spreads: Any = np.concatenate([member.log_spreads for member in members], dtype=float)
     share = factor / len(members)

@@ -6,14 +6,16 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from rbfjax import validation
-from rbfjax.classic.rows import deviations
 from rbfjax.estimators.smoothing import SmoothingEstimator
+from rbfjax.pipeline import deviations
 from rbfjax.records import storable
 
 
 @storable("estimators.GRNN")
 class GRNN(RegressorMixin, SmoothingEstimator):
     """Predict the mean of the training targets, weighted by exp(−‖(x − xⱼ) / spread‖²) (Specht, 1991).
+
+    Predictions never leave the targets' range.
 
     Args:
         spread: A number, or one for each column by position or name, in the table's units; √2 σ for a
@@ -30,10 +32,6 @@ class GRNN(RegressorMixin, SmoothingEstimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The predictions, shaped like the targets. They never leave the targets' range."""
-        return self._means(X)
 
     def leave_one_out(self) -> np.ndarray:
         """The prediction for each training row of positive weight, without it and its copies."""

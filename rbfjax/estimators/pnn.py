@@ -9,11 +9,12 @@ from rbfjax.classic import tuning
 from rbfjax.classic.smoother import with_priors
 from rbfjax.estimators.classifier import read_labels
 from rbfjax.estimators.smoothing import SmoothingEstimator
+from rbfjax.fitted import Probabilistic
 from rbfjax.records import storable
 
 
 @storable("estimators.PNN")
-class PNN(ClassifierMixin, SmoothingEstimator):
+class PNN(ClassifierMixin, SmoothingEstimator, Probabilistic):
     """Apply Bayes' rule to a kernel estimate of each class's density (Specht, 1990).
 
     `priors` is "observed", "equal", or a value for each class, as a dict or in the order of `classes_`.
@@ -36,14 +37,9 @@ class PNN(ClassifierMixin, SmoothingEstimator):
         super().__init__(spread, per_feature=per_feature, steps=steps, random_state=random_state)
         self.priors = priors
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The most probable class of each row."""
-        chosen = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[chosen]
-
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probabilities, with a column for each of `classes_`."""
-        return self._means(X)
+        return super().predict_proba(X)
 
     def leave_one_out(self) -> np.ndarray:
         """The probabilities for each training row of positive weight, without it and its copies."""
@@ -51,7 +47,7 @@ class PNN(ClassifierMixin, SmoothingEstimator):
         if not (isinstance(self.priors, str) and self.priors == "observed"):
             # A refit would hand the weight of the rows left out to the rest of their class.
             removed = np.zeros((groups.max() + 1, len(self.classes_)))
-            np.add.at(removed, groups, self.form_.mass[:, None] * self.form_.weights)
+            np.add.at(removed, groups, self._mean.mass[:, None] * self._mean.weights)
             totals = removed.sum(axis=0)
             shares = shares * totals / (totals - removed[groups]).clip(1e-300)
         return shares / shares.sum(axis=1, keepdims=True)

@@ -1,48 +1,21 @@
 """What the regressor and the classifier share: fitting the ensemble, and explaining it."""
 
-import dataclasses
 from abc import abstractmethod
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
-import pandas as pd
-from jax import Array
 
 from rbfjax import kernels, validation
 from rbfjax.estimators.base import Progress, TableEstimator
-from rbfjax.estimators.calibration import Link
-from rbfjax.estimators.ensemble import Ensemble, Settings, train_ensemble
+from rbfjax.estimators.ensemble import Settings, train_ensemble
 from rbfjax.estimators.rows import arrange
-from rbfjax.estimators.warp import standardize
-from rbfjax.records import storable
+from rbfjax.pipeline import Chain, Scaling, Skip, by_deviation
 
 # Training rows that the model keeps, to judge relevance and how far a new row lies from the data.
 _LANDMARKS = 512
 _CALIBRATION_ROWS = 8192
 _SHUFFLED_NUMBERS = 2**22
-
-
-@storable("estimators.PureForm")
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class PureForm:
-    """A fitted estimator as a pytree. Calling it maps encoded rows to predictions or probabilities."""
-
-    ensemble: Ensemble
-    level: Any  # the targets' means, shaped like one row of y
-    deviation: Any
-    link: Link | None = None
-
-    def __call__(self, x: Any) -> Array:
-        """The result for a matrix of rows, or for one row given as a vector."""
-        return self(x[None])[0] if x.ndim == 1 else self.finish(self.ensemble(x))
-
-    def finish(self, outputs: Any) -> Any:
-        """From the ensemble's standardized outputs to the targets' units, or to probabilities."""
-        outputs = outputs.reshape(len(outputs), *self.level.shape) * self.deviation + self.level
-        return outputs if self.link is None else self.link(outputs)
 
 
 class HeldOut(NamedTuple):
@@ -55,9 +28,19 @@ class HeldOut(NamedTuple):
 
 
 class RBFEstimator(TableEstimator):
-    """An ensemble of networks of ellipsoidal units, on smoothly warped inputs. See `RBFRegressor`."""
+    """An ensemble of networks of ellipsoidal units, on smoothly warped inputs. See `RBFRegressor`.
 
-    form_: PureForm
+    `form_` standardizes the rows to z, computes network(warp(z)) + z · slopes, and restores the targets'
+    units. A classifier's ends with a link.
+    """
+
+    n_members_: int
+    linear_share_: float
+    landmarks_: np.ndarray
+    learning_curve_: dict[str, np.ndarray]
+    validation_score_: float
+    baseline_score_: float
+    validation_predictions_: np.ndarray
 
     def __init__(
         self,
@@ -105,14 +88,11 @@ class RBFEstimator(TableEstimator):
                 f"Using {rows.distinct_inputs} centers, not {self.n_centers}: no more rows differ."
             )
         x, y = x[rows.source], y[rows.source]
-        origin, scale = standardize(x)
-        level, deviation = self._standardize_targets(y)
+        inputs, outputs = by_deviation(x, two_valued=True).in_place(x), self._target_scaling(y).in_place(y)
         training = train_ensemble(x, y, rows, settings, rng, progress)
 
-        ensemble = Ensemble(origin, scale, training.warp, training.network, training.slopes)
-        self.form_ = PureForm(
-            ensemble, level.reshape(targets.shape[1:]), deviation.reshape(targets.shape[1:])
-        )
+        body = Skip(Chain((training.warp, training.network)), training.slopes)
+        self.form_ = Chain((inputs, body, outputs.inverse), vector=targets.ndim == 1)
         self.n_members_, self.linear_share_ = training.n_members, training.linear_share
         self.landmarks_ = x[rng.choice(len(x), min(len(x), _LANDMARKS), replace=False)]
         errors = dict(zip(("training", "validation"), training.curve.T, strict=True))
@@ -122,17 +102,17 @@ class RBFEstimator(TableEstimator):
         self._calibrate(HeldOut(x[some], y[some], training.held_out[some], rows.weight[some]))
 
         self.validation_score_, self.baseline_score_ = (
-            self._score(y[held] * deviation + level, self.form_.finish(p[held]), rows.weight[held])
+            self._score(outputs.inverse(y[held]), self.form_[2:](p[held]), rows.weight[held])
             for p in (training.held_out, training.linear_held_out)
         )
         with np.errstate(invalid="ignore"):
-            predictions = self.form_.finish(training.held_out)[rows.stand_in]
+            predictions = self.form_[2:](training.held_out)[rows.stand_in]
         self.validation_predictions_ = np.full((len(targets), *predictions.shape[1:]), np.nan)
         self.validation_predictions_[used] = predictions
 
     @abstractmethod
-    def _standardize_targets(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Scale the targets in place, and return their means and deviations."""
+    def _target_scaling(self, y: np.ndarray) -> Scaling:
+        """The scaling of the targets to those that the networks are fitted to."""
 
     @abstractmethod
     def _calibrate(self, held_out: HeldOut) -> None:
@@ -145,42 +125,37 @@ class RBFEstimator(TableEstimator):
     @cached_property
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the change in the outputs when it alone is shuffled (Jansen, 1999)."""
-        ensemble, sources = self.pure_form().ensemble, self.encoder_.sources
+        self._require_fit()
+        (inputs, _, back, *link), sources = self.form_.stages, self.encoder_.sources
         # The work grows with the square of the width, so very wide tables use fewer rows.
         z = self.landmarks_[: max(32, _SHUFFLED_NUMBERS // len(sources) ** 2)]
-        x = ensemble.origin + z * np.nan_to_num(ensemble.scale, posinf=0)
-        unit = 1.0 if self.form_.link else np.where(self.form_.deviation > 0, self.form_.deviation, 1)
-        before, shuffled = self._call(x), np.roll(x, 1, axis=0)
-        changed = (self._call(np.where(sources == c, shuffled, x)) for c in range(self.n_features_in_))
+        x, unit = inputs.inverse(z), 1.0 if link else np.where(back.gain > 0, back.gain, 1)
+        before, shuffled = self._outputs(x), np.roll(x, 1, axis=0)
+        changed = (self._outputs(np.where(sources == c, shuffled, x)) for c in range(self.n_features_in_))
         effects = np.array([np.mean(((after - before) / unit) ** 2) for after in changed])
         return effects / (effects.sum() or 1)
 
-    @property
-    def centers_(self) -> pd.DataFrame:
-        """The units' centers in the table's units, with a column for each encoded column."""
-        ensemble = self.pure_form().ensemble
-        z = ensemble.warp.inverse(np.asarray(ensemble.network.centers))
-        x = ensemble.origin + z * np.nan_to_num(ensemble.scale, posinf=0)
-        return pd.DataFrame(x, columns=self.encoder_.outputs)
+    def relevance(self) -> np.ndarray:
+        return self.feature_importances_
 
-    @property
-    def spreads_(self) -> pd.DataFrame:
-        """Each unit's spread along each encoded column, in the table's units, measured at its center."""
-        ensemble = self.pure_form().ensemble
-        warp, basis = ensemble.warp, ensemble.network.basis
-        slope = warp.slope(warp.inverse(np.asarray(basis.centers))) / ensemble.scale
-        with np.errstate(divide="ignore"):
-            return pd.DataFrame(np.exp(basis.log_spreads) / slope, columns=self.encoder_.outputs)
+    def curves(self) -> dict[str, Any]:
+        return self.learning_curve_
+
+    def curve_label(self) -> str:
+        return "Squared error / variance"
+
+    def out_of_fold(self) -> tuple[np.ndarray, float]:
+        return self.validation_predictions_, self.baseline_score_
 
     def __str__(self) -> str:
         if not hasattr(self, "form_"):
             return repr(self)
-        basis, shares = self.form_.ensemble.network.basis, self.feature_importances_
+        basis, shares = self.form_.stages[1].inner.stages[1].basis, self.feature_importances_
         leading = ", ".join(f"{self.encoder_.names[i]} {shares[i]:.0%}" for i in np.argsort(-shares)[:5])
         lines = [
             f"{type(self).__name__}: {len(basis.centers)} {basis.kernel.name} units in {self.n_members_} "
             f"network{'s' * (self.n_members_ > 1)}, on {self.n_features_in_} columns",
-            f"Out-of-fold {'accuracy' if self.form_.link else 'R²'}: {self.validation_score_:.3f} "
+            f"Out-of-fold {'accuracy' if self.has_probabilities() else 'R²'}: {self.validation_score_:.3f} "
             f"(a linear model: {self.baseline_score_:.3f}, blended in at {self.linear_share_:.0%})",
             f"Most relevant: {leading}",
         ]

@@ -6,8 +6,9 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from rbfjax import validation
-from rbfjax.estimators.intervals import fit_error_bars, nearest_distance
+from rbfjax.estimators.intervals import ErrorBars, fit_error_bars, nearest_distance
 from rbfjax.estimators.rbf import HeldOut, RBFEstimator
+from rbfjax.pipeline import Scaling, by_deviation
 from rbfjax.records import storable
 
 
@@ -36,14 +37,13 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
     1.0
     """
 
+    error_bars_: ErrorBars
+    has_intervals = True
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The predictions, shaped like the targets."""
-        return self._call(self.encode(X))
 
     def predict_interval(self, X: Any, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends of intervals that hold this share of new targets.
@@ -52,31 +52,26 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         """
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, as in 0.95, not {level}.")
-        x, form = self.encode(X), self.pure_form()
-        predicted, z = self._call(x), (x - form.ensemble.origin) / form.ensemble.scale
-        standardized = (predicted - form.level) / np.where(form.deviation > 0, form.deviation, 1)
+        x, (inputs, body, back) = self._rows(X), self.form_.stages
+        predicted, z = self._outputs(x), inputs(x)
         half = self.error_bars_.half_width(
-            form.ensemble.warp.apply_in_bulk(z),
-            standardized.reshape(len(x), form.level.size),
+            body.inner.stages[0].apply_in_bulk(z),
+            back.inverse(predicted.reshape(len(x), back.width)),
             nearest_distance(z, self.landmarks_),
             level,
         )
-        half = half.reshape(predicted.shape) * form.deviation
+        half = (half * back.gain).reshape(predicted.shape)
         return predicted - half, predicted + half
 
     def _read_targets(self, y: Any, n_rows: int) -> np.ndarray:
         return validation.as_targets(y, n_rows)
 
-    def _standardize_targets(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        low, span = y.min(axis=0), np.ptp(y, axis=0)
-        y[:] = (y - low) / np.where(span > 0, span, 1)
-        mean, deviation = y.mean(axis=0), y.std(axis=0)
-        y[:] = (y - mean) / np.where(span > 0, deviation, 1)
-        return low + span * mean, span * deviation
+    def _target_scaling(self, y: np.ndarray) -> Scaling:
+        return by_deviation(y)
 
     def _calibrate(self, held_out: HeldOut) -> None:
         z, y, predicted, weight = held_out
-        u = self.form_.ensemble.warp.apply_in_bulk(z)
+        u = self.form_.stages[1].inner.stages[0].apply_in_bulk(z)
         self.error_bars_ = fit_error_bars(u, predicted, y, weight, self.landmarks_)
 
     def _score(self, y: np.ndarray, predicted: np.ndarray, weight: np.ndarray) -> float:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from rbfjax import validation
 from rbfjax._runtime.precision import in_float64
@@ -12,6 +11,7 @@ from rbfjax.classic.repeats import held_out_groups
 from rbfjax.classic.rows import gaussians, is_small
 from rbfjax.classic.smoother import Smoother, smooth_small, suits_float32
 from rbfjax.estimators.base import TableEstimator
+from rbfjax.pipeline import Chain
 
 _SHOWN = 10
 
@@ -67,42 +67,41 @@ class SmoothingEstimator(TableEstimator):
             )
         else:
             spreads = self._given_spreads()
-        self.form_ = Smoother(gaussians(x, spreads), y, mass / mass.mean(), suits_float32(x, spreads))
+        self.form_ = Chain(
+            (Smoother(gaussians(x, spreads), y, mass / mass.mean(), suits_float32(x, spreads)),)
+        )
 
-    def _means(self, X: Any) -> np.ndarray:
-        x = self.encode(X)
-        return smooth_small(self.form_, x) if is_small(self.form_.basis, x) else self._call(x)
+    @property
+    def _mean(self) -> Any:
+        self._require_fit()
+        return self.form_.stages[0]
+
+    def _outputs(self, rows: np.ndarray) -> np.ndarray:
+        return smooth_small(self._mean, rows) if is_small(self._mean.basis, rows) else super()._outputs(rows)
 
     def _left_out(self) -> tuple[np.ndarray, np.ndarray]:
         """The training rows' leave-one-out means, and the groups that were left out together."""
-        form: Any = self.pure_form()
+        form = self._mean
         groups = held_out_groups(form.basis.centers, form.weights.reshape(len(form.mass), -1))
         if groups.max() == 0:
             raise ValueError("Leaving one out takes at least two different rows.")
         return in_float64(tuning.left_out_means, form, groups).reshape(form.weights.shape), groups
 
     @property
-    def centers_(self) -> pd.DataFrame:
-        """The training rows, with a column for each encoded column."""
-        return pd.DataFrame(self.form_.basis.centers, columns=self.encoder_.outputs)
-
-    @property
     def spread_(self) -> np.ndarray:
         """The spread along each encoded column, in the table's units."""
-        return np.exp(self.form_.basis.log_spreads[0])
-
-    @property
-    def spreads_(self) -> pd.DataFrame:
-        """`spread_` for every center, shaped like `centers_`."""
-        return pd.DataFrame(np.tile(self.spread_, (len(self.form_.mass), 1)), columns=self.encoder_.outputs)
+        return np.exp(self._mean.basis.log_spreads[0])
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the mean squared distance between rows, measured in spreads."""
         shares = np.bincount(
-            self.encoder_.sources, self.form_.basis.centers.var(axis=0) / self.spread_**2, self.n_features_in_
+            self.encoder_.sources, self._mean.basis.centers.var(axis=0) / self.spread_**2, self.n_features_in_
         )
         return shares / (shares.sum() or 1)
+
+    def relevance(self) -> np.ndarray:
+        return self.feature_importances_
 
     def __str__(self) -> str:
         if not hasattr(self, "form_"):
@@ -111,6 +110,6 @@ class SmoothingEstimator(TableEstimator):
         shown = pairs if len(pairs) <= _SHOWN else [*pairs[:_SHOWN], "…"]
         origin = "chosen by leave-one-out" if self.spread is None else "as given"
         return (
-            f"{type(self).__name__}: {len(self.form_.mass):,} rows of {self.n_features_in_} columns\n"
+            f"{type(self).__name__}: {len(self._mean.mass):,} rows of {self.n_features_in_} columns\n"
             f"Spreads, {origin}: {', '.join(shown)}"
         )

@@ -42,6 +42,14 @@ class RBFInterpolator(Field):
     (array([2.2]), array([[1.8]]))
     """
 
+    _chosen: dict[str, bool]
+    _values: np.ndarray
+    _first_rows: np.ndarray
+    _site_of_row: np.ndarray
+    neighbors: int | None
+    smoothing: Any
+    degree: int
+
     def __init__(
         self,
         y: Any,

@@ -16,10 +16,10 @@ import pandas as pd
 from rbfjax import validation
 from rbfjax._runtime.padding import pad_rows
 from rbfjax.data.encoding import Encoder
-from rbfjax.estimators.warp import standardize
 from rbfjax.network import Network
+from rbfjax.pipeline import Chain, Scaling, Shares, by_deviation, deviations
 from rbfjax.sweeps.folds import Split, copies, make_splits
-from rbfjax.sweeps.model import Scaled, SweptModel, as_columns
+from rbfjax.sweeps.model import SweptModel, as_columns
 from rbfjax.sweeps.settings import Settings
 from rbfjax.sweeps.store import Record
 from rbfjax.sweeps.trial import Outcome, Part
@@ -38,8 +38,8 @@ class Fold(NamedTuple):
     held_out: Part
     n_fitted: int
     encoder: Encoder
-    x_scales: tuple[np.ndarray, np.ndarray]
-    y_scales: tuple[np.ndarray, np.ndarray]
+    inputs: Scaling
+    outputs: Scaling
 
 
 def _holds_classes(y: Any) -> bool:
@@ -141,11 +141,12 @@ class Problem:
             encoder = Encoder.fit(self._take(fitted))
         x, x_held = (encoder.transform(self._take(rows), warn=False) for rows in (fitted, held))
         y, y_held = self._targets(fitted), self._targets(held)
-        origin, scale = standardize(x)
-        level, deviation = np.zeros(y.shape[1:]), np.ones(y.shape[1:])
+        inputs, columns = by_deviation(x, two_valued=True).in_place(x), y.reshape(len(y), -1)
+        outputs = Scaling.of(np.zeros(columns.shape[1]), np.ones(columns.shape[1]))
         if self.classes is None:
-            level, deviation = (a.reshape(y.shape[1:]) for a in standardize(y.reshape(len(y), -1)))
-            deviation = np.nan_to_num(deviation, posinf=1)
+            outputs = by_deviation(columns, two_valued=True)
+            # A target that is constant in these rows may still vary in the held-out ones.
+            outputs = Scaling.of(outputs.origin, np.where(outputs.gain > 0, outputs.scale, 1))
 
         def part(x: np.ndarray, y: np.ndarray, rows: np.ndarray, size: int) -> Part:
             x = np.pad(x, [(0, 0), (0, max(0, self.n_features - x.shape[1]))])
@@ -153,23 +154,18 @@ class Problem:
                 pad_rows(x, size), pad_rows(y, size), np.pad(self.weight[rows], (0, size - len(rows)))
             )
 
-        held_out = part((x_held - origin) / scale, (y_held - level) / deviation, held, self._n_held)
-        return Fold(
-            part(x, y, fitted, size), held_out, len(fitted), encoder, (origin, scale), (level, deviation)
-        )
+        held_out = part(inputs(x_held), outputs(y_held), held, self._n_held)
+        return Fold(part(x, outputs(y), fitted, size), held_out, len(fitted), encoder, inputs, outputs)
 
     @cached_property
     def _deviations(self) -> np.ndarray:
-        y, weight = self.y.reshape(len(self.y), -1)[self.rows].astype(float), self.weight[self.rows]
-        scale = standardize(y)[1]  # Squares in the targets' own units could overflow.
-        variances = np.average((y - np.average(y, axis=0, weights=weight)) ** 2, axis=0, weights=weight)
-        return np.where(np.isinf(scale), 1, scale) * np.sqrt(np.where(variances > 0, variances, 1))
+        return deviations(self.y.reshape(len(self.y), -1)[self.rows].astype(float), self.weight[self.rows])
 
     def scores(self, outcome: Outcome, fold: Fold) -> Record:
         """A trial's scores in the targets' units; NaN if it diverged."""
         if outcome.diverged:
             return dict.fromkeys(["score", "train_score", "rmse"], np.nan) | {"diverged": True}
-        errors = np.sqrt(outcome.squared_errors.astype(float)) * fold.y_scales[1]
+        errors = np.sqrt(outcome.squared_errors.astype(float)) * fold.outputs.scale
         scores: Any = (
             outcome.accuracies if self.classification else 1 - ((errors / self._deviations) ** 2).mean(axis=1)
         )
@@ -183,6 +179,5 @@ class Problem:
         basis = dataclasses.replace(network.basis, mask=None, distances="auto")
         basis, weights = jax.tree.map(lambda a: np.array(a[:n_centers]), (basis, network.weights))
         network = dataclasses.replace(network, basis=basis, weights=weights)
-        link = settings.loss if self.classification else None
-        form = Scaled(network, *fold.x_scales, *fold.y_scales, link)
-        return SweptModel(fold.encoder, form, self.classes, settings.in_use())
+        last = Shares(settings.loss == "cross_entropy") if self.classification else fold.outputs.inverse
+        return SweptModel(fold.encoder, Chain((fold.inputs, network, last)), self.classes, settings.in_use())

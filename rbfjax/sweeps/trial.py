@@ -14,6 +14,7 @@ from rbfjax.basis import cancellation
 from rbfjax.centers import kmeans
 from rbfjax.initialize import init
 from rbfjax.network import Network, predict
+from rbfjax.pipeline import Shares
 from rbfjax.ridge import basis_moments, solve_network
 from rbfjax.sweeps.settings import OPTIMIZERS, Settings
 from rbfjax.training import Fit, train
@@ -60,15 +61,6 @@ class Outcome(NamedTuple):
     history: Array | None
     diverged: Array
     cancelled: Array  # The spreads were too narrow for distances by product: repeat it with `exact`.
-
-
-def probabilities(outputs: Array, loss: str) -> Array:
-    """Class probabilities from a network's outputs: logits, or else estimates that may leave [0, 1]."""
-    if loss == "cross_entropy":
-        return jax.nn.softmax(outputs)
-    top = outputs.max(axis=1, keepdims=True)
-    mass = jnp.where(top > 0, jnp.maximum(outputs, 0), outputs == top)
-    return mass / mass.sum(axis=1, keepdims=True)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -167,5 +159,5 @@ class Program:
         if self.classification:
             right = jnp.argmax(outputs, axis=1) == jnp.argmax(y, axis=1)
             accuracies = dot(shares, right.astype(x.dtype))
-            outputs = probabilities(outputs, self.structure.loss)
+            outputs = Shares(self.structure.loss == "cross_entropy")(outputs)
         return dot(shares, (outputs - y).reshape(len(x), -1) ** 2), accuracies

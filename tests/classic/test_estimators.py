@@ -125,7 +125,7 @@ def test_a_large_model_keeps_five_digits_near_and_far():
     y, new = np.sin(3 * x[:, 0]), x[:200] + np.array([0.1, 0, 0, 1e4])
     model = GRNN(0.15).fit(x + 1e6, y + 1e6)
     expected = softmax(-cdist(new[:, :3], x[:, :3], "sqeuclidean") / 0.15**2, axis=1) @ y
-    assert model.pure_form().single
+    assert model.form_.stages[0].single
     np.testing.assert_allclose(model.predict(new + 1e6) - 1e6, expected, atol=3e-5)
 
 
@@ -152,6 +152,6 @@ def test_targets_count_alike_whatever_their_units():
 def test_one_huge_target_does_not_round_away_the_others():
     y = np.where(X[:, 0] == X[:, 0].max(), -1e9, Y)
     with jax.enable_x64():
-        form = GRNN(0.1).fit(X, y).pure_form()
+        form = GRNN(0.1).fit(X, y).form_.stages[0]
         near = X[X[:, 0] < 0.3]
         np.testing.assert_allclose(dataclasses.replace(form, single=True)(near), form(near), atol=1e-4)

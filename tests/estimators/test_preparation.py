@@ -13,7 +13,8 @@ from rbfjax.data.encoding import Encoder
 from rbfjax.estimators import RBFRegressor, ensemble
 from rbfjax.estimators.linear import fit_linear
 from rbfjax.estimators.rows import FOLDS, arrange
-from rbfjax.estimators.warp import fit_warp, standardize
+from rbfjax.estimators.warp import fit_warp
+from rbfjax.pipeline import by_deviation
 
 seeds = st.integers(0, 2**31)
 
@@ -108,7 +109,7 @@ def test_only_the_most_frequent_levels_get_a_column():
 def test_the_warp_rises_without_bound_inverts_and_evens_out_skew(seed):
     rng = np.random.default_rng(seed)
     z = np.c_[rng.lognormal(0, 1.5, 300), rng.poisson(0.3, 300), rng.random(300), rng.random(300) < 0.1]
-    standardize(z)
+    by_deviation(z, two_valued=True).in_place(z)
     warp, grid = fit_warp(z), np.tile(np.sinh(np.linspace(-12, 12, 101))[:, None], 4)
     assert (np.diff(warp(grid), axis=0) > 0.01).all()
     np.testing.assert_allclose(warp.inverse(warp(grid)), grid, rtol=1e-9, atol=1e-9)

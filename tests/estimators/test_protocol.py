@@ -45,7 +45,7 @@ def test_refitting_pickling_and_editing_the_inputs_change_nothing(hills, hills_m
     for copy in model, pickle.loads(pickle.dumps(hills_model)):
         np.testing.assert_array_equal(copy.predict(new), hills_model.predict(new))
         np.testing.assert_array_equal(copy.feature_importances_, hills_model.feature_importances_)
-        assert copy.pure_form().ensemble.network.weights.dtype == np.float64
+        assert copy.pure_form().stages[1].inner.stages[1].weights.dtype == np.float64
     assert (model.get_params(), np.geterr()) == (parameters, errors)
 
 

@@ -1,0 +1,63 @@
+"""From the classes in version 1 of the model format to today's.
+
+A migration is registered under a class's name in the file. It takes that class's stored fields, which are
+already migrated, and returns what stands for it now, usually through `records.build`. A class that only
+gained fields with defaults needs none.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rbfjax.pipeline import Chain, Link, Scaling, Shares, Skip, Warp
+from rbfjax.records import build
+
+Migration = Callable[..., Any]
+
+FROM_VERSION_1: dict[str, Migration] = {"estimators.Link": Link, "estimators.Warp": Warp}
+
+
+def migrates(name: str) -> Callable[[Migration], Migration]:
+    """Register a function as the migration of the class that version 1 stores under `name`."""
+    return lambda migration: FROM_VERSION_1.setdefault(name, migration)
+
+
+def _standardizing(origin: Any, scale: Any) -> Scaling:
+    """Version 1 gave a constant column an infinite scale."""
+    return Scaling.of(np.atleast_1d(origin), np.nan_to_num(np.atleast_1d(scale), posinf=0))
+
+
+@migrates("estimators.Ensemble")
+def _ensemble(origin: Any, scale: Any, warp: Warp, network: Any, slopes: Any) -> Chain:
+    return Chain((_standardizing(origin, scale), Skip(Chain((warp, network)), slopes)))
+
+
+@migrates("estimators.PureForm")
+def _pure_form(ensemble: Chain, level: Any, deviation: Any, link: Link | None) -> Chain:
+    back = _standardizing(level, deviation).inverse
+    return Chain((*ensemble.stages, back, *([link] if link else [])), np.ndim(level) == 0)
+
+
+def _estimator(name: str, n_features_in_: Any = None, feature_names_in_: Any = None, **fields: Any) -> Any:
+    """The names and the count of the inputs now come from the encoder."""
+    if "form_" in fields and not isinstance(fields["form_"], Chain):
+        fields["form_"] = Chain((fields["form_"],))
+    # scikit-learn keeps its own settings among an estimator's attributes.
+    return build(name, **{key: value for key, value in fields.items() if not key.startswith("_")})
+
+
+for _name in "RBFRegressor", "RBFClassifier", "GRNN", "PNN":
+    FROM_VERSION_1[f"estimators.{_name}"] = partial(_estimator, f"estimators.{_name}")
+
+
+@migrates("sweeps.Scaled")
+def _scaled(network: Any, origin: Any, scale: Any, level: Any, deviation: Any, link: str | None) -> Chain:
+    last = Shares(link == "cross_entropy") if link else _standardizing(level, deviation).inverse
+    return Chain((_standardizing(origin, scale), network, last))
+
+
+@migrates("sweeps.SweptModel")
+def _swept_model(form: Chain, **fields: Any) -> Any:
+    return build("sweeps.SweptModel", form_=form, **fields)
