@@ -7,7 +7,8 @@ import numpy as np
 from rbfjax import validation
 from rbfjax.classic import matlab
 from rbfjax.classic.models import RadialModel, fitted
-from rbfjax.classic.rows import TrainingSet, design, distinct
+from rbfjax.classic.rows import TrainingSet, design
+from rbfjax.data.repeats import distinct, means
 
 
 def newrbe(x: Any, y: Any, spread: float = 1.0, *, rescale: bool = False) -> RadialModel:
@@ -44,5 +45,4 @@ def _merge_repeats(rows: TrainingSet) -> TrainingSet:
         validation.warn(
             f"There are only {len(first)} distinct inputs in {len(groups)} rows; each gets one center."
         )
-    shifts = np.column_stack([np.bincount(groups, offset) / np.bincount(groups) for offset in offsets.T])
-    return rows.take(first)._replace(y=rows.y[first] + shifts)
+    return rows.take(first)._replace(y=means(groups, rows.y))

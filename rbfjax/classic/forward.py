@@ -11,8 +11,7 @@ from rbfjax import selection, validation
 from rbfjax.classic import orthogonal
 from rbfjax.classic.models import RadialModel, fitted
 from rbfjax.classic.placing import place, search_spreads
-from rbfjax.classic.repeats import merge_copies
-from rbfjax.classic.rows import TrainingSet, design, gaussians, one_number, read_rows
+from rbfjax.classic.rows import TrainingSet, design, gaussians, merge_copies, one_number, read_rows
 
 N_CANDIDATES = 1024
 MAX_CENTERS = 256

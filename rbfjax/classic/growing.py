@@ -8,7 +8,8 @@ import numpy as np
 from rbfjax import validation
 from rbfjax.classic import matlab, orthogonal
 from rbfjax.classic.models import RadialModel, fitted
-from rbfjax.classic.rows import design, distinct, limit_centers, one_number
+from rbfjax.classic.rows import design, limit_centers, one_number
+from rbfjax.data.repeats import distinct
 
 
 def newrb(

@@ -9,8 +9,7 @@ from rbfjax import validation
 from rbfjax.classic.models import RadialModel, fitted
 from rbfjax.classic.placing import place
 from rbfjax.classic.regularized import N_CENTERS, fit_ridge
-from rbfjax.classic.repeats import merge_copies
-from rbfjax.classic.rows import design, gaussians, read_rows
+from rbfjax.classic.rows import design, gaussians, merge_copies, read_rows
 
 # The smallest ridge, as a share of the squared length that its unit adds. Less would change nothing.
 _SMALLEST = 1e-6

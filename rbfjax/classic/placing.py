@@ -11,7 +11,8 @@ from rbfjax._runtime.padding import pad_rows
 from rbfjax._runtime.precision import in_float64
 from rbfjax.centers import kmeans
 from rbfjax.classic import som
-from rbfjax.classic.rows import TrainingSet, distinct, extent, limit_centers, shared_size
+from rbfjax.classic.rows import TrainingSet, extent, limit_centers, shared_size
+from rbfjax.data.repeats import distinct
 
 T = TypeVar("T")
 

@@ -13,8 +13,7 @@ from rbfjax._runtime.precision import dot
 from rbfjax.classic.models import RadialClassifier, RadialModel, fitted, one_hot, summary
 from rbfjax.classic.placing import place
 from rbfjax.classic.regularized import fit_ridge
-from rbfjax.classic.repeats import merge_copies
-from rbfjax.classic.rows import read_rows
+from rbfjax.classic.rows import merge_copies, read_rows
 from rbfjax.records import storable
 
 _COMPONENTS = (2, 5, 10, 20, 40, 80)

@@ -14,8 +14,7 @@ from rbfjax._runtime.precision import in_float64
 from rbfjax.basis import Basis, units
 from rbfjax.classic.models import RadialModel, fitted
 from rbfjax.classic.placing import place, search_spreads
-from rbfjax.classic.repeats import merge_copies
-from rbfjax.classic.rows import TrainingSet, gaussians, one_number, pad_basis, read_rows
+from rbfjax.classic.rows import TrainingSet, gaussians, merge_copies, one_number, pad_basis, read_rows
 from rbfjax.ridge import basis_moments
 
 N_CENTERS = 256

@@ -13,6 +13,7 @@ from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.padding import call_padded, pad_rows, padded_size
 from rbfjax._runtime.precision import in_float64
 from rbfjax.basis import Basis, activations, exact_distances, map_tiles, squared_distances
+from rbfjax.data import repeats
 
 _GAP_SAMPLE = 128
 _BLOCK = 2**19
@@ -89,13 +90,13 @@ def read_rows(x: Any, y: Any, sample_weight: Any = None, *, rescale: bool) -> Tr
     return rows if weight.all() else rows.take(np.flatnonzero(weight))
 
 
-def distinct(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first row of each set of equal rows, in order, and for every row the number of its set."""
-    # Rows sort much faster as bytes than column by column. Adding zero turns −0 into 0.
-    keys = np.ascontiguousarray(x + 0.0).view(f"V{x.itemsize * x.shape[1]}").ravel()
-    _, first, groups = np.unique(keys, return_index=True, return_inverse=True)
-    order = np.argsort(first)
-    return first[order], np.argsort(order)[groups]
+def merge_copies(rows: TrainingSet) -> TrainingSet:
+    """The rows with each set of copies replaced by one row of their mean target and total weight."""
+    first, groups = repeats.distinct(repeats.copy_groups(rows.x, rows.y)[:, None])
+    if len(first) == len(groups):
+        return rows
+    y, weight = repeats.means(groups, rows.y, rows.weight), np.bincount(groups, rows.weight)
+    return rows.take(first)._replace(y=y, weight=weight)
 
 
 def one_number(name: str, value: Any, *, zero: bool = False) -> None:

@@ -10,8 +10,7 @@ from rbfjax._runtime.precision import in_float64
 from rbfjax.classic.models import RadialModel, fitted
 from rbfjax.classic.placing import place
 from rbfjax.classic.regularized import fit_ridge
-from rbfjax.classic.repeats import merge_copies
-from rbfjax.classic.rows import TrainingSet, deviations, read_rows
+from rbfjax.classic.rows import TrainingSet, deviations, merge_copies, read_rows
 from rbfjax.network import Network
 
 

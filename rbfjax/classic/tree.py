@@ -7,8 +7,7 @@ import numpy as np
 from rbfjax import validation
 from rbfjax.classic.forward import N_CANDIDATES, select_units
 from rbfjax.classic.models import RadialModel, fitted
-from rbfjax.classic.repeats import merge_copies
-from rbfjax.classic.rows import TrainingSet, gaussians, read_rows
+from rbfjax.classic.rows import TrainingSet, gaussians, merge_copies, read_rows
 
 
 def tree_boxes(rows: TrainingSet, min_leaf: int) -> tuple[np.ndarray, np.ndarray]:

@@ -14,9 +14,9 @@ from rbfjax._runtime.padding import pad_rows
 from rbfjax._runtime.precision import in_float64
 from rbfjax._runtime.tiling import map_rows, sum_rows
 from rbfjax.basis import Basis, make_basis, squared_distances, with_distances
-from rbfjax.classic.repeats import held_out_groups
-from rbfjax.classic.rows import deviations, distinct, shared_size
+from rbfjax.classic.rows import deviations, shared_size
 from rbfjax.classic.smoother import Smoother, kernel_mean
+from rbfjax.data.repeats import copy_groups, distinct
 
 STEPS = 16
 # Every row predicts, but only this many are predicted, so the time grows linearly with the rows.
@@ -116,7 +116,7 @@ def tune_spreads(
     A scan finds the best shared spread, and descent on the logarithms goes on from there and keeps its best
     step. A normal prior holds the features' spreads together, so that few rows cannot scatter them.
     """
-    groups = held_out_groups(x, y)
+    groups = copy_groups(x, y)
     n, n_groups = len(x), groups.max() + 1
     scales = _scales(x[distinct(x)[0]])
     varying = np.count_nonzero(np.ptp(x, axis=0))

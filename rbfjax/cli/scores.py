@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from rbfjax.cli.task import Task
+from rbfjax.data.folds import hold_out
+from rbfjax.data.repeats import copy_groups
 from rbfjax.validation import warn
 
 
@@ -19,11 +21,9 @@ class HeldOut(NamedTuple):
 
 def split(task: Task, fraction: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Rows to fit on and rows to hold out. Copies of a row stay together, and the fit sees every class."""
-    groups, distinct = pd.factorize(
-        pd.util.hash_pandas_object(pd.concat([task.x, pd.DataFrame(task.y)], axis=1), index=False)
-    )
-    order = np.random.default_rng(seed).permutation(len(distinct))[groups]
-    held = order < round(fraction * len(distinct))
+    x = np.column_stack([pd.factorize(column)[0] for _, column in task.x.items()])
+    y = pd.factorize(task.y)[0] if task.classification else np.asarray(task.y, float)
+    held = hold_out(copy_groups(x, y), y if task.classification else None, fraction, seed)
     if task.sample_weight is not None:
         held &= task.sample_weight > 0
     if task.classification:

@@ -7,9 +7,9 @@ import numpy as np
 from rbfjax import validation
 from rbfjax._runtime.precision import in_float64
 from rbfjax.classic import tuning
-from rbfjax.classic.repeats import held_out_groups
 from rbfjax.classic.rows import gaussians, is_small
 from rbfjax.classic.smoother import Smoother, smooth_small, suits_float32
+from rbfjax.data.repeats import copy_groups
 from rbfjax.estimators.base import TableEstimator
 from rbfjax.pipeline import Chain
 
@@ -82,7 +82,7 @@ class SmoothingEstimator(TableEstimator):
     def _left_out(self) -> tuple[np.ndarray, np.ndarray]:
         """The training rows' leave-one-out means, and the groups that were left out together."""
         form = self._mean
-        groups = held_out_groups(form.basis.centers, form.weights.reshape(len(form.mass), -1))
+        groups = copy_groups(form.basis.centers, form.weights.reshape(len(form.mass), -1))
         if groups.max() == 0:
             raise ValueError("Leaving one out takes at least two different rows.")
         return in_float64(tuning.left_out_means, form, groups).reshape(form.weights.shape), groups

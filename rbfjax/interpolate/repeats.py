@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rbfjax.data.repeats import distinct, means
 from rbfjax.interpolate.checks import listing
 from rbfjax.interpolate.neighbors import kd_tree
 from rbfjax.interpolate.surface import Problem
@@ -44,8 +45,8 @@ def find_groups(sites: np.ndarray, mergeable: np.ndarray) -> np.ndarray | None:
     first[rows] = rows[np.unique(group, return_index=True)[1]][group]
     if (graded := _graded(points, first)).any():
         rows = np.flatnonzero(graded)
-        _, leaders, group = np.unique(sites[rows], axis=0, return_index=True, return_inverse=True)
-        first[rows] = rows[leaders][group.ravel()]
+        leaders, group = distinct(sites[rows])
+        first[rows] = rows[leaders][group]
     return first if (first != np.arange(n)).any() else None
 
 
@@ -70,9 +71,7 @@ def merge(problem: Problem, first: np.ndarray) -> tuple[Problem, np.ndarray, np.
     exact = problem.smoothing == 0
     pinned = np.bincount(group, exact) > 0
     weight = np.where(pinned[group], exact, 1 / np.where(exact, 1, problem.smoothing))
-    total = np.bincount(group, weight)
-    values = np.zeros((len(kept), problem.values.shape[1]))
-    np.add.at(values, group, (weight / total[group])[:, None] * problem.values)
+    values, total = means(group, problem.values, weight), np.bincount(group, weight)
     clashing = np.unique(group[exact & (abs(problem.values - values[group]).max(axis=1) > 1e-6)])
     if len(clashing):
         others = f" This happens at {len(clashing):,} sites." if len(clashing) > 1 else ""

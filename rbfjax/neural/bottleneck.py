@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 
 from rbfjax import mlp, validation
+from rbfjax.data.repeats import distinct
 from rbfjax.mlp import MLP
 from rbfjax.neural.chain import by_deviation, evaluate
 from rbfjax.neural.compression import Compression, compression, placement
@@ -48,7 +49,7 @@ def autoassociative(
     validation.count("The number of rows", len(rows), 2)
     scaling = by_deviation(rows)
     rows = scaling(rows)
-    held = hold_out(np.zeros(len(rows)), validation_fraction, random_state)
+    held = hold_out(distinct(rows)[1], validation_fraction, random_state)
     sizes = layer_sizes(rows.shape[1], hidden, n_components)
     small = 4 * count_weights(sizes) ** 2 * rows.size < _CHEAP_STEP
     # The linear terms are spared the ridge, which would pull them from PCA.

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rbfjax import losses, validation
+from rbfjax.data.repeats import copy_groups
 from rbfjax.neural.chain import Chain, Scaling, by_range
 from rbfjax.neural.fitting import (
     Hidden,
@@ -85,7 +86,7 @@ def newff(
         lambda start: scale_output(new_mlp(random_state, start, sizes, _names(activation)), _OUTPUT_START),
         inputs(rows),
         outputs(columns),
-        hold_out(np.zeros(len(rows)), validation_fraction, random_state),
+        hold_out(copy_groups(rows, columns), validation_fraction, random_state),
         epochs=epochs,
         ridge=ridge,
         n_starts=n_starts,
@@ -131,7 +132,7 @@ def patternnet(
         lambda start: new_mlp(random_state, start, sizes, _names(activation)),
         inputs(rows),
         np.eye(len(classes))[indices],
-        hold_out(indices, validation_fraction, random_state),
+        hold_out(copy_groups(rows, indices), validation_fraction, random_state, indices),
         epochs=epochs,
         ridge=weight.mean() * min(len(rows) / 400, 1) if ridge is None else ridge,
         n_starts=n_starts,

@@ -17,6 +17,7 @@ from rbfjax._runtime.compiling import quick_jit
 from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax._runtime.precision import in_float64
 from rbfjax._runtime.threads import solving_often
+from rbfjax.data import folds
 from rbfjax.mlp import MLP
 from rbfjax.neural.models import Training
 from rbfjax.training import Damping, Descent, Stop
@@ -31,17 +32,11 @@ _FEWEST_HELD_OUT = 3
 _RIDGES = (0.3, 0.03, 3e-3, 1e-4, 1e-6)
 
 
-def hold_out(strata: np.ndarray, share: float, seed: int, block: int = 1) -> np.ndarray:
-    """Mark a random `share` of the rows of each stratum, in runs of `block` rows; none if that is too few."""
+def hold_out(groups: np.ndarray, share: float, seed: int, strata: np.ndarray | None = None) -> np.ndarray:
+    """Mark the rows to stop on, as `folds.hold_out` does; none if they would be too few."""
     if not 0 <= share < 1:
         raise ValueError(f"validation_fraction must be at least 0 and below 1, not {share!r}.")
-    rng = np.random.default_rng(validation.count("random_state", seed, 0))
-    kinds = strata[::block]
-    held = np.zeros(len(kinds), bool)
-    for kind in np.unique(kinds):
-        members = rng.permutation(np.flatnonzero(kinds == kind))
-        held[members[: int(share * len(members))]] = True
-    held = np.repeat(held, block)[: len(strata)]
+    held = folds.hold_out(groups, strata, share, validation.count("random_state", seed, 0))
     return held & (held.sum() >= _FEWEST_HELD_OUT)
 
 

@@ -12,6 +12,7 @@ from jax import Array
 
 from rbfjax import mlp, validation
 from rbfjax._runtime.precision import namespace
+from rbfjax.data.repeats import copy_groups
 from rbfjax.data.windows import lagged
 from rbfjax.mlp import MLP
 from rbfjax.neural.chain import Chain, by_range, evaluate
@@ -169,7 +170,7 @@ def input_compression(
             f"groups must list the columns of each group, as in [[0, 1, 2], [3, 4]], not {groups!r}."
         )
     indices = tuple(tuple(_position(column, names, rows.shape[1]) for column in group) for group in groups)
-    held = hold_out(np.zeros(len(rows)), validation_fraction, random_state)
+    held = hold_out(copy_groups(rows, targets), validation_fraction, random_state)
     options: Any = {"epochs": epochs, "ridge": ridge, "n_starts": n_starts}
     chain, training = fit_predictor(
         rows, targets, held, hidden, units, random_state, indices, n_components, **options
@@ -229,7 +230,7 @@ def moving_window(
     groups = tuple(
         tuple(range(a, b)) for a, b in pairwise(ends) if n_components is not None and b - a > n_components
     )
-    held = hold_out(np.zeros(len(rows)), validation_fraction, random_state, block=1 + len(rows) // BLOCKS)
+    held = hold_out(np.arange(len(rows)) // (1 + len(rows) // BLOCKS), validation_fraction, random_state)
     options: Any = {"epochs": epochs, "ridge": ridge, "n_starts": n_starts, "n_components": n_components}
     chain, training = fit_predictor(
         rows, targets[windows.longest :], held, hidden, units, random_state, groups, **options

@@ -12,6 +12,7 @@ from jax import Array
 from rbfjax import mlp, validation
 from rbfjax._runtime.compiling import quick_jit
 from rbfjax._runtime.precision import in_float64
+from rbfjax.data.repeats import copy_groups, distinct
 from rbfjax.mlp import MLP
 from rbfjax.neural.chain import Chain, by_deviation, evaluate
 from rbfjax.neural.compression import Compression, Placement, compression, placement
@@ -70,7 +71,7 @@ def input_training(
     validation.positive("ridge", ridge, zero=True)
     scaling = by_deviation(rows)
     rows = scaling(rows)
-    held = hold_out(np.zeros(len(rows)), validation_fraction, random_state)
+    held = hold_out(distinct(rows)[1], validation_fraction, random_state)
     fitted, judged = rows[~held], rows[held] if held.any() else rows
     sizes = layer_sizes(n_components, hidden, rows.shape[1])
     epochs = validation.count("epochs", epochs, 0)
@@ -123,7 +124,7 @@ def latent_rbf(
     encoder = Chain(front_end.chain.stages[:2])
     latents = evaluate(encoder, front_end._rows(x))
     targets = validation.as_targets(y, len(latents))
-    held = hold_out(np.zeros(len(latents)), validation_fraction, random_state)
+    held = hold_out(copy_groups(latents, targets), validation_fraction, random_state)
     options: Any = {"epochs": epochs, "ridge": ridge, "n_starts": n_starts}
     chain, training = fit_predictor(latents, targets, held, n_centers, "rbf", random_state, **options)
     chain = dataclasses.replace(chain, stages=encoder.stages + chain.stages)

@@ -166,7 +166,7 @@ def narx(
 
     horizon = min(validation.count("horizon", horizon), max(len(ahead) // 8, 1))
     block = horizon if horizon > 1 else 1 + len(ahead) // BLOCKS
-    held = hold_out(np.zeros(len(ahead)), validation_fraction, random_state, block)
+    held = hold_out(np.arange(len(ahead)) // block, validation_fraction, random_state)
     # The last run steps back to end with the record.
     times = np.minimum(np.arange(0, len(ahead), horizon), len(ahead) - horizon)[:, None] + np.arange(horizon)
     runs = columns[first + times[:, :1] + np.arange(-max(lags), 0)], drive[times]

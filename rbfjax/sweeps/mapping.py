@@ -18,7 +18,7 @@ from rbfjax._runtime.precision import is_x64
 from rbfjax._runtime.threads import cores, in_threads
 from rbfjax.scale.devices import SPLIT, Devices, device_memory, make_mesh, on_cpu, over_devices, place
 
-Trial = Callable[..., Any]
+TrialFunction = Callable[..., Any]
 Keys = Array | Sequence[int] | np.ndarray
 
 # More trials than this at once keep an accelerator no busier, and delay the first results.
@@ -30,7 +30,7 @@ _waiting: weakref.WeakKeyDictionary[Any, bool] = weakref.WeakKeyDictionary()
 
 
 @partial(jit, static_argnames=("trial", "generator", "mesh"))
-def _run_batch(rows: Any, shared: Any, trial: Trial, generator: Any, mesh: Mesh) -> Any:
+def _run_batch(rows: Any, shared: Any, trial: TrialFunction, generator: Any, mesh: Mesh) -> Any:
     """The trials of `rows`, an equal share on each device."""
 
     def on_device(rows: Any, shared: Any) -> Any:
@@ -90,7 +90,7 @@ def _waits_for_threads(traced: Any) -> bool:
 
 
 def iterate_trials(
-    trial: Trial,
+    trial: TrialFunction,
     keys: Keys,
     *settings: Any,
     shared: Sequence[Any] = (),
@@ -145,7 +145,7 @@ def iterate_trials(
 
 
 def map_trials(
-    trial: Trial,
+    trial: TrialFunction,
     keys: Keys,
     *settings: Any,
     shared: Sequence[Any] = (),

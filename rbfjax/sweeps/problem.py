@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 import warnings
+from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 from numbers import Real
@@ -16,11 +17,12 @@ import pandas as pd
 from rbfjax import validation
 from rbfjax._runtime.padding import pad_rows
 from rbfjax.data.encoding import Encoder
+from rbfjax.data.repeats import copy_groups, distinct
 from rbfjax.network import Network
 from rbfjax.pipeline import Chain, Scaling, Shares, by_deviation, deviations
-from rbfjax.sweeps.folds import Split, copies, make_splits
 from rbfjax.sweeps.model import SweptModel, as_columns
 from rbfjax.sweeps.settings import Settings
+from rbfjax.sweeps.splits import Split, make_splits
 from rbfjax.sweeps.store import Record
 from rbfjax.sweeps.trial import Outcome, Part
 
@@ -59,7 +61,14 @@ def _holds_classes(y: Any) -> bool:
     return distinct == 2
 
 
-class Problem:
+def _fingerprint(splits: list[Split]) -> str:
+    digest = hashlib.sha256()
+    for rows in chain.from_iterable(splits):
+        digest.update(np.append(rows, -1).astype("<i8").tobytes())
+    return digest.hexdigest()
+
+
+class SweepData:
     """Inputs, targets, weights and folds. Rows of weight 0 are in no fold."""
 
     def __init__(
@@ -87,7 +96,23 @@ class Problem:
             "Sweep a sample of the rows, and fit the best settings on all with rbfjax.scale.",
         )
         self.splits = self._splits(folds, groups, random_state)
-        self._n_held = max(len(held) for _, held in self.splits)
+        self._dealing = (folds, random_state) if groups is None and isinstance(folds, Real) else None
+
+    def resume_folds(self, stored: dict[str, Any]) -> None:
+        """Take the folds of a stored sweep from version 0.1, which joined only exact copies, or no rows."""
+        if self._dealing is None or not stored or stored["folds"] == _fingerprint(self.splits):
+            return
+        folds, random_state = self._dealing
+        exact = np.zeros(len(self.y), int)
+        exact[self.rows] = distinct(self._numbers()[self.rows])[1]
+        for groups in (np.arange(len(self.y)), exact):
+            with suppress(ValueError):
+                if _fingerprint(splits := self._splits(folds, groups, random_state)) == stored["folds"]:
+                    self.splits = splits
+                    break
+        else:
+            return
+        validation.warn("This folder's folds treat repeated rows as version 0.1 did. Prefer a new folder.")
 
     def _splits(self, folds: Any, groups: Any, random_state: int) -> list[Split]:
         if groups is not None:
@@ -97,7 +122,10 @@ class Problem:
             groups = pd.factorize(np.ravel(groups), use_na_sentinel=False)[0]
         if isinstance(folds, Real):
             rows = self.rows
-            groups = copies(self._numbers()[rows]) if groups is None else groups[rows]
+            if groups is None:
+                groups = copy_groups(self._encoder.transform(self._take(rows), warn=False), self.y[rows])
+            else:
+                groups = groups[rows]
             dealt = make_splits(folds, None, self.y[rows], self.classification, groups, random_state)
             splits = [(rows[fitted], rows[held]) for fitted, held in dealt]
         else:
@@ -120,10 +148,7 @@ class Problem:
         labels = [self._encoder.outputs, [] if self.classes is None else list(map(str, self.classes))]
         data = hashlib.sha256(json.dumps(labels).encode())
         data.update(np.column_stack([self._numbers(), self.weight]).astype("<f8").tobytes())
-        folds = hashlib.sha256()
-        for rows in chain.from_iterable(self.splits):
-            folds.update(np.append(rows, -1).astype("<i8").tobytes())
-        return {"data": data.hexdigest(), "folds": folds.hexdigest()}
+        return {"data": data.hexdigest(), "folds": _fingerprint(self.splits)}
 
     @property
     def metric(self) -> str:
@@ -154,7 +179,8 @@ class Problem:
                 pad_rows(x, size), pad_rows(y, size), np.pad(self.weight[rows], (0, size - len(rows)))
             )
 
-        held_out = part(inputs(x_held), outputs(y_held), held, self._n_held)
+        n_held = max(len(rows) for _, rows in self.splits)
+        held_out = part(inputs(x_held), outputs(y_held), held, n_held)
         return Fold(part(x, outputs(y), fitted, size), held_out, len(fitted), encoder, inputs, outputs)
 
     @cached_property

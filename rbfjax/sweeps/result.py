@@ -10,7 +10,7 @@ import pandas as pd
 
 from rbfjax.files import latex_text
 from rbfjax.sweeps.model import SweptModel
-from rbfjax.sweeps.schedule import SCORES, Schedule
+from rbfjax.sweeps.schedule import SCORES, TrialPlan
 from rbfjax.sweeps.store import Record
 
 _CURVE_POINTS = 40
@@ -58,7 +58,7 @@ class SweepResult:
 
     @classmethod
     def of(
-        cls, schedule: Schedule, records: Sequence[Record], ranking: pd.DataFrame, model: SweptModel | None
+        cls, schedule: TrialPlan, records: Sequence[Record], ranking: pd.DataFrame, model: SweptModel | None
     ) -> "SweepResult":
         """Lay out the trials' records beside the settings that they belong to."""
         names = list(dict.fromkeys(name for point in schedule.grid for name in point))

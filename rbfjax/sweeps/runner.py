@@ -13,10 +13,10 @@ from rbfjax._runtime.padding import pad_rows
 from rbfjax.scale.devices import Devices
 from rbfjax.sweeps.mapping import iterate_trials
 from rbfjax.sweeps.model import SweptModel
-from rbfjax.sweeps.problem import Fold, Problem
+from rbfjax.sweeps.problem import Fold, SweepData
 from rbfjax.sweeps.programs import COMPILING, family, grouped, placings, plan, work
 from rbfjax.sweeps.result import curve_steps
-from rbfjax.sweeps.schedule import ALL_ROWS, Schedule, Trial
+from rbfjax.sweeps.schedule import ALL_ROWS, Trial, TrialPlan
 from rbfjax.sweeps.settings import Settings
 from rbfjax.sweeps.store import Record
 from rbfjax.sweeps.trial import Numbers, Outcome, Program
@@ -28,7 +28,7 @@ Centers = dict[tuple[int, int], np.ndarray]
 class Runner:
     """A sweep's programs, and what its trials share."""
 
-    def __init__(self, problem: Problem, schedule: Schedule, refit: bool, devices: Devices) -> None:
+    def __init__(self, problem: SweepData, schedule: TrialPlan, refit: bool, devices: Devices) -> None:
         self.problem = problem
         self.settings = [Settings(**one) for one in schedule.settings]
         self._iterate = partial(iterate_trials, devices=devices)

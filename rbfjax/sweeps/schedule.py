@@ -34,7 +34,7 @@ class Trial(NamedTuple):
         return cls(*(record[name] for name in cls._fields))
 
 
-class Schedule(NamedTuple):
+class TrialPlan(NamedTuple):
     """A sweep apart from its data, in values that JSON can hold."""
 
     grid: list[dict[str, Any]]  # each setting's values of the names that the user gave

@@ -11,12 +11,12 @@ from jax.sharding import Mesh
 from rbfjax import validation
 from rbfjax.files import PathLike
 from rbfjax.scale.devices import Devices, from_first_host, is_first_host, make_mesh
-from rbfjax.sweeps.problem import Problem
+from rbfjax.sweeps.problem import SweepData
 from rbfjax.sweeps.result import SweepResult
 from rbfjax.sweeps.runner import Runner
-from rbfjax.sweeps.schedule import ALL_ROWS, Progress, Schedule, Trial, halving_rounds, rank
+from rbfjax.sweeps.schedule import ALL_ROWS, Progress, Trial, TrialPlan, halving_rounds, rank
 from rbfjax.sweeps.settings import DEFAULT_GRID, Grid, complete, expand
-from rbfjax.sweeps.store import Record, Store, open_store, read_store
+from rbfjax.sweeps.store import Record, Store, open_store, read_store, stored_description
 
 RANDOM_SETTINGS = 50
 _BYTES_PER_TRIAL = 4000
@@ -67,10 +67,11 @@ def sweep(
     if search == "random" and n_settings is None:
         n_settings = RANDOM_SETTINGS
     points = expand(DEFAULT_GRID if grid is None else grid, n_settings, random_state)
-    problem = Problem(x, y, sample_weight, task, folds, groups, random_state)
+    problem = SweepData(x, y, sample_weight, task, folds, groups, random_state)
+    mesh = make_mesh(devices)
+    problem.resume_folds(from_first_host(stored_description(out if is_first_host(mesh) else None), mesh))
     schedule = _schedule(problem, points, _seeds(seeds, random_state), halving=search == "halving")
     runner = Runner(problem, schedule, refit, devices)
-    mesh = make_mesh(devices)
     description = problem.fingerprints() | schedule._asdict()
 
     with _shared_store(out, description, mesh) as store, _reporting(progress, is_first_host(mesh)) as report:
@@ -98,7 +99,7 @@ def sweep(
 def read(folder: PathLike) -> SweepResult:
     """The result of the finished sweep in a folder, without its model. The data are not needed."""
     description, stored = read_store(folder)
-    schedule = Schedule(*(description[name] for name in Schedule._fields))
+    schedule = TrialPlan(*(description[name] for name in TrialPlan._fields))
 
     def refuse(missing: list[Trial]) -> list[Record]:
         if missing:
@@ -124,8 +125,8 @@ def _seeds(seeds: Any, random_state: int) -> Sequence[int]:
 
 
 def _schedule(
-    problem: Problem, points: list[dict[str, Any]], seeds: Sequence[int], halving: bool
-) -> Schedule:
+    problem: SweepData, points: list[dict[str, Any]], seeds: Sequence[int], halving: bool
+) -> TrialPlan:
     n_folds = len(problem.splits)
     n_trials = len(points) * len(seeds) * n_folds
     job = f"A sweep of {n_trials:,} trials"
@@ -138,7 +139,7 @@ def _schedule(
         validation.warn(f"A fold's {fewest_rows} rows cannot place {most_centers} centers; using one a row.")
     possible = [one._asdict() | {"n_centers": min(one.n_centers, len(problem.rows))} for one in settings]
     n_rounds = halving_rounds(settings, len(seeds) * n_folds) if halving else 1
-    return Schedule(points, possible, list(seeds), n_folds, n_rounds, problem.metric)
+    return TrialPlan(points, possible, list(seeds), n_folds, n_rounds, problem.metric)
 
 
 @contextmanager

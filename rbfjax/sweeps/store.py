@@ -5,9 +5,12 @@ sweep out of the folder. docs/sweeps.md describes the format.
 """
 
 import json
+import os
+import shutil
 import sqlite3
+import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,11 +40,22 @@ class Store(NamedTuple):
     add: Callable[[Record], Any]
 
 
+def _writable(folder: Path) -> bool:
+    return all(os.access(path, os.W_OK) for path in (folder, folder / FILE) if path.exists())
+
+
 @contextmanager
 def _connect(folder: Path) -> Iterator[sqlite3.Connection]:
     try:
-        with closing(sqlite3.connect(folder / FILE, timeout=1, isolation_level=None)) as database:
-            database.execute("PRAGMA locking_mode = EXCLUSIVE")
+        with ExitStack() as stack:
+            place = folder
+            if not _writable(folder):
+                # Even to read, SQLite must write beside its log, which may hold a killed sweep's last trials.
+                place = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+                for path in folder.glob(f"{FILE}*"):
+                    shutil.copyfile(path, place / path.name)
+            database = sqlite3.connect(place / FILE, timeout=1, isolation_level=None)
+            stack.enter_context(closing(database)).execute("PRAGMA locking_mode = EXCLUSIVE")
             yield database
     except sqlite3.Error as error:
         if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
@@ -70,6 +84,13 @@ def read_store(folder: PathLike) -> tuple[dict[str, Any], list[Record]]:
     raise ValueError(f"{folder} holds no trials of a sweep.")
 
 
+def stored_description(folder: PathLike | None) -> dict[str, Any]:
+    """A folder's description; empty if it has none that can be read, which `open_store` then explains."""
+    with suppress(OSError, ValueError):
+        return {} if folder is None else read_store(folder)[0]
+    return {}
+
+
 @contextmanager
 def open_store(folder: PathLike | None, description: dict[str, Any]) -> Iterator[Store]:
     """Lock a folder for a sweep, or refuse it if its trials are of another. With None, nothing is kept.
@@ -95,9 +116,14 @@ def open_store(folder: PathLike | None, description: dict[str, Any]) -> Iterator
             database.execute(
                 "REPLACE INTO sweep (rowid, description) VALUES (1, ?)", [json.dumps(description)]
             )
-        yield Store(
-            records, lambda record: database.execute("INSERT INTO trials VALUES (?)", [json.dumps(record)])
-        )
+
+        def add(record: Record) -> None:
+            if not writable:
+                raise OSError(f"{folder} is read-only, and its sweep is not finished. Copy it elsewhere.")
+            database.execute("INSERT INTO trials VALUES (?)", [json.dumps(record)])
+
+        writable = _writable(folder)
+        yield Store(records, add)
 
 
 def _compare(folder: Path, stored: dict[str, Any], description: dict[str, Any]) -> None:

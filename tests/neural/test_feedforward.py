@@ -25,7 +25,7 @@ def model():
 
 def test_newff_learns_and_reports_in_the_targets_units(model):
     assert np.sqrt(np.mean((model.predict(FRESH) - hills(FRESH)) ** 2)) < 0.01
-    squares, held = (model.predict(X) - hills(X)) ** 2, hold_out(np.zeros(120), 0.15, 0)
+    squares, held = (model.predict(X) - hills(X)) ** 2, hold_out(np.arange(120), 0.15, 0)
     np.testing.assert_allclose(
         [model.training.loss, model.training.score], [squares[~held].mean(), squares[held].mean()]
     )
@@ -105,7 +105,7 @@ def test_matlabs_row_vectors_are_refused():
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=60), st.floats(0, 0.99), st.integers(0, 9))
 def test_holding_out_leaves_every_class_to_train_on(strata, share, seed):
     strata = np.array(strata)
-    held = hold_out(strata, share, seed)
+    held = hold_out(np.arange(len(strata)), share, seed, strata)
     assert set(strata[~held]) == set(strata)
     assert held.sum() <= share * len(strata) + 1e-9
 

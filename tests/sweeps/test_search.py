@@ -14,7 +14,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import TimeSeriesSplit
 
 import rbfjax
-from rbfjax.sweeps import folds, programs, runner, settings
+from rbfjax.sweeps import programs, runner, settings
+from rbfjax.sweeps.splits import make_splits
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-1, 1, (90, 3)) * [1, 1e3, 1e-3] + [0, 1.7e9, 0]
@@ -202,25 +203,23 @@ def test_only_structure_and_large_differences_in_size_make_programs():
 @given(st.lists(st.integers(0, 2), min_size=5, max_size=60), st.integers(2, 5))
 def test_folds_part_the_rows_and_share_out_each_class(labels, k):
     labels = np.array(labels)
-    splits = folds.make_splits(k, None, labels, True, None, 0)
+    splits = make_splits(k, None, labels, True, None, 0)
     assert sorted(np.concatenate([held for _, held in splits])) == list(range(len(labels)))
     assert all(sorted([*fitted, *held]) == list(range(len(labels))) for fitted, held in splits)
     assert np.ptp([np.bincount(labels[held], minlength=3) for _, held in splits], axis=0).max() <= 1
 
 
-def test_copies_of_a_row_stay_in_one_fold():
-    twice = np.tile(X, (2, 1))
-    for fitted, held in folds.make_splits(3, twice, np.tile(Y, 2), False, folds.copies(twice), 0):
-        assert not set(fitted % 90) & set(held % 90)
-    assert folds.copies(RNG.integers(0, 4, (200, 3))) is None
+def test_tripled_answers_to_a_questionnaire_do_not_predict_coin_flips():
+    rng = np.random.default_rng(0)
+    x, y = np.tile(rng.integers(1, 6, (100, 12)), (3, 1)), np.tile(rng.integers(0, 2, 100), 3)
+    assert rbfjax.sweep(x, y, {"n_centers": 80, "ridge": 1e-3}, refit=False).table["score"].mean() < 0.65
 
 
 def test_a_share_or_a_splitter_gives_the_folds():
-    [(fitted, held)] = folds.make_splits(0.2, X, Y, False, None, 0)
+    [(fitted, held)] = make_splits(0.2, X, Y, False, None, 0)
     assert (len(fitted), len(held)) == (72, 18)
     assert all(
-        fitted.max() < held.min()
-        for fitted, held in folds.make_splits(TimeSeriesSplit(), X, Y, False, None, 0)
+        fitted.max() < held.min() for fitted, held in make_splits(TimeSeriesSplit(), X, Y, False, None, 0)
     )
 
 

@@ -1,3 +1,4 @@
+import os
 import shutil
 import signal
 import sqlite3
@@ -104,3 +105,23 @@ def test_a_folder_of_version_1_is_read_and_resumed(tmp_path):
         database.execute(f"PRAGMA user_version = {store.VERSION + 1}")
     with pytest.raises(ValueError, match="Upgrade rbfjax"):
         rbfjax.sweeps.read(folder)
+
+
+def test_a_folder_of_version_1_with_repeated_rows_resumes_on_its_own_folds(call, tmp_path):
+    # That version dealt such rows out one by one.
+    x, y = np.tile(call["x"][:15], (4, 1)), np.tile(call["y"][:15], 4)
+    call |= {"x": x, "y": y, "out": tmp_path}
+    stored = rbfjax.sweep(**call, groups=np.arange(60))
+    with pytest.warns(UserWarning, match="as version 0.1 did"):
+        pd.testing.assert_frame_equal(rbfjax.sweep(**call).table, stored.table)
+
+
+def test_a_finished_sweep_in_a_read_only_folder_is_read(call, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda path, _: Path(path).stat().st_mode & 0o200)  # Binds root too.
+    finished, empty = tmp_path / "finished", tmp_path / "empty"
+    expected = rbfjax.sweep(**call, out=finished).table
+    empty.mkdir(0o555), (finished / store.FILE).chmod(0o444), finished.chmod(0o555)
+    pd.testing.assert_frame_equal(rbfjax.sweeps.read(finished).table, expected)
+    pd.testing.assert_frame_equal(rbfjax.sweep(**call, out=finished).table, expected)
+    with pytest.raises(OSError, match="read-only"):
+        rbfjax.sweep(**call, out=empty)

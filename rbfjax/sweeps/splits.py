@@ -6,34 +6,14 @@ from typing import Any
 import numpy as np
 
 from rbfjax import validation
-from rbfjax.classic.rows import distinct
+from rbfjax.data.folds import deal
 
 Split = tuple[np.ndarray, np.ndarray]
 
-_FEWEST_DISTINCT = 20
-
-
-def copies(table: np.ndarray) -> np.ndarray | None:
-    """A label that is equal for copies of a row, or None if equal rows may well be separate observations.
-
-    They may where every column takes only a few values. Where one nearly identifies the distinct rows,
-    a repeat is a copy, and holding it out while fitting its twin would reward overfitting.
-    """
-    first, labels = distinct(table)
-    if not _FEWEST_DISTINCT <= len(first) < len(table):
-        return None
-    most_values = max(len(np.unique(column)) for column in table[first].T)
-    return labels if 2 * most_values > len(first) else None
-
 
 def _shuffled(labels: np.ndarray | None, groups: np.ndarray, folds: Any, random_state: int) -> list[Split]:
-    """Deal the groups out like cards, class by class, so that each fold gets its share of every class."""
-    _, firsts, members = np.unique(groups, return_index=True, return_inverse=True)
-    n = len(firsts)
-    order = np.random.default_rng(random_state).permutation(n)
-    if labels is not None:
-        order = order[np.argsort(labels[firsts][order], kind="stable")]
-    position = np.argsort(order)[members]
+    position = deal(groups, labels, random_state)
+    n = position.max() + 1
     if isinstance(folds, Integral):
         if validation.count("folds", folds, minimum=2) > n:
             raise ValueError(
