@@ -74,7 +74,7 @@ def in_threads(run: Callable[[Any], T], jobs: Iterable[Any], threads: int | None
 
     Few jobs are queued at a time, so that an interruption is prompt and memory stays bounded.
     """
-    threads, x64, device = threads or cores(), is_x64(), jax.config.jax_default_device
+    threads, x64, device = threads or cores(), is_x64(), jax.default_device.value
 
     def work(job: Any) -> T:
         with jax.enable_x64(x64), jax.default_device(device):

@@ -22,10 +22,11 @@ def deal(groups: np.ndarray, strata: np.ndarray | None, seed: int) -> np.ndarray
 
 
 def hold_out(groups: np.ndarray, strata: np.ndarray | None, share: float, seed: int) -> np.ndarray:
-    """Mark a random `share` of the groups of each class, rounded down, so that every class is left to fit."""
+    """Mark a random `share` of the groups of each class, but never all of a class."""
     place, kinds = _shuffled(groups, strata, seed)
     start, end = (np.searchsorted(kinds, kinds, side) for side in ("left", "right"))  # type: ignore[call-overload]
-    return (np.arange(len(kinds)) - start < (share * (end - start)).astype(int))[place]
+    quota = np.minimum(np.floor(share * end) - np.floor(share * start), end - start - 1)
+    return (np.arange(len(kinds)) - start < quota)[place]
 
 
 def stratified_folds(groups: np.ndarray, strata: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
