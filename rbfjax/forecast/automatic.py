@@ -9,24 +9,25 @@ from rbfjax import validation
 from rbfjax._runtime.padding import padded_size
 from rbfjax.forecast.autoregression import FOLDS, Autoregression, Inputs, blocks, fit_members
 from rbfjax.forecast.boxcox import transform
-from rbfjax.forecast.ensemble import Ensemble, Shape
-from rbfjax.forecast.model import Forecaster, announce, check_domain, data_notes
+from rbfjax.forecast.committee import Architecture, Committee
+from rbfjax.forecast.forecaster import Forecaster
+from rbfjax.forecast.notes import announce, check_domain, data_notes
 from rbfjax.forecast.order import aic_order, autocorrelations
 from rbfjax.forecast.season import has_season
 from rbfjax.forecast.series import Series, read_series
 from rbfjax.forecast.smoother import MEMORY, smooth
 
 
-class _Recipe(NamedTuple):
-    shape: Shape
+class _Plan(NamedTuple):
+    shape: Architecture
     members: int
     fewest_lags: int
     decays: tuple[float, ...]  # from the strongest down
     error_scale: float  # over the root mean square error; below 1, as Student's t is wider than its scale
 
 
-_CORRECTION = _Recipe(Shape(size=4, skip=True, steps=60), FOLDS, 4, (10.0, 1.0, 0.1, 0.01), 0.82)
-_CYCLE = _Recipe(Shape(size=6, steps=60), 4 * FOLDS, 12, (0.3, 0.03, 0.003), 0.85)
+_CORRECTION = _Plan(Architecture(size=4, skip=True, steps=60), FOLDS, 4, (10.0, 1.0, 0.1, 0.01), 0.82)
+_CYCLE = _Plan(Architecture(size=6, steps=60), 4 * FOLDS, 12, (0.3, 0.03, 0.003), 0.85)
 # Real errors have heavier tails than normal ones: about those of Student's t with this many degrees.
 _FREEDOM = 5.0
 # Quarterly series strayed this much further than their one-step errors implied, in M1 and in R's packages.
@@ -93,10 +94,10 @@ def _lags(values: np.ndarray, period: int, fewest: int) -> tuple[int, ...]:
     return (*range(1, count), period if count < period < len(known) / 3 else count)
 
 
-def _fit_networks(values: np.ndarray, series: Series, recipe: _Recipe, seed: int) -> Autoregression:
+def _fit_networks(values: np.ndarray, series: Series, plan: _Plan, seed: int) -> Autoregression:
     """Networks that each leave out a block of rows, under the decay that suits those rows."""
-    inputs = Inputs.measure(values, series.regressors, _lags(values, series.period, recipe.fewest_lags))
-    correcting, lead = recipe is _CORRECTION, 0
+    inputs = Inputs.measure(values, series.regressors, _lags(values, series.period, plan.fewest_lags))
+    correcting, lead = plan is _CORRECTION, 0
     if correcting:
         # The errors before the start were as likely up as down, so taking them as 0 costs no rows.
         lead = max(inputs.lags)
@@ -104,12 +105,12 @@ def _fit_networks(values: np.ndarray, series: Series, recipe: _Recipe, seed: int
     filled = np.pad(np.nan_to_num(values, nan=inputs.center), (lead, 0))
     table = inputs.table(filled, np.pad(series.regressors, ((lead, 0), (0, 0))))
     x, y, times = (part[~np.isnan(values[table[2] - lead])][-2 * MEMORY :] for part in table)
-    hidden = blocks(len(y), recipe.members)
+    hidden = blocks(len(y), plan.members)
 
     tried: list[tuple[float, float, Any, np.ndarray]] = []
-    for decay in recipe.decays:
+    for decay in plan.decays:
         rows = padded_size(len(y), smallest=128)
-        networks, outputs = fit_members((seed, 0), x, y, hidden, decay, recipe.shape, rows)
+        networks, outputs = fit_members((seed, 0), x, y, hidden, decay, plan.shape, rows)
         guesses = outputs.mean(axis=0, where=hidden)
         error = np.mean((y - guesses) ** 2)
         if tried and error >= _CLEAR_GAIN**0.5 * tried[-1][0]:
@@ -123,9 +124,9 @@ def _fit_networks(values: np.ndarray, series: Series, recipe: _Recipe, seed: int
     errors = inputs.scale * (y - share * guesses).astype(float)
     typical = _coming_error(errors, times, series.period) if correcting else np.sqrt(np.mean(errors**2))
     # Few rows understate the errors, because the same rows chose the model.
-    sigma = float(recipe.error_scale * (1 + 7 / len(y)) * typical)
-    ensemble = Ensemble(networks, np.float32(share), y.min() - np.ptp(y) / 4, y.max() + np.ptp(y) / 4)
-    return Autoregression(inputs, ensemble, recipe.shape.size, decay, errors, sigma, _FREEDOM)
+    sigma = float(plan.error_scale * (1 + 7 / len(y)) * typical)
+    ensemble = Committee(networks, np.float32(share), y.min() - np.ptp(y) / 4, y.max() + np.ptp(y) / 4)
+    return Autoregression(inputs, ensemble, plan.shape.size, decay, errors, sigma, _FREEDOM)
 
 
 def _coming_error(errors: np.ndarray, times: np.ndarray, period: int) -> float:

@@ -8,8 +8,9 @@ import numpy as np
 
 from rbfjax._runtime.padding import call_padded, pad_rows, padded_size
 from rbfjax.data.windows import lagged
-from rbfjax.forecast import ensemble
-from rbfjax.forecast.ensemble import Ensemble, Shape
+from rbfjax.forecast import committee
+from rbfjax.forecast.committee import Architecture, Committee
+from rbfjax.pipeline import by_deviation
 from rbfjax.records import storable
 
 FOLDS = 5
@@ -29,13 +30,9 @@ class Inputs(NamedTuple):
     @classmethod
     def measure(cls, values: np.ndarray, regressors: np.ndarray, lags: tuple[int, ...] = ()) -> "Inputs":
         """Take means and sample deviations from the training data."""
-        known = values[~np.isnan(values)]
-        center, scale = (known.mean(), known.std(ddof=1)) if np.ptp(known) else (known[0], 1.0)
-        varying = np.fmax.reduce(regressors) > np.fmin.reduce(regressors)
-        kept = regressors[:, varying]
-        return cls(
-            lags, float(center), float(scale), varying, np.nanmean(kept, 0), np.nanstd(kept, 0, ddof=1)
-        )
+        (center, scale), *others = map(_mean_and_deviation, [values, *regressors.T])
+        centers, scales = np.reshape(others, (-1, 2)).T
+        return cls(lags, center, scale or 1.0, scales > 0, centers[scales > 0], scales[scales > 0])
 
     def standard(self, values: Any) -> Any:
         """Values on the networks' scale."""
@@ -53,6 +50,15 @@ class Inputs(NamedTuple):
         return x[whole].astype(np.float32), z[start:][whole].astype(np.float32), start + np.flatnonzero(whole)
 
 
+def _mean_and_deviation(values: np.ndarray) -> tuple[float, float]:
+    """Of the known values, with the divisor n − 1 as in R."""
+    known = values[~np.isnan(values), None]
+    if len(known) < 2:
+        return float(known.sum()), 0.0
+    scaling = by_deviation(known)
+    return scaling.origin.item(), scaling.scale.item() * (len(known) / (len(known) - 1)) ** 0.5
+
+
 def blocks(n_rows: int, members: int) -> np.ndarray:
     """The rows that each member must not see (members, rows). Neighbors are alike, so folds are unbroken."""
     folds = min(FOLDS, n_rows)
@@ -65,7 +71,7 @@ def fit_members(
     y: np.ndarray,
     hidden: np.ndarray,
     decay: float,
-    shape: Shape,
+    shape: Architecture,
     rows: int,
 ) -> tuple[Any, np.ndarray]:
     """Train each member without its `hidden` rows, padded to `rows`. Returns NumPy networks and outputs."""
@@ -73,7 +79,9 @@ def fit_members(
     weights[:, : len(y)] = ~hidden
     key = np.random.SeedSequence(seed).generate_state(2)
     with jax.enable_x64(False):  # Optax's line search fails on float32 in 64-bit mode.
-        trained = ensemble.train(key, pad_rows(x, rows), pad_rows(y, rows), weights, np.float32(decay), shape)
+        trained = committee.train(
+            key, pad_rows(x, rows), pad_rows(y, rows), weights, np.float32(decay), shape
+        )
     networks, outputs = jax.tree.map(np.asarray, trained)
     return networks, outputs[:, : len(y)]
 
@@ -94,7 +102,7 @@ class Autoregression:
     """
 
     inputs: Inputs
-    ensemble: Ensemble
+    ensemble: Committee
     size: int
     decay: float
     errors: np.ndarray
@@ -128,5 +136,5 @@ class Autoregression:
         window = np.concatenate([np.zeros(memory), inputs.standard(past)])[-memory:]
         ahead = np.nan_to_num(inputs.standard_regressors(regressors))
         arrays = window, pad_rows(ahead, size), pad_rows(errors.T / inputs.scale, size).T
-        paths = ensemble.simulate(self.ensemble, np.array(inputs.lags, np.int32), *map(np.float32, arrays))
+        paths = committee.simulate(self.ensemble, np.array(inputs.lags, np.int32), *map(np.float32, arrays))
         return inputs.center + inputs.scale * np.asarray(paths, float)[:, :steps]

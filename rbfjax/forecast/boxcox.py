@@ -1,6 +1,10 @@
 """The Box-Cox transform (Box and Cox, 1964), and the choice of its λ (Guerrero, 1993)."""
 
+from typing import Any
+
 import numpy as np
+
+from rbfjax._runtime.precision import namespace
 
 
 def transform(y: np.ndarray, power: float | None) -> np.ndarray:
@@ -13,15 +17,16 @@ def transform(y: np.ndarray, power: float | None) -> np.ndarray:
     return np.log(y) if power == 0 else np.sign(y) * np.abs(y) ** power / power
 
 
-def inverse(z: np.ndarray, power: float | None) -> np.ndarray:
-    """Undo `transform`. For λ < 0, values past the transform's limit of 0 give infinity."""
+def inverse(z: Any, power: float | None) -> Any:
+    """Undo `transform`, in NumPy or in JAX. For λ < 0, values past its limit of 0 give infinity."""
     if power is None:
         return z
+    xp = namespace(z)
     with np.errstate(divide="ignore", over="ignore"):
         if power == 0:
-            return np.exp(z)
-        size = np.abs(power * z) ** (1 / power)
-    return np.sign(z) * size if power > 0 else np.where(z < 0, size, np.inf)
+            return xp.exp(z)
+        size = xp.abs(power * z) ** (1 / power)
+    return xp.sign(z) * size if power > 0 else xp.where(z < 0, size, np.inf)
 
 
 def reach(y: np.ndarray, power: float | None, ranges: float | np.ndarray = 1.0) -> np.ndarray:

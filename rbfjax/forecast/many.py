@@ -9,8 +9,10 @@ import numpy as np
 
 from rbfjax import validation
 from rbfjax._runtime.threads import cores, in_threads
+from rbfjax.fitted import Fitted
 from rbfjax.forecast.automatic import fit
-from rbfjax.forecast.model import ANNOUNCING, Forecaster
+from rbfjax.forecast.forecaster import Forecaster
+from rbfjax.forecast.notes import ANNOUNCING
 from rbfjax.forecast.result import LEVELS, Forecast, bounds, columns
 from rbfjax.forecast.series import read_series
 from rbfjax.records import storable
@@ -64,7 +66,7 @@ def fit_many(
 
 @storable("forecast.Forecasters")
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
-class Forecasters:
+class Forecasters(Fitted):
     """One model for each series. Index it by position, or by name if the series had names.
 
     Attributes:
@@ -76,6 +78,29 @@ class Forecasters:
     names: tuple[Any, ...]
     models: tuple[Forecaster | None, ...]
     failures: dict[Any, str]
+
+    forecasts = True
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:  # type: ignore[override]
+        """The regressors' names, as the first series has them."""
+        return next(filter(None, self)).columns
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of regressors of the first series."""
+        return next(filter(None, self)).n_features_in_
+
+    def hidden_units(self) -> None:
+        """None: the networks' inputs are lags, not columns."""
+
+    def predict(self, horizon: int, xreg: Any = None) -> np.ndarray:
+        """The point forecasts alone, with shape (series, steps)."""
+        return self.forecast(horizon, xreg).mean
+
+    def pure_form(self, horizon: int | None = None) -> dict[Any, Any]:
+        """The pure form of each series that has a model, by name."""
+        return {name: one.pure_form(horizon) for name, one in zip(self.names, self, strict=True) if one}
 
     def __len__(self) -> int:
         return len(self.models)

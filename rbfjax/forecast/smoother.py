@@ -47,7 +47,7 @@ _UNKNOWN = 1e6  # The prior variance of the first level and of a regressor's coe
 
 @storable("forecast.Smoother")
 @dataclasses.dataclass(frozen=True, eq=False)
-class Smoother:
+class StructuralSmoother:
     """The bank after the last known value, on the transformed scale.
 
     Attributes:
@@ -101,6 +101,20 @@ class Smoother:
         carried = np.fft.irfft(np.fft.rfft(errors, 2 * steps) * np.fft.rfft(response, 2 * steps))[:, :steps]
         return self.inputs.center + self.inputs.scale * means + carried
 
+    def influence(self, series: Series, lags: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """The derivatives, by the values at these lags, of the next value and of the errors at those lags."""
+        known, places = _filtered_times(series), self.end - np.array(lags)
+        standard = self.inputs.standard(boxcox.transform(series.values[known], self.power))
+        _, design, (gain, _, damping, _) = _bank(series, known, standard, self.inputs)
+        impulses = (self.origin + np.arange(len(design))[:, None] == places) & np.isin(places, known)
+        length, weights = self.end - self.origin, self.weights.ravel()
+        states, errors = kalman.run(gain, damping, np.float32(design), np.float32(impulses), length)
+        now = np.array([length])
+        ahead = np.pad(self.season.detail[self.season.phases(now)], ((0, 0), (0, self.inputs.varying.sum())))
+        errors = np.asarray(errors)[np.maximum(places - self.origin, 0)] @ weights
+        errors *= (np.isin(places, known[1:]) / self.unsettled[np.maximum(places, 0)])[:, None]
+        return _design(now, self.season, ahead)[0] @ (np.asarray(states) @ weights), errors.T
+
     def _project(self, states: np.ndarray, times: np.ndarray, regressors: np.ndarray) -> np.ndarray:
         """What each model expects (times, models) from these states at the first of the times."""
         k, damping = np.arange(len(times))[:, None], self.damping
@@ -124,10 +138,27 @@ def _trust(times: np.ndarray, period: int) -> np.ndarray:
     return lasting + 0.75 * 0.5 ** ((times[-1] - times) / (8 + 3 * period))
 
 
-def smooth(series: Series, powers: Sequence[float | None]) -> Smoother:
-    """Filter the series under each transform, keep the most probable transform, and weigh the models."""
+def _filtered_times(series: Series) -> np.ndarray:
     known = np.flatnonzero(~np.isnan(series.values) & ~np.isnan(series.regressors).any(axis=1))
-    known = known[known > known.max(initial=0) - MEMORY]
+    return known[known > known.max(initial=0) - MEMORY]
+
+
+def _bank(series: Series, known: np.ndarray, standard: np.ndarray, inputs: Inputs) -> tuple[Any, ...]:
+    """The season, the padded design with rows of 0 in the gaps, and what `_prepare` gives for it."""
+    times, length = known - known[0], int(known[-1] - known[0]) + 1
+    season, detail = measure_season(times, standard, series.season if has_season(series) else 1)
+    given = np.hstack([detail, inputs.standard_regressors(series.regressors[known])])
+    size = padded_size(length, smallest=32, steps=1 if length <= 512 else 4)
+    columns = np.zeros((size, given.shape[1]))
+    columns[times] = given
+    design = _design(np.arange(size), season, columns)
+    design[np.setdiff1d(np.arange(length), times)] = 0
+    return season, design, _prepare(design.tobytes(), size, len(season.frequencies), season.length)
+
+
+def smooth(series: Series, powers: Sequence[float | None]) -> StructuralSmoother:
+    """Filter the series under each transform, keep the most probable transform, and weigh the models."""
+    known = _filtered_times(series)
     if len(known) < FEWEST_VALUES:
         raise ValueError(f"Only {len(known)} recent values have all their regressors. Fill in the gaps.")
     origin, end, times = int(known[0]), int(known[-1]) + 1, known - known[0]
@@ -135,15 +166,9 @@ def smooth(series: Series, powers: Sequence[float | None]) -> Smoother:
     versions = [boxcox.transform(y, power) for power in powers]
     scalings = [Inputs.measure(z, regressors) for z in versions]
     standard = np.column_stack([s.standard(z) for s, z in zip(scalings, versions, strict=True)])
-    season, detail = measure_season(times, standard[:, 0], series.season if has_season(series) else 1)
-    given = np.hstack([detail, scalings[0].standard_regressors(regressors)])
-
-    size = padded_size(end - origin, smallest=32, steps=1 if end - origin <= 512 else 4)
-    values, columns = np.zeros((size, len(powers)), np.float32), np.zeros((size, given.shape[1]))
-    values[times], columns[times] = standard, given
-    design = _design(np.arange(size), season, columns)
-    design[np.setdiff1d(np.arange(end - origin), times)] = 0
-    gain, variance, damping, prior = _prepare(design.tobytes(), size, len(season.frequencies), season.length)
+    season, design, (gain, variance, damping, prior) = _bank(series, known, standard[:, 0], scalings[0])
+    values = np.zeros((len(design), len(powers)), np.float32)
+    values[times] = standard
     # Three versions always, so that one program serves every series.
     filtered = kalman.run(gain, damping, np.float32(design), pad_rows(values.T, 3).T, end - origin)
     states, errors = np.asarray(filtered[0]), np.asarray(filtered[1])[times, : len(powers)]
@@ -164,7 +189,7 @@ def smooth(series: Series, powers: Sequence[float | None]) -> Smoother:
     misses[known[1:]] = (scalings[best].scale * errors[:, best] @ weights / unsettled[known])[1:]
     # Beside logarithms that span many powers of ten, any error would look slight.
     slight = min(0.025 * scalings[best].scale, 0.01 if powers[best] == 0 else np.inf)
-    return Smoother(
+    return StructuralSmoother(
         powers[best],
         end,
         origin,

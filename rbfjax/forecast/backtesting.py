@@ -9,7 +9,7 @@ import numpy as np
 from rbfjax import validation
 from rbfjax.forecast import scores
 from rbfjax.forecast.automatic import fit
-from rbfjax.forecast.model import Forecaster
+from rbfjax.forecast.forecaster import Forecaster
 from rbfjax.forecast.result import LEVELS, bounds
 from rbfjax.forecast.series import FEWEST_VALUES, read_series
 

@@ -1,4 +1,4 @@
-"""Averaged one-layer networks as pure functions: training them, and feeding their output back."""
+"""A committee of one-layer networks as pure functions: training them, and feeding their output back."""
 
 import dataclasses
 from functools import partial
@@ -7,18 +7,16 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.flatten_util import ravel_pytree
 
 from rbfjax import mlp
 from rbfjax._runtime.compiling import jit
-from rbfjax.forecast.bfgs import bfgs
 from rbfjax.initialize import init
-from rbfjax.network import forward
 from rbfjax.records import storable
-from rbfjax.training.loop import minimize
+from rbfjax.training.bfgs import bfgs
+from rbfjax.training.supervised import apply, fit_rows
 
 
-class Shape(NamedTuple):
+class Architecture(NamedTuple):
     """What sets a compiled training program apart, besides the shapes of its data."""
 
     size: int
@@ -29,9 +27,11 @@ class Shape(NamedTuple):
 
 @storable("forecast.Ensemble")
 @jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Ensemble:
-    """`share` times the mean of several networks, kept between `low` and `high`. Call it on rows of inputs.
+@dataclasses.dataclass(frozen=True, eq=False)
+class Committee:
+    """`share` times the mean of several networks, kept between `low` and `high`.
+
+    The last axis of its argument is the inputs, after any leading axes.
 
     Attributes:
         networks: An `mlp.MLP` or a `Network` whose arrays have a first axis over the members.
@@ -44,16 +44,16 @@ class Ensemble:
 
     @jit
     def __call__(self, x: Array) -> Array:
-        mean = jax.vmap(_output, (0, None))(self.networks, x).mean(axis=0)
-        return jnp.clip(self.share * mean, self.low, self.high)
+        mean = jax.vmap(_output, (0, None))(self.networks, x.reshape(-1, x.shape[-1])).mean(axis=0)
+        return jnp.clip(self.share * mean, self.low, self.high).reshape(x.shape[:-1])
 
 
 def _output(network: Any, x: Array) -> Array:
-    return mlp.apply(network, x)[:, 0] if isinstance(network, mlp.MLP) else forward(network, x)
+    return apply(network, x).reshape(len(x))
 
 
-def _fit_one(key: Array, x: Array, y: Array, weight: Array, decay: Array, shape: Shape) -> Any:
-    """Minimize Σ weight (f(x) - y)² + decay Σ w²."""
+def _fit_one(key: Array, x: Array, y: Array, weight: Array, decay: Array, shape: Architecture) -> Any:
+    """Minimize Σ weight (f(x) - y)² + decay Σ w². In `nnetar`, the cap on steps is the only regularizer."""
     start: Any
     if shape.units == "sigmoid":
         start = mlp.init(
@@ -70,16 +70,20 @@ def _fit_one(key: Array, x: Array, y: Array, weight: Array, decay: Array, shape:
         rest = dataclasses.replace(
             jax.tree.map(jnp.zeros_like, start), basis=start.basis, origin=start.origin
         )
-    (flat, unravel), anchor = ravel_pytree(start), ravel_pytree(rest)[0]
+    total = weight.sum()
 
-    def objective(flat: Array) -> Array:
-        return jnp.sum(weight * (_output(unravel(flat), x) - y) ** 2) + decay * jnp.sum((flat - anchor) ** 2)
+    def penalties(network: Any) -> list[Array]:
+        return jax.tree.leaves(jax.tree.map(lambda a, b: jnp.sqrt(decay / total) * (a - b), network, rest))
 
-    return unravel(minimize(objective, flat, bfgs(flat.size), shape.steps, tolerance=1e-7).params)
+    optimizer = bfgs(sum(map(jnp.size, jax.tree.leaves(start))), total)
+    rows = x, y, weight
+    return fit_rows(_output, start, rows, shape.steps, optimizer, penalties=penalties, tolerance=1e-7).params
 
 
 @partial(jit, static_argnames="shape")
-def train(key: Array, x: Array, y: Array, weights: Array, decay: Array, shape: Shape) -> tuple[Any, Array]:
+def train(
+    key: Array, x: Array, y: Array, weights: Array, decay: Array, shape: Architecture
+) -> tuple[Any, Array]:
     """Fit one network for each row of `weights` (members, rows). Returns them and their outputs on `x`."""
 
     def member(pair: tuple[Array, Array]) -> tuple[Any, Array]:
@@ -91,7 +95,7 @@ def train(key: Array, x: Array, y: Array, weights: Array, decay: Array, shape: S
 
 
 @jit
-def simulate(ensemble: Ensemble, lags: Array, past: Array, regressors: Array, errors: Array) -> Array:
+def simulate(ensemble: Committee, lags: Array, past: Array, regressors: Array, errors: Array) -> Array:
     """Continue a series by yₜ = f(y at the lags, regressorsₜ) + errorₜ.
 
     `past` ends with the latest value, `regressors` is (steps, columns), and `errors` and the result are

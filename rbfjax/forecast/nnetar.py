@@ -9,8 +9,9 @@ from rbfjax._runtime.padding import padded_size
 from rbfjax._runtime.threads import in_threads
 from rbfjax.forecast.autoregression import FOLDS, Autoregression, Inputs, blocks, fit_members
 from rbfjax.forecast.boxcox import guerrero, reach, transform
-from rbfjax.forecast.ensemble import Ensemble, Shape
-from rbfjax.forecast.model import Forecaster, announce, check_domain, data_notes
+from rbfjax.forecast.committee import Architecture, Committee
+from rbfjax.forecast.forecaster import Forecaster
+from rbfjax.forecast.notes import announce, check_domain, data_notes
 from rbfjax.forecast.order import choose_order, lag_set
 from rbfjax.forecast.series import Series, read_series
 
@@ -76,7 +77,7 @@ def nnar(
         )
     size = round((x.shape[1] + 1) / 2) if size is None else validation.count("size", size)
     size = size if units == "sigmoid" else min(size, len(x))
-    shape = Shape(size, units, skip, validation.count("steps", steps))
+    shape = Architecture(size, units, skip, validation.count("steps", steps))
 
     decays = (decay or 0.0,) if units == "sigmoid" or decay is not None else _DECAYS
     if (n_weights := size * (x.shape[1] + 2) + 1 + skip * x.shape[1]) > len(x):
@@ -115,7 +116,7 @@ def _train(
     inputs: Inputs,
     x: np.ndarray,
     y: np.ndarray,
-    shape: Shape,
+    shape: Architecture,
     decays: tuple[float, ...],
     repeats: int,
     seed: int,
@@ -142,5 +143,5 @@ def _train(
         best = int(np.argmin([errors @ errors * _HANDICAP**rank for rank, errors in enumerate(trials)]))
         decay, errors, networks = decays[best], trials[best], final(decays[best])
     errors = inputs.scale * errors.astype(float)
-    ensemble, sigma = Ensemble(networks, np.float32(1), *limits), float(np.sqrt(np.mean(errors**2)))
+    ensemble, sigma = Committee(networks, np.float32(1), *limits), float(np.sqrt(np.mean(errors**2)))
     return Autoregression(inputs, ensemble, shape.size, float(decay), errors, sigma, float(len(errors)))

@@ -1,33 +1,31 @@
 """A fitted forecaster: a transform, an optional smoother, and networks on what the smoother leaves."""
 
 import dataclasses
-from contextvars import ContextVar
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
 from rbfjax import validation
+from rbfjax.fitted import Fitted
 from rbfjax.forecast import boxcox
 from rbfjax.forecast.autoregression import Autoregression
-from rbfjax.forecast.ensemble import Ensemble
+from rbfjax.forecast.notes import ANNOUNCING, announce, check_domain, data_notes
 from rbfjax.forecast.order import fill_gaps
+from rbfjax.forecast.pure import ForecastPath, SmoothedStep
 from rbfjax.forecast.result import Forecast
 from rbfjax.forecast.series import Series, read_series
-from rbfjax.forecast.smoother import Smoother, smooth
+from rbfjax.forecast.smoother import StructuralSmoother, smooth
 from rbfjax.records import storable
 
 # With λ < 0 a finite error can send a path to infinity. It stops this many ranges above the largest value.
 _CEILING = 100
 # Paths may stray this many times as far as the point forecast. Logarithms would let one outlier inflate them.
 _SLACK = 10
-# `fit_many` turns this off in its threads, and sums the notes up in one warning.
-ANNOUNCING = ContextVar("announcing", default=True)
 
 
 @storable("forecast.Forecaster")
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
-class Forecaster:
+class Forecaster(Fitted):
     """A model of one series, from `fit` or `nnar`.
 
     Attributes:
@@ -43,10 +41,25 @@ class Forecaster:
     method: str
     series: Series
     boxcox: float | None
-    smoother: Smoother | None
+    smoother: StructuralSmoother | None
     autoregression: Autoregression
     notes: tuple[str, ...]
     random_state: int
+
+    forecasts = True
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:  # type: ignore[override]
+        """The regressors' names."""
+        return self.series.regressor_names
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of regressors."""
+        return self.series.regressors.shape[1]
+
+    def hidden_units(self) -> None:
+        """None: the networks' inputs are lags, not columns."""
 
     @property
     def lags(self) -> tuple[int, ...]:
@@ -149,9 +162,61 @@ class Forecaster:
         model = dataclasses.replace(self, series=series, smoother=smoother, notes=data_notes(series))
         return announce(model)
 
-    def pure_form(self) -> Ensemble:
-        """The networks as a callable pytree, from standardized lags and regressors to the next value."""
-        return self.autoregression.ensemble
+    def pure_form(self, horizon: int | None = None) -> Any:
+        """The forecast as a callable pytree, for `jax.jit`, `vmap` and `grad`.
+
+        With a `horizon`, `form(xreg, errors)` gives that many steps in the series' units, and both arguments
+        may be left out. Without, `form(rows)` gives the next value from the values at `lags` and the next
+        regressors, all transformed and standardized by `autoregression.inputs`.
+        """
+        if horizon is not None:
+            return self._path(validation.count("horizon", horizon))
+        networks, inputs = self.autoregression.ensemble, self.autoregression.inputs
+        if not self.smoother:
+            return networks
+        baseline, effects, _ = self._linear_part(1)
+        slopes, moved = self.smoother.influence(self.series, self.lags)
+        mixing = np.eye(len(slopes) + len(effects))
+        mixing[: len(slopes), : len(slopes)] = moved
+        values = fill_gaps(boxcox.transform(self.series.values, self.boxcox)[: self._end()], self.period)
+        row, errors = (
+            np.r_[self._window(z)[-np.array(self.lags)], 0 * effects] for z in (values, self._past())
+        )
+        slopes = np.r_[slopes, effects / inputs.scale]
+        return SmoothedStep(networks, row, inputs.standard(baseline[0]), slopes, errors, mixing)
+
+    def _path(self, horizon: int) -> ForecastPath:
+        inputs, given = self.autoregression.inputs, self.series.regressors[self._end() :]
+        baseline, effects, response = self._linear_part(len(given) + horizon)
+        if not self.series.regressors.size:
+            free = self._continue(np.empty((len(baseline), 0)), np.zeros((1, len(baseline))))[0, -horizon:]
+            baseline[-horizon:] += self._rein_in(free) - free
+        chosen = np.eye(len(inputs.varying))[:, inputs.varying]
+        lagged = np.array(self.lags), self._window(self._past()), inputs.scale
+        regressors = given, chosen @ inputs.regressor_centers, chosen / inputs.regressor_scales, effects
+        networks = self.autoregression.ensemble
+        return ForecastPath(networks, *lagged, *regressors, baseline, response, self._bounds(), self.boxcox)
+
+    def _linear_part(self, steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The path if the networks gave 0, each standardized regressor's effect, and an output's response."""
+        inputs, smoother = self.autoregression.inputs, self.smoother
+        if not smoother:
+            return np.full(steps, inputs.center), np.zeros(inputs.varying.sum()), np.ones(1)
+        usual = np.zeros((steps, len(inputs.varying)))
+        usual[:, inputs.varying] = inputs.regressor_centers
+        baseline, pushed = smoother.extend(usual, np.eye(2, steps, -1))
+        moves = np.eye(len(inputs.varying))[inputs.varying] * inputs.regressor_scales[:, None]
+        moved = [smoother.extend(usual[:1] + move, np.zeros((1, 1))).item() for move in moves]
+        return baseline, np.array(moved) - baseline[0], pushed - baseline
+
+    def _window(self, past: np.ndarray) -> np.ndarray:
+        """The last values as far back as the lags reach, standardized."""
+        return np.r_[np.zeros(max(self.lags)), self.autoregression.inputs.standard(past)][-max(self.lags) :]
+
+    def _past(self) -> np.ndarray:
+        """What the networks have seen up to the last known value, without gaps."""
+        past = self._modeled()[: self._end()]
+        return np.nan_to_num(past) if self.smoother else fill_gaps(past, self.period)
 
     def _modeled(self) -> np.ndarray:
         """The series that the networks see."""
@@ -164,9 +229,7 @@ class Forecaster:
 
     def _continue(self, regressors: np.ndarray, errors: np.ndarray, rng: Any = None) -> np.ndarray:
         """Paths on the transformed scale, from the last known value on."""
-        past = self._modeled()[: self._end()]
-        past = np.nan_to_num(past) if self.smoother else fill_gaps(past, self.period)
-        paths = self.autoregression.simulate(past, regressors, errors)
+        paths = self.autoregression.simulate(self._past(), regressors, errors)
         return self.smoother.extend(regressors, paths, rng) if self.smoother else paths
 
     def _rein_in(self, z: np.ndarray, slack: float = 1) -> np.ndarray:
@@ -177,15 +240,15 @@ class Forecaster:
         return z.clip(*boxcox.reach(self.series.values, self.boxcox, ranges))
 
     def _restore(self, z: np.ndarray) -> np.ndarray:
-        """Undo the transform, and keep a series that was never negative from becoming so."""
-        y = boxcox.inverse(z, self.boxcox)
+        return boxcox.inverse(z, self.boxcox).clip(*self._bounds())
+
+    def _bounds(self) -> tuple[float, float]:
+        """The least and the greatest forecast. A series that was never negative does not become so."""
         low, high = np.nanmin(self.series.values), np.nanmax(self.series.values)
         # Without a transform, NNAR is left as the textbook has it, and an exact line may cross zero.
         free = self.boxcox is None and (not self.smoother or self.smoother.exact)
         unbounded = self.boxcox is not None and self.boxcox < 0
-        return y.clip(
-            -np.inf if free or low < 0 else 0, high + _CEILING * (high - low) if unbounded else np.inf
-        )
+        return -np.inf if free or low < 0 else 0.0, high + _CEILING * (high - low) if unbounded else np.inf
 
     def __repr__(self) -> str:
         return f"<{self.method} on {len(self.series)} values>"
@@ -205,35 +268,3 @@ class Forecaster:
         }
         title = f"{self.method} on {len(self.series)} values with period {self.series.season:.4g}"
         return "\n".join([title, *(f"  {name}: {text}" for name, text in lines.items())])
-
-
-def check_domain(series: Series, power: float | None) -> None:
-    """Refuse a λ that is no number, or a series that its transform cannot take."""
-    if power is None:
-        return
-    if isinstance(power, bool) or not isinstance(power, Real) or not np.isfinite(power):
-        raise ValueError(f'boxcox must be a number, "auto" or None, not {power!r}.')
-    remedy = (
-        f"but Box-Cox with λ = {power:g} needs positive values. Use a positive λ or none, or add a constant."
-    )
-    series.refuse((series.values <= 0) & (power <= 0), remedy)
-
-
-def data_notes(series: Series) -> tuple[str, ...]:
-    """What a user should know about the gaps in a series."""
-    missing = np.isnan(series.values)
-    notes = []
-    if missing.any():
-        notes.append(f"{missing.sum()} of the {len(series)} values are missing, and are treated as gaps.")
-    if missing[-1]:
-        notes.append("The last value is missing: the model fills it in, and the intervals widen to match.")
-    if (lacking := np.isnan(series.regressors[~missing]).any(axis=1).sum()) > 0:
-        notes.append(f"{lacking} rows lack a regressor, and are left out of the fit.")
-    return tuple(notes)
-
-
-def announce(model: Any) -> Any:
-    """Give a model's notes as warnings at the user's call, and return it."""
-    for note in model.notes if ANNOUNCING.get() else ():
-        validation.warn(note)
-    return model
