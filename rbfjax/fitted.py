@@ -1,6 +1,7 @@
 """The one base of fitted models: all that commands, plots and users may ask of any of them."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
@@ -36,8 +37,8 @@ class Fitted:
     form_: Chain
     columns: tuple[str, ...] | None
 
-    forecasts: ClassVar[bool] = False  # whether it has `forecast`, in place of rows to predict
-    has_intervals: ClassVar[bool] = False  # whether it has `predict_interval`
+    forecasts = False  # whether it has `forecast`, in place of rows to predict
+    has_intervals = False  # whether it has `predict_interval`
 
     @property
     def feature_names_in_(self) -> np.ndarray:
@@ -60,6 +61,10 @@ class Fitted:
         """The model as a callable pytree, for `jax.jit`, `vmap` and `grad`. It follows JAX's precision."""
         return for_float32(self.form_)
 
+    def input_names(self, count: int, given: Sequence[Any] = ()) -> list[Any]:
+        """The names that the model knows its inputs by, or else those given, or else x0, x1 and so on."""
+        return list(self.columns or given) or [f"x{index}" for index in range(count)]
+
     def labels(self) -> np.ndarray | None:
         """A classifier's `classes_`, or None."""
         return None
@@ -75,6 +80,20 @@ class Fitted:
     def hidden_units(self) -> HiddenUnits | None:
         """The centers and spreads, if the model has radial units on its inputs."""
         return _units(self.form_.stages)
+
+    def centers_table(self, names: Sequence[Any] = ()) -> "pd.DataFrame":
+        """The centers, with a column for each input after encoding. `names` serve a model that knows none."""
+        import pandas as pd
+
+        if (units := self.hidden_units()) is None:
+            raise ValueError("This model has no centers.")
+        own = self.input_names(units.centers.shape[1], names)
+        if encoder := self.encoder():
+            renamed = dict(zip(encoder.names, names, strict=False)) if self.columns is None else {}
+            own = [renamed.get(name, name) for name in encoder.outputs]
+        # The caller's labels may be numbers, which a model knows as text.
+        given = {str(name): name for name in names}
+        return pd.DataFrame(np.array(units.centers), columns=[given.get(name, name) for name in own])
 
     def curves(self) -> dict[str, Any]:
         """The "training" and "validation" loss at each step of training, as far as they were kept."""
@@ -196,19 +215,16 @@ class TableModel(Fitted):
     @property
     def centers_(self) -> "pd.DataFrame":
         """The units' centers in the table's units, with a column for each encoded column."""
-        return self._units_table(0)
+        return self.centers_table()
 
     @property
     def spreads_(self) -> "pd.DataFrame":
         """Each unit's spread along each encoded column, in the table's units, measured at its center."""
-        return self._units_table(1)
-
-    def _units_table(self, part: int) -> "pd.DataFrame":
-        import pandas as pd
-
-        if (units := self.hidden_units()) is None or units[part] is None:
-            raise AttributeError(f"This model has no {HiddenUnits._fields[part]} along its columns.")
-        return pd.DataFrame(np.array(units[part]), columns=self.encoder_.outputs)
+        spreads, table = self.hidden_units().spreads, self.centers_  # type: ignore[union-attr]
+        if spreads is None:
+            raise AttributeError("This model's units are rotated, so they have no spreads along the columns.")
+        table[:] = spreads
+        return table
 
     def _rows(self, x: Any) -> np.ndarray:
         return self.encoder_.transform(x, owner=type(self).__name__)

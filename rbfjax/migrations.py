@@ -16,7 +16,12 @@ from rbfjax.records import build
 
 Migration = Callable[..., Any]
 
-FROM_VERSION_1: dict[str, Migration] = {"estimators.Link": Link, "estimators.Warp": Warp}
+FROM_VERSION_1: dict[str, Migration] = {
+    "estimators.Link": Link,
+    "estimators.Warp": Warp,
+    "neural.Chain": Chain,
+    "neural.Scaling": Scaling,
+}
 
 
 def migrates(name: str) -> Callable[[Migration], Migration]:
@@ -50,6 +55,14 @@ def _estimator(name: str, n_features_in_: Any = None, feature_names_in_: Any = N
 
 for _name in "RBFRegressor", "RBFClassifier", "GRNN", "PNN":
     FROM_VERSION_1[f"estimators.{_name}"] = partial(_estimator, f"estimators.{_name}")
+
+
+def _interpolator(name: str, _columns: Any, **fields: Any) -> Any:
+    return build(name, columns=_columns, **fields)
+
+
+for _name in "RBFInterpolator", "PartitionOfUnity", "RationalInterpolator":
+    FROM_VERSION_1[f"interpolate.{_name}"] = partial(_interpolator, f"interpolate.{_name}")
 
 
 @migrates("sweeps.Scaled")

@@ -92,7 +92,7 @@ def init(
 
 def apply(mlp: MLP, x: Array) -> Array:
     """The outputs, with shape (…, outputs), for inputs of shape (…, features)."""
-    hidden = x
+    x = hidden = jnp.asarray(x)
     for weights, bias, name in zip(mlp.weights, mlp.biases, mlp.activations, strict=True):
         hidden = ACTIVATIONS[name](dot(hidden, weights) + bias)
     return hidden if mlp.skip is None else hidden + dot(x, mlp.skip)

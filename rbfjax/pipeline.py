@@ -46,8 +46,9 @@ class Chain:
         if x.ndim != 2 or x.shape[1] != width:
             if x.shape[-1:] != (width,) and (width != 1 or x.ndim > 1):
                 raise ValueError(f"x has shape {x.shape}, but its last axis must hold {width} features.")
+            leading = x.shape[:-1] if x.shape[-1:] == (width,) else x.shape
             outputs = self(x.reshape(-1, width))
-            return outputs.reshape(x.shape[: -1 if x.shape[-1:] == (width,) else None] + outputs.shape[1:])
+            return outputs if len(leading) == 1 else outputs.reshape(leading + outputs.shape[1:])
         for stage in fresh_views(self.stages):
             x = _apply(stage, x)
         return x[:, 0] if self.vector else x

@@ -9,7 +9,8 @@ import scipy.linalg
 
 from rbfjax import validation
 from rbfjax.basis import Basis
-from rbfjax.classic.rows import TrainingSet, deviations, extent, gaussians, read_rows
+from rbfjax.classic.rows import TrainingSet, extent, gaussians, read_rows
+from rbfjax.pipeline import deviations
 
 HALF_HEIGHT = math.sqrt(math.log(2))
 """MATLAB's spread over the core's. Its unit is ½ at one spread from the center, where the core's is 1/e."""
@@ -35,7 +36,7 @@ def read(x: Any, y: Any, spread: float, rescale: bool, sample_weight: Any = None
     if np.ndim(spread):
         raise ValueError("spread must be one number. For inputs in different units, pass rescale=True.")
     rows = read_rows(x, y, sample_weight, rescale=rescale)
-    sizes = deviations(rows.x)[0, np.ptp(rows.x, axis=0) > 0]
+    sizes = deviations(rows.x)[np.ptp(rows.x, axis=0) > 0]
     if not rescale and len(sizes) and sizes.max() > _UNLIKE_UNITS * sizes.min():
         validation.warn(
             f"One input varies {sizes.max() / sizes.min():.0e} times as much as another, which then hardly "

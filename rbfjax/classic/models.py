@@ -2,25 +2,24 @@
 
 import dataclasses
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
-import jax
 import numpy as np
-from jax import Array
 
 from rbfjax import validation
-from rbfjax._runtime.padding import call_padded
-from rbfjax._runtime.precision import in_float64, is_x64
 from rbfjax.basis import Basis
 from rbfjax.classic.rows import TrainingSet, design, is_small
-from rbfjax.classic.smoother import Smoother, smooth, smooth_small
-from rbfjax.network import Network, predict
+from rbfjax.classic.smoother import Smoother, smooth_small
+from rbfjax.fitted import Classifying, Fitted
+from rbfjax.network import Network
+from rbfjax.pipeline import Chain
 from rbfjax.records import storable
 
 
 @storable("classic.RadialModel")
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class RadialModel:
+class RadialModel(Fitted):
     """A fitted network, held as float64 NumPy in the units of the data.
 
     Attributes:
@@ -55,34 +54,23 @@ class RadialModel:
         """The output bias."""
         return np.asarray(self.network.bias) if isinstance(self.network, Network) else 0.0
 
-    @property
-    def feature_names_in_(self) -> tuple[str, ...]:
-        """The inputs' names; absent after a fit to an array, as in scikit-learn."""
-        if self.columns is None:
-            raise AttributeError("feature_names_in_")
-        return self.columns
+    @cached_property
+    def form_(self) -> Chain:  # type: ignore[override]
+        return Chain((self.network,))
 
-    def pure_form(self) -> Callable[[Any], Array]:
+    def pure_form(self) -> Chain:
         """The model as a callable pytree, for `jax.jit` and `jax.grad`. It warns if float32 falls short."""
-        if not is_x64():
-            some = self.centers[:: -(-len(self.centers) // 16)]
-            with jax.ensure_compile_time_eval():
-                exact, rough = self.predict(some), np.asarray(self._function()(some))
-            if not (abs(rough - exact) <= 1e-3 * np.ptp(exact, axis=0) + 1e-5 * abs(exact)).all():
-                validation.warn(
-                    f"In float32 this model is off by {abs(rough - exact).max():.1g}. "
-                    "Use its pure form inside `with jax.enable_x64():`."
-                )
-        return self._function()
+        return self._checked_in_float32(super().pure_form(), self.centers)
 
-    def _function(self) -> Callable[[Any], Array]:
-        return jax.tree_util.Partial(predict if isinstance(self.network, Network) else smooth, self.network)
+    def curves(self) -> dict[str, Any]:
+        return self.details.get("learning_curve_", {})
 
-    def predict(self, x: Any) -> np.ndarray:
-        """The outputs for the rows of `x`, shaped like the training targets."""
-        rows = validation.as_matrix(x, n_features=self.centers.shape[1], columns=self.columns)
+    def curve_label(self) -> str:
+        return "Squared error / variance"
+
+    def _outputs(self, rows: np.ndarray) -> np.ndarray:
         if not is_small(self.network.basis, rows):
-            return in_float64(call_padded, self._function(), rows)
+            return super()._outputs(rows)
         if isinstance(self.network, Smoother):
             return smooth_small(self.network, rows)
         return design(self.network.basis, rows) @ self.weights + self.bias
@@ -116,7 +104,7 @@ def fitted(
 
 @storable("classic.RadialClassifier")
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class RadialClassifier:
+class RadialClassifier(Classifying):
     """A model with one output for each of `classes_`; the largest wins. It shares the model's attributes."""
 
     model: Any
@@ -131,9 +119,26 @@ class RadialClassifier:
         """Each class's score, with shape (rows, classes)."""
         return self.model.predict(x)
 
-    def predict(self, x: Any) -> np.ndarray:
-        """The label of each row."""
-        return self.classes_[self.decision_function(x).argmax(axis=1)]
+    def pure_form(self) -> Any:
+        """The scores as a callable pytree."""
+        return self.model.pure_form()
+
+    def encoder(self) -> Any:
+        return self.model.encoder()
+
+    def curves(self) -> dict[str, Any]:
+        return self.model.curves()
+
+    def _rows(self, x: Any) -> Any:
+        return x
+
+    def _outputs(self, rows: Any) -> np.ndarray:
+        return self.decision_function(rows)
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of inputs."""
+        return self.model.n_features_in_
 
     def __repr__(self) -> str:
         return f"{self.model!r}, {len(self.classes_)} classes"

@@ -8,16 +8,13 @@ from rbfjax.classic import matlab
 from rbfjax.classic.models import RadialClassifier, RadialModel, one_hot
 from rbfjax.classic.rows import TrainingSet
 from rbfjax.classic.smoother import Smoother, with_priors
+from rbfjax.fitted import Probabilistic
 from rbfjax.records import storable
 
 
 @storable("classic.ProbabilisticClassifier")
-class ProbabilisticClassifier(RadialClassifier):
+class ProbabilisticClassifier(RadialClassifier, Probabilistic):
     """A classifier whose scores are probabilities."""
-
-    def predict_proba(self, x: Any) -> np.ndarray:
-        """The probability of each of `classes_`, with shape (rows, classes)."""
-        return self.decision_function(x)
 
 
 def _smoother(method: str, rows: TrainingSet, spread: float) -> RadialModel:

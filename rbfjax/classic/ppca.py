@@ -1,32 +1,28 @@
 """Probabilistic PCA as the front end of an RBF classifier, for inputs with very many columns."""
 
 import dataclasses
-from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
-import jax
 import numpy as np
-from jax import Array
 
 from rbfjax import validation
-from rbfjax._runtime.precision import dot
 from rbfjax.classic.models import RadialClassifier, RadialModel, fitted, one_hot, summary
 from rbfjax.classic.placing import place
 from rbfjax.classic.regularized import fit_ridge
 from rbfjax.classic.rows import merge_copies, read_rows
+from rbfjax.fitted import Fitted
+from rbfjax.mlp import MLP
+from rbfjax.pipeline import Chain, Scaling
 from rbfjax.records import storable
 
 _COMPONENTS = (2, 5, 10, 20, 40, 80)
 _CENTERS = 512
 
 
-def _through(mean: Array, projection: Array, network: Callable[[Array], Array], x: Array) -> Array:
-    return network(dot(x - mean, projection))
-
-
 @storable("classic.LatentModel")
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class LatentModel:
+class LatentModel(Fitted):
     """A model of the latent variables (x − mean) · projection."""
 
     mean: np.ndarray
@@ -42,16 +38,18 @@ class LatentModel:
 
     def transform(self, x: Any) -> np.ndarray:
         """The posterior mean of each row's latent variables."""
-        rows = validation.as_matrix(x, n_features=len(self.mean), columns=self.columns)
-        return (rows - self.mean) @ self.projection
+        return (self._rows(x) - self.mean) @ self.projection
 
-    def predict(self, x: Any) -> np.ndarray:
-        """The outputs for the rows of `x`."""
-        return self.latent.predict(self.transform(x))
+    @cached_property
+    def form_(self) -> Chain:  # type: ignore[override]
+        scaling = Scaling(self.mean, np.linalg.norm(self.projection, axis=1), np.zeros_like(self.mean))
+        layer: Any = (scaling.scale[:, None] * self.projection,), (np.zeros(self.n_components),)
+        return Chain((scaling, MLP(layer[0], layer[1], activations=("linear",)), self.latent.network))
 
-    def pure_form(self) -> Callable[[Any], Array]:
+    def pure_form(self) -> Chain:
         """The model as a callable pytree, as `RadialModel.pure_form` gives it."""
-        return jax.tree_util.Partial(_through, self.mean, self.projection, self.latent.pure_form())
+        rows = self.mean + self.latent.centers @ np.linalg.pinv(self.projection)
+        return self._checked_in_float32(super().pure_form(), rows)
 
     def __repr__(self) -> str:
         title = f"ppca_rbf: {len(self.mean):,} inputs, {self.n_components} components"

@@ -14,10 +14,10 @@ from rbfjax._runtime.padding import call_padded, pad_rows, padded_size
 from rbfjax._runtime.precision import in_float64
 from rbfjax.basis import Basis, activations, exact_distances, map_tiles, squared_distances
 from rbfjax.data import repeats
+from rbfjax.pipeline import deviations
 
 _GAP_SAMPLE = 128
 _BLOCK = 2**19
-_ROUNDING = 1e-15
 # Up to this many differences, NumPy is done before a compiled program has been called, let alone compiled.
 _SMALL_JOB = 2**17
 
@@ -62,13 +62,6 @@ def shared_size(n: int) -> int:
     return padded_size(n, smallest=32, steps=1 if n < 256 else 8)
 
 
-def deviations(x: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
-    """The columns' standard deviations as a row, with 1 for a column that is constant but for rounding."""
-    shifted = x - x[0]
-    variance = np.average((shifted - np.average(shifted, 0, weight)) ** 2, 0, weight)
-    return np.sqrt(np.where(variance > (_ROUNDING * x[0]) ** 2, variance, 1))[None]
-
-
 def read_rows(x: Any, y: Any, sample_weight: Any = None, *, rescale: bool) -> TrainingSet:
     """Validate once, and drop the rows of weight 0."""
     inputs = validation.as_matrix(x)
@@ -78,7 +71,7 @@ def read_rows(x: Any, y: Any, sample_weight: Any = None, *, rescale: bool) -> Tr
         )
     targets = validation.as_targets(y, len(inputs))
     weight = validation.as_weights(sample_weight, len(inputs))
-    scales = deviations(inputs[weight > 0], weight[weight > 0]) if rescale else np.ones((1, 1))
+    scales = deviations(inputs, weight)[None] if rescale else np.ones((1, 1))
     rows = TrainingSet(
         inputs,
         targets.reshape(len(inputs), -1),

@@ -41,8 +41,7 @@ class Smoother:
     single: bool = dataclasses.field(default=False, metadata={"static": True})
 
     def __call__(self, x: Any) -> Array:
-        """The outputs for a matrix of rows, or for one row given as a vector."""
-        return smooth(self, x[None])[0] if x.ndim == 1 else smooth(self, x)
+        return smooth(self, x)
 
 
 def kernel_mean(r2: Array, values: Array, mass: Array) -> Array:
@@ -76,8 +75,8 @@ def suits_float32(centers: np.ndarray, spreads: np.ndarray) -> bool:
 
 @jit
 def smooth(smoother: Smoother, x: ArrayLike) -> Array:
-    """The smoother's outputs, shaped as by `rbfjax.predict`. They never leave the range of its targets."""
-    given, x = jnp.ndim(x), as_rows(x, smoother.basis)
+    """The smoother's outputs for a matrix of rows. They never leave the range of its targets."""
+    x = as_rows(x, smoother.basis)
     values = smoother.weights.reshape(len(smoother.weights), -1)
 
     def tile(basis: Basis, x: Array) -> Array:
@@ -86,8 +85,7 @@ def smooth(smoother: Smoother, x: ArrayLike) -> Array:
     means = _in_float32(smoother, values, x) if smoother.single else map_tiles(tile, smoother.basis, x)
     # Only rounding can leave the range, so the correction has no slope.
     means += jax.lax.stop_gradient(jnp.clip(means, values.min(axis=0), values.max(axis=0)) - means)
-    means = means.reshape(len(x), *smoother.weights.shape[1:])
-    return means[0] if given == 0 or (given == 1 and x.shape[1] > 1) else means
+    return means.reshape(len(x), *smoother.weights.shape[1:])
 
 
 def smooth_small(smoother: Smoother, x: np.ndarray) -> np.ndarray:

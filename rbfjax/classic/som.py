@@ -12,11 +12,13 @@ from jax import Array
 from rbfjax import validation
 from rbfjax._runtime.compiling import quick_jit
 from rbfjax._runtime.padding import call_padded, pad_rows
-from rbfjax._runtime.precision import in_float64
+from rbfjax._runtime.precision import fresh_views, in_float64
 from rbfjax.basis import Basis, make_basis, map_tiles, squared_distances
 from rbfjax.centers import cluster_sums, first_smallest
-from rbfjax.classic.rows import deviations, gaussians, read_rows, shared_size
+from rbfjax.classic.rows import gaussians, read_rows, shared_size
 from rbfjax.classic.smoother import kernel_mean
+from rbfjax.fitted import Fitted, HiddenUnits
+from rbfjax.pipeline import deviations
 from rbfjax.records import storable
 
 EPOCHS = 12
@@ -100,7 +102,7 @@ def _two_nearest(basis: Basis, x: Array) -> tuple[Array, Array, Array]:
 
 @storable("classic.SelfOrganizingMap")
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class SelfOrganizingMap:
+class SelfOrganizingMap(Fitted):
     """A trained map.
 
     Attributes:
@@ -115,13 +117,20 @@ class SelfOrganizingMap:
     scales: np.ndarray
     columns: tuple[str, ...] | None
 
+    @property
+    def n_features_in_(self) -> int:
+        """The number of inputs."""
+        return self.centers.shape[1]
+
     def pure_form(self) -> Basis:
         """The units as a basis, whose largest activation is the winner's."""
-        return gaussians(self.centers, self.scales)
+        return fresh_views(gaussians(self.centers, self.scales))
+
+    def hidden_units(self) -> HiddenUnits:
+        return HiddenUnits(self.centers, None)
 
     def _match(self, x: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        rows = validation.as_matrix(x, n_features=self.centers.shape[1], columns=self.columns)
-        return in_float64(call_padded, partial(_two_nearest, self.pure_form()), rows)
+        return in_float64(call_padded, partial(_two_nearest, self.pure_form()), self._rows(x))
 
     def predict(self, x: Any) -> np.ndarray:
         """For each row, the number of the unit whose prototype is nearest."""

@@ -10,8 +10,9 @@ from rbfjax._runtime.precision import in_float64
 from rbfjax.classic.models import RadialModel, fitted
 from rbfjax.classic.placing import place
 from rbfjax.classic.regularized import fit_ridge
-from rbfjax.classic.rows import TrainingSet, deviations, merge_copies, read_rows
+from rbfjax.classic.rows import TrainingSet, merge_copies, read_rows
 from rbfjax.network import Network
+from rbfjax.pipeline import deviations
 
 
 def two_stage(
@@ -75,7 +76,7 @@ def _descend(rows: TrainingSet, basis: Any, ridge: float, steps: int, learning_r
     from rbfjax.training import train
 
     # The outputs share no weight, so giving each its own scale moves no minimum and lets one rate suit all.
-    scales = deviations(rows.y)[0]
+    scales = deviations(rows.y)
     x, y, weight = rows._replace(y=rows.y / scales).padded()
     start = Network(basis, np.zeros((len(basis.centers), y.shape[1])), np.average(y, 0, weight))  # type: ignore[arg-type]
     optimizer = optax.adam(optax.cosine_decay_schedule(learning_rate, validation.count("steps", steps)))

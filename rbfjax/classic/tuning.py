@@ -14,9 +14,10 @@ from rbfjax._runtime.padding import pad_rows
 from rbfjax._runtime.precision import in_float64
 from rbfjax._runtime.tiling import map_rows, sum_rows
 from rbfjax.basis import Basis, make_basis, squared_distances, with_distances
-from rbfjax.classic.rows import deviations, shared_size
+from rbfjax.classic.rows import shared_size
 from rbfjax.classic.smoother import Smoother, kernel_mean
 from rbfjax.data.repeats import copy_groups, distinct
+from rbfjax.pipeline import deviations
 
 STEPS = 16
 # Every row predicts, but only this many are predicted, so the time grows linearly with the rows.
@@ -99,7 +100,7 @@ def _scales(x: np.ndarray) -> np.ndarray:
     inner = ordered[tail : len(x) - tail] if len(x) > 2 * tail else ordered
     scales = np.where(inner[-1] > inner[0], deviations(inner), deviations(x))
     # Standardizing an indicator would put a rare category far from all the others.
-    return np.where(np.isin(x, (0, 1)).all(axis=0), 0.5, scales)
+    return np.where(np.isin(x, (0, 1)).all(axis=0), 0.5, scales)[None]
 
 
 def tune_spreads(

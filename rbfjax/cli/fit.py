@@ -61,9 +61,9 @@ def fit(
             return fit_method(fitter, rows, chosen, seed, advance)
 
     model = train(problem, "Fitting")
-    own = _out_of_fold(model) if holdout is None else None
+    own, baseline = _out_of_fold(model) if holdout is None else (None, None)
     held = own or _set_aside(problem, HOLDOUT if holdout is None else holdout, seed, train)
-    report = scores.describe(problem, held, model.baseline_score_ if own else None) if held else []
+    report = scores.describe(problem, held, baseline) if held else []
     output.say("\n".join(report) or "No rows were held out, so there is no score.")
 
     # The figure is drawn before anything is written, so that a failure leaves no file.
@@ -78,38 +78,32 @@ def fit(
         output.say(f"Drew {plot}.")
 
 
-def _out_of_fold(model: Any) -> HeldOut | None:
+def _out_of_fold(model: Any) -> tuple[HeldOut | None, float | None]:
     """An ensemble's members each hold rows out, which gives a score without a second fit."""
     import numpy as np
 
     from rbfjax.cli.scores import HeldOut
 
-    predicted = getattr(model, "validation_predictions_", None)
-    if predicted is None:
-        return None
+    if (found := model.out_of_fold()) is None:
+        return None, None
+    (predicted, baseline), classes = found, model.labels()
     rows = np.flatnonzero(~np.isnan(predicted).reshape(len(predicted), -1).any(axis=1))
-    predicted = (
-        model.classes_[predicted[rows].argmax(axis=1)] if hasattr(model, "classes_") else predicted[rows]
-    )
-    return HeldOut(rows, predicted, "out of fold") if len(rows) > 1 else None
+    predicted = predicted[rows] if classes is None else classes[predicted[rows].argmax(axis=1)]
+    return (HeldOut(rows, predicted, "out of fold"), baseline) if len(rows) > 1 else (None, None)
 
 
 def _set_aside(task: Task, fraction: float, seed: int, train: Callable[[Task, str], Any]) -> HeldOut | None:
-    from rbfjax.cli import models, scores
+    from rbfjax.cli import scores
 
     fitted, held = scores.split(task, fraction, seed)
     if min(len(fitted), len(held)) < 2:
         return None
     model = train(task.rows(fitted), "Fitting again without the held-out rows")
-    return scores.HeldOut(held, models.predict(model, task.rows(held).x), "set aside from a second fit")
+    return scores.HeldOut(held, model.predict(task.rows(held).x), "set aside from a second fit")
 
 
 def _draw(model: Any, task: Task, held: HeldOut | None) -> Any:
-    from rbfjax.cli import models
-
-    actual, predicted = (
-        (task.y[held.rows], held.predicted) if held else (task.y, models.predict(model, task.x))
-    )
+    actual, predicted = (task.y[held.rows], held.predicted) if held else (task.y, model.predict(task.x))
     return rbfjax.plot.overview(
         model,
         actual,

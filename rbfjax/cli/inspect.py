@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from rbfjax import records
 from rbfjax.cli import output
 from rbfjax.cli.options import ModelPath
 
@@ -46,11 +47,11 @@ def _summary(value: Any, indent: str = "") -> str:
     fields: dict[Any, Any] = {}
     if type(value).__str__ is object.__str__:
         if dataclasses.is_dataclass(value):
-            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+            fields = records.fields(value)
         elif isinstance(value, dict):
             fields = value
         elif isinstance(value, list | tuple) and not all(map(np.isscalar, value)):
-            fields = value._asdict() if hasattr(value, "_asdict") else dict(enumerate(value))
+            fields = dict(enumerate(value)) if type(value) in (list, tuple) else records.fields(value)
     if not fields or (dataclasses.is_dataclass(value) and "array(" not in repr(value)):
         return str(value).replace("\n", "\n" + indent)
     deeper = indent + "  "
@@ -65,10 +66,11 @@ def _plain(value: Any) -> str:
 
 
 def _centers(model: Any, names: list[str]) -> Any:
-    from rbfjax.plot.surfaces import centers_of
+    from rbfjax.wrapped import as_fitted
 
-    table = centers_of(model, names)[0]
-    for column in model.encoder_.columns if hasattr(model, "encoder_") else ():
+    fitted = as_fitted(model)
+    table, encoder = fitted.centers_table(names), fitted.encoder()
+    for column in encoder.columns if encoder else ():
         if column.kind == "date":  # The model counts days since 1970.
             table[column.name] = (86_400 * table[column.name]).round().to_numpy(int).astype("datetime64[s]")
     return table

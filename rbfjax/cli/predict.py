@@ -41,22 +41,20 @@ def predict(
     from rbfjax.data.table import read_table
 
     saved = storage.read(model)
-    fitted = models.predictor(saved.model)
+    fitted: Any = models.predictor(saved.model)
     _require(fitted, "--interval", wanted=bool(levels))
     _require(fitted, "--probabilities", wanted=probabilities)
     table = read_table(data)
-    x = models.read_inputs(fitted, saved.notes, table, inputs)
+    x = models.arguments(fitted, models.read_inputs(fitted, saved.notes, table, inputs))
 
     targets = saved.notes.get("targets", [])
-    results = named_columns("prediction", models.predict(fitted, x), targets)
+    results = named_columns("prediction", fitted.predict(x), targets)
     for level in levels:
-        lower, upper = fitted.predict_interval(models.arguments(fitted, x), level=level)
+        lower, upper = fitted.predict_interval(x, level=level)
         results |= named_columns(f"lower_{100 * level:g}", lower, targets)
         results |= named_columns(f"upper_{100 * level:g}", upper, targets)
     if probabilities:
-        results |= named_columns(
-            "probability", fitted.predict_proba(models.arguments(fitted, x)), fitted.classes_
-        )
+        results |= named_columns("probability", fitted.predict_proba(x), fitted.classes_)
     output.write_table(table.beside(pd.DataFrame(results)), out)
     if out:
         output.say(f"Wrote {len(table):,} predictions to {out}.")
@@ -69,10 +67,7 @@ def _fraction(level: float) -> float:
 
 
 def _require(model: Any, option: str, *, wanted: bool) -> None:
-    offered = {
-        "--interval": hasattr(model, "predict_interval"),
-        "--probabilities": hasattr(model, "predict_proba") and getattr(model, "classes_", None) is not None,
-    }
+    offered = {"--interval": model.has_intervals, "--probabilities": model.has_probabilities()}
     if wanted and not offered[option]:
         advice = next((f"Use {flag}." for flag in offered if offered[flag]), "Leave it out.")
         raise ValueError(f"{option} does not apply to this {type(model).__name__}. {advice}")

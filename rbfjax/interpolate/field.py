@@ -1,5 +1,6 @@
 """What every fitted front door of this package can do: give values, derivatives and its pure form."""
 
+import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -7,15 +8,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from rbfjax import kernels, validation
+from rbfjax import kernels
+from rbfjax.fitted import Fitted
 from rbfjax.interpolate import checks
 from rbfjax.interpolate.interpolant import Interpolant
 from rbfjax.interpolate.neighbors import kd_tree
 from rbfjax.interpolate.surface import Problem
+from rbfjax.pipeline import Chain, Shift, far_offsets
 from rbfjax.validation import warn
-
-# The error in float32, as a share of the data's range, up to which the pure form comes without a warning.
-_SINGLE_TOLERANCE = 1e-3
 
 
 @contextmanager
@@ -25,55 +25,53 @@ def double_precision() -> Iterator[None]:
         yield
 
 
-class Field:
+class Field(Fitted):
     """A surface over space. Results are float64 NumPy arrays, with one row for each row of `x`."""
 
     _interpolant: Interpolant
     _problem: Problem
     _box: np.ndarray
-    _columns: tuple[str, ...] | None
 
     def __call__(self, x: Any) -> Any:
         """The values at the rows of `x`. Under `jax.jit` or `jax.grad`, those of the pure form."""
         if isinstance(x, jax.core.Tracer):
             return self.pure_form()(x)
-        return self._evaluate(x, 0)
+        return self._evaluate(self._rows(x), 0)
 
     predict = __call__
 
     def gradient(self, x: Any) -> np.ndarray:
         """The first derivatives, with one more axis than the values: (rows, ..., dimensions)."""
-        return self._evaluate(x, 1)
+        return self._evaluate(self._rows(x), 1)
 
     def hessian(self, x: Any) -> np.ndarray:
         """The second derivatives, with two more axes than the values: (rows, ..., dimensions, dimensions)."""
-        return self._evaluate(x, 2)
+        return self._evaluate(self._rows(x), 2)
 
     def laplacian(self, x: Any) -> np.ndarray:
         """The sum of the second derivatives along the axes, shaped like the values."""
-        return np.trace(self._evaluate(x, 2), axis1=-2, axis2=-1)
-
-    def pure_form(self) -> Interpolant:
-        """The surface as a callable pytree. It computes in JAX's precision, and warns if that falls short."""
-        single = jax.dtypes.canonicalize_dtype(np.float64) == np.float32
-        if single and not (lost := self._single_precision_error()) <= _SINGLE_TOLERANCE:
-            warn(
-                f"In float32 this surface is off by {lost:.1g} times the data's range. "
-                "Use its pure form inside `with jax.enable_x64():`."
-            )
-        return self._interpolant
+        return np.trace(self._evaluate(self._rows(x), 2), axis1=-2, axis2=-1)
 
     @property
-    def feature_names_in_(self) -> np.ndarray:
-        """The names of the coordinates, if they came in a data frame."""
-        if self._columns is None:
-            raise AttributeError("The sites were given without column names.")
-        return np.array(self._columns, object)
+    def form_(self) -> Chain:  # type: ignore[override]
+        return Chain((self._interpolant,))
 
-    def _evaluate(self, x: Any, order: int) -> np.ndarray:
+    def pure_form(self) -> Any:
+        """The surface as a callable pytree. It computes in JAX's precision, and warns if that falls short."""
+        form, units = self._interpolant, self._interpolant.units
+        sites = self._problem.sites[:: -(-len(self._problem.sites) // 16)] * units.scale + units.origin
+        offset = far_offsets(units.origin, 1 / (units.scale * (np.ptp(self._box, axis=0).max() or 1)))
+        near = Interpolant(form.form, dataclasses.replace(units, origin=units.origin - offset))
+        return self._checked_in_float32(
+            Chain((Shift(offset), near)) if offset.any() else form, sites, 2 * units.span.max()
+        )
+
+    def _outputs(self, rows: np.ndarray) -> np.ndarray:
+        return self._evaluate(rows, 0)
+
+    def _evaluate(self, rows: np.ndarray, order: int) -> np.ndarray:
         form, units = self._interpolant.form, self._interpolant.units
-        d = len(units.scale)
-        x = units.points(validation.as_matrix(x, n_features=d, columns=self._columns))
+        x, d = units.points(rows), rows.shape[1]
         if len(x) == 0:
             return units.restore(np.zeros((0, len(units.span), *(d,) * order)), order)
         with double_precision():
@@ -93,13 +91,3 @@ class Field:
                 f'rows {checks.listing(np.flatnonzero(on_site))} are NaN. Use kernel="{smoother.name}".'
             )
         return np.where(on_site.reshape(-1, *(1,) * (order + 1)), np.nan, values)
-
-    def _single_precision_error(self) -> float:
-        """The pure form's error in float32 at a few sites, as a share of the data's range."""
-        units, sites = self._interpolant.units, self._problem.sites
-        sites = sites[:: -(-len(sites) // 16)]
-        with jax.ensure_compile_time_eval():
-            rough = np.asarray(self._interpolant(sites * units.scale + units.origin))
-            with double_precision():
-                exact = units.restore(self._interpolant.form.evaluate(sites))
-        return float(abs(rough - exact).max() / (2 * units.span.max()))

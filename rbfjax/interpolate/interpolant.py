@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from rbfjax import kernels
 from rbfjax._runtime.compiling import jit
-from rbfjax._runtime.precision import as_float, namespace
+from rbfjax._runtime.precision import as_float, fresh_views, namespace
 from rbfjax.basis import as_rows
 from rbfjax.interpolate import surface
 from rbfjax.interpolate.checks import SCALE_FREE
@@ -68,7 +68,7 @@ def value_range(columns: Any, *, centered: bool) -> tuple[Any, Any]:
 
 @storable("interpolate.Interpolant")
 @jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Interpolant:
     """A fitted surface as a pytree. Call it on rows, or on one point, under `jit`, `vmap` and `grad`."""
 
@@ -76,12 +76,17 @@ class Interpolant:
     units: Units
 
     def __call__(self, x: ArrayLike) -> Array:
-        return _call(self, jnp.asarray(x))
+        return _call(fresh_views(self), jnp.asarray(x))
+
+    @property
+    def width(self) -> int:
+        """The number of coordinates."""
+        return len(self.units.scale)
 
 
 @jit
 def _call(interpolant: Interpolant, x: Array) -> Array:
-    units, d = interpolant.units, len(interpolant.units.scale)
+    units, d = interpolant.units, interpolant.width
     rows = as_float(x).reshape(-1, 1) if d == 1 and x.ndim < 2 else jnp.atleast_2d(as_float(x))
     chex.assert_shape(rows, (None, d), custom_message="x needs a row for each point, a column for each axis")
     values = units.restore(surface.tiled(interpolant.form, units.points(rows)))

@@ -13,6 +13,7 @@ from rbfjax.interpolate.interpolant import Interpolant, Units, real_columns, val
 from rbfjax.interpolate.neighbors import Neighborhoods, kd_tree
 from rbfjax.interpolate.surface import Problem
 from rbfjax.interpolate.tail import count_monomials
+from rbfjax.pipeline import far_offsets
 from rbfjax.records import storable
 from rbfjax.validation import warn
 
@@ -63,7 +64,7 @@ class RBFInterpolator(Field):
         rescale: bool | Literal["auto"] = False,
     ) -> None:
         self.y = validation.as_matrix(y, "y (the sites)")
-        self._columns = validation.column_names(y)
+        self.columns = validation.column_names(y)
         n, dimensions = self.y.shape
         columns, shape, is_complex = _as_values(d, n)
         profile = checks.usable_kernel(kernel)
@@ -230,10 +231,10 @@ def _as_neighbors(neighbors: Any, n: int, terms: int) -> int | None:
 def _scaling(problem: Problem, rescale: bool | str) -> tuple[bool, np.ndarray, np.ndarray]:
     """Whether the axes are rescaled, and the origin and scale of each."""
     sites = problem.sites
+    low, extent = sites.min(axis=0), np.ptp(sites, axis=0)
     if rescale:
-        low, extent = sites.min(axis=0), np.ptp(sites, axis=0)
         # A constant axis, or one that varies only by rounding, must not be stretched.
         scale = np.where(extent > 1e-13 * abs(low), extent, extent.max() or 1)
         if rescale != "auto" or selection.prefers_rescaling(problem, scale):
             return True, low, scale
-    return False, np.zeros(sites.shape[1]), np.ones(sites.shape[1])
+    return False, far_offsets(low, 1 / (extent.max() or 1)), np.ones(sites.shape[1])

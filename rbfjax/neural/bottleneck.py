@@ -9,11 +9,11 @@ from jax import Array
 from rbfjax import mlp, validation
 from rbfjax.data.repeats import distinct
 from rbfjax.mlp import MLP
-from rbfjax.neural.chain import by_deviation, evaluate
 from rbfjax.neural.compression import Compression, compression, placement
 from rbfjax.neural.fitting import Hidden, count_weights, fit, hold_out, layer_sizes, new_mlp
 from rbfjax.neural.guesses import first_guesses, linear_map
 from rbfjax.neural.models import Training
+from rbfjax.pipeline import Chain, by_deviation
 
 # Up to this many multiplications a step, Levenberg–Marquardt repays its cost.
 _CHEAP_STEP = 3e8
@@ -70,5 +70,5 @@ def autoassociative(
     (encoder, decoder), training = min(
         map(train, first_guesses(rows, n_components)), key=lambda f: f[1].score
     )
-    search = placement(decoder, evaluate(encoder, rows), random_state)
+    search = placement(decoder, Chain((encoder,)).evaluate(rows), random_state)
     return compression("Autoassociative network", x, scaling, encoder, search, training)

@@ -11,8 +11,8 @@ from jax import Array
 from rbfjax import mlp, validation
 from rbfjax.basis import Basis, squared_distances
 from rbfjax.mlp import MLP
-from rbfjax.neural.chain import Chain, Scaling, evaluate
 from rbfjax.neural.models import Model, Training, describe
+from rbfjax.pipeline import Chain, Scaling
 from rbfjax.records import storable
 from rbfjax.ridge import solve_psd
 from rbfjax.training import Damping
@@ -57,9 +57,14 @@ class Placement:
 
         return jax.lax.map(place, jnp.asarray(x)[:, None, :])
 
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return len(self.decoder.biases[-1])
+
     def errors(self, x: np.ndarray) -> np.ndarray:
         """Each row's least squared error, averaged over its observed entries."""
-        return np.nanmean((evaluate(Chain((self, self.decoder)), x) - x) ** 2, axis=1)
+        return np.nanmean((Chain((self, self.decoder)).evaluate(x) - x) ** 2, axis=1)
 
 
 def placement(decoder: MLP, latents: np.ndarray, seed: int) -> Placement:
@@ -96,15 +101,15 @@ class Compression(Model):
     def encode(self, x: Any) -> np.ndarray:
         """The latent inputs of the rows of `x`, with shape (rows, components)."""
         rows = self._scaled(x)
-        latents, gaps = evaluate(self.chain.stages[1], rows), np.isnan(rows).any(axis=1)
+        latents, gaps = self.chain[1:2].evaluate(rows), np.isnan(rows).any(axis=1)
         if gaps.any() and isinstance(self.chain.stages[1], MLP):
-            latents[gaps] = evaluate(self.search, rows[gaps])
+            latents[gaps] = Chain((self.search,)).evaluate(rows[gaps])
         return latents
 
     def decode(self, latents: Any) -> np.ndarray:
         """The rows that these latent inputs stand for."""
         latents = validation.as_matrix(latents, "latents", n_features=self.search.anchors.shape[1])
-        return evaluate(Chain(self.chain.stages[2:]), latents)
+        return self.chain[2:].evaluate(latents)
 
     def predict(self, x: Any) -> np.ndarray:
         """The rows rebuilt from their latent inputs: with less noise, and with missing values filled in."""

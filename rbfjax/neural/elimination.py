@@ -13,9 +13,9 @@ from rbfjax import mlp, validation
 from rbfjax._runtime.compiling import quick_jit
 from rbfjax._runtime.precision import dot, in_float64
 from rbfjax.mlp import MLP
-from rbfjax.neural.chain import Chain, by_deviation
-from rbfjax.neural.fitting import Hidden, count_weights, layer_sizes, new_mlp, take_rows
+from rbfjax.neural.fitting import Hidden, count_weights, error_unit, layer_sizes, new_mlp, take_rows
 from rbfjax.neural.models import Model, Training, describe
+from rbfjax.pipeline import Chain, by_deviation
 from rbfjax.records import storable
 from rbfjax.training import Damping, Stop
 from rbfjax.training.marquardt import check_size
@@ -190,9 +190,11 @@ def weight_elimination(
         path, errors = in_float64(_stages, new, data, schedule, float(w0), float(decay), float(threshold))
         ranks: list[tuple[float, ...]]
         size: Any = sum(np.count_nonzero(w, axis=(1, 2)) + w.any(axis=1).sum(axis=1) for w in path.weights)
-        errors = errors * outputs.unit
+        errors = errors * error_unit(outputs)
         if goal is None:
-            ranks = list(zip(_information(errors / outputs.unit, size, columns.size), size, strict=True))
+            ranks = list(
+                zip(_information(errors / error_unit(outputs), size, columns.size), size, strict=True)
+            )
         else:
             ranks = list(zip(np.maximum(errors, goal), size, errors, strict=True))
         return min(ranks), ranks.index(min(ranks)), path, errors

@@ -7,11 +7,11 @@ import numpy as np
 
 from rbfjax import losses, validation
 from rbfjax.data.repeats import copy_groups
-from rbfjax.neural.chain import Chain, Scaling, by_range
 from rbfjax.neural.fitting import (
     Hidden,
     Optimizer,
     count_weights,
+    error_unit,
     fit,
     hold_out,
     layer_sizes,
@@ -19,6 +19,7 @@ from rbfjax.neural.fitting import (
     scale_output,
 )
 from rbfjax.neural.models import Classifier, Model
+from rbfjax.pipeline import Chain, Scaling, by_range
 from rbfjax.training import Damping
 from rbfjax.training.marquardt import check_size
 
@@ -93,7 +94,7 @@ def newff(
         optimizer=optimizer,
         patience=patience,
         goal=goal,
-        unit=outputs.unit,
+        unit=error_unit(outputs),
         weight=weight,
     )
     chain = Chain((inputs, network, outputs.inverse), targets.ndim == 1)

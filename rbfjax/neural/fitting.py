@@ -20,6 +20,7 @@ from rbfjax._runtime.threads import solving_often
 from rbfjax.data import folds
 from rbfjax.mlp import MLP
 from rbfjax.neural.models import Training
+from rbfjax.pipeline import Scaling
 from rbfjax.training import Damping, Descent, Stop
 from rbfjax.training.marquardt import check_size
 from rbfjax.training.recipe import Recipe
@@ -44,6 +45,11 @@ def layer_sizes(n_inputs: int, hidden: Hidden, n_outputs: int) -> tuple[int, ...
     """The sizes of all layers, for one hidden size or a sequence of them."""
     sizes: Any = hidden if np.iterable(hidden) and not isinstance(hidden, str) else [hidden]
     return n_inputs, *(validation.count("hidden", size) for size in sizes), n_outputs
+
+
+def error_unit(outputs: Scaling) -> float:
+    """What a scaled squared error of 1 is in the units of the widest target."""
+    return float(outputs.scale.max() ** 2) or 1.0
 
 
 def count_weights(sizes: Sequence[int]) -> int:

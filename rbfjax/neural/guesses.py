@@ -3,7 +3,7 @@
 import numpy as np
 
 from rbfjax import validation
-from rbfjax.neural.chain import by_deviation
+from rbfjax.pipeline import by_deviation
 
 _LANDMARKS = 500
 _NEIGHBORS = 8

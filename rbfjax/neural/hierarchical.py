@@ -15,11 +15,12 @@ from rbfjax._runtime.precision import namespace
 from rbfjax.data.repeats import copy_groups
 from rbfjax.data.windows import lagged
 from rbfjax.mlp import MLP
-from rbfjax.neural.chain import Chain, by_range, evaluate
-from rbfjax.neural.fitting import Hidden, choose_ridge, fit, hold_out, new_mlp, new_predictor
+from rbfjax.neural.fitting import Hidden, choose_ridge, error_unit, fit, hold_out, new_mlp, new_predictor
 from rbfjax.neural.guesses import principal_axes
 from rbfjax.neural.models import Model, Training
+from rbfjax.pipeline import Chain, by_range, for_float32
 from rbfjax.records import storable
+from rbfjax.training.supervised import apply
 
 Indices = tuple[tuple[int, ...], ...]
 
@@ -101,6 +102,12 @@ def as_windows(name: str, lags: Any, names: Sequence[str] | None, n_signals: int
     return Windows(tuple(chosen.get(column, ()) for column in range(n_signals)))
 
 
+def _through(stages: tuple[Any, ...], x: Array) -> Array:
+    for stage in stages:
+        x = apply(stage, x)
+    return x
+
+
 def fit_predictor(
     x: np.ndarray,
     y: np.ndarray,
@@ -117,27 +124,27 @@ def fit_predictor(
     """Scale, and train a predictor together with each group's subnetwork, which starts as the group's PCA."""
     columns = y.reshape(len(y), -1)
     inputs, outputs = by_range(x), by_range(columns)
-    x, columns = inputs(x), outputs(columns)
+    raw, x, columns = x, inputs(x), outputs(columns)
 
     def subnetwork(start: int, values: np.ndarray) -> MLP:
         axes = principal_axes(values, validation.count("n_components", n_components))
         size, reach = axes.shape[1], np.abs(values @ axes).max() or 1.0
         return new_mlp(seed, start, (len(axes), size, size), "tanh", axes / reach)
 
-    def new(start: int) -> Chain:
+    def new(start: int) -> tuple[Any, ...]:
         front: tuple[Groups, ...] = (
             (Groups(tuple(subnetwork(start, x[:, list(group)]) for group in groups), groups),)
             if groups
             else ()
         )
-        features = evaluate(front[0], x) if groups else x
-        return Chain((*front, new_predictor(seed, start, features[~held], columns[~held], hidden, units)))
+        features = Chain((inputs, *front)).evaluate(raw) if groups else x
+        return *front, new_predictor(seed, start, features[~held], columns[~held], hidden, units)
 
-    options |= {"unit": outputs.unit, "patience": PATIENCE}
+    options |= {"unit": error_unit(outputs), "patience": PATIENCE, "outputs": _through}
     trained, training = choose_ridge(
         lambda ridge: fit(new, x, columns, held, ridge=ridge, **options), ridge, held
     )
-    return Chain((inputs, *trained.stages, outputs.inverse), y.ndim == 1), training
+    return Chain((inputs, *trained, outputs.inverse), y.ndim == 1), training
 
 
 def input_compression(
@@ -185,16 +192,20 @@ class MovingWindow(Model):
 
     windows: Windows
 
+    @property
+    def form_(self) -> Chain:  # type: ignore[override]
+        return Chain((self.windows, self.chain))
+
     def predict(self, x: Any) -> np.ndarray:
         """The output at each time of the signals `x`; NaN at first, until the windows are full."""
         check_times(x)
-        signals = validation.as_matrix(x, n_features=self.windows.width, columns=self.columns)
-        outputs = evaluate(self.chain, self.windows(signals))
+        signals = self._rows(x)
+        outputs = self.chain.evaluate(self.windows(signals))
         return np.concatenate([np.full((len(signals) - len(outputs), *outputs.shape[1:]), np.nan), outputs])
 
     def pure_form(self) -> Chain:
         """A callable pytree from signals (times, signals) to the outputs from the longest lag's time on."""
-        return Chain((self.windows, self.chain))
+        return Chain((self.windows, for_float32(self.chain)))
 
 
 def moving_window(

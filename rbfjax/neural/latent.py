@@ -14,12 +14,12 @@ from rbfjax._runtime.compiling import quick_jit
 from rbfjax._runtime.precision import in_float64
 from rbfjax.data.repeats import copy_groups, distinct
 from rbfjax.mlp import MLP
-from rbfjax.neural.chain import Chain, by_deviation, evaluate
 from rbfjax.neural.compression import Compression, Placement, compression, placement
 from rbfjax.neural.fitting import Hidden, decay, hold_out, layer_sizes, new_mlp, record
 from rbfjax.neural.guesses import first_guesses, linear_map
 from rbfjax.neural.hierarchical import fit_predictor
 from rbfjax.neural.models import Model, Training
+from rbfjax.pipeline import by_deviation
 from rbfjax.training import Descent, Stop, minimize
 from rbfjax.training.supervised import mean_error
 
@@ -121,8 +121,8 @@ def latent_rbf(
     The front end, from `input_training` or `autoassociative`, stays as it is, and may have learned from rows
     without targets too. The model takes whole rows. The other settings are `input_compression`'s.
     """
-    encoder = Chain(front_end.chain.stages[:2])
-    latents = evaluate(encoder, front_end._rows(x))
+    encoder = front_end.chain[:2]
+    latents = encoder.evaluate(front_end._rows(x))
     targets = validation.as_targets(y, len(latents))
     held = hold_out(copy_groups(latents, targets), validation_fraction, random_state)
     options: Any = {"epochs": epochs, "ridge": ridge, "n_starts": n_starts}

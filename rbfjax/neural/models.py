@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import optax
 
-from rbfjax import validation
+from rbfjax.fitted import Fitted, Probabilistic
 from rbfjax.mlp import MLP
 from rbfjax.network import Network
-from rbfjax.neural.chain import Chain, evaluate
+from rbfjax.pipeline import Chain, Shares
 from rbfjax.records import storable
 from rbfjax.training import Stop
 
@@ -78,7 +78,7 @@ def describe(network: MLP | Network) -> str:
 
 @storable("neural.Model")
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
-class Model:
+class Model(Fitted):
     """A fitted network.
 
     Attributes:
@@ -99,22 +99,11 @@ class Model:
         return next(stage for stage in self.chain.stages[::-1] if isinstance(stage, MLP | Network))
 
     @property
-    def feature_names_in_(self) -> tuple[str, ...]:
-        """The inputs' names, under scikit-learn's name. It is absent if they had none."""
-        if self.columns is None:
-            raise AttributeError("This model was fitted on an array, whose columns have no names.")
-        return self.columns
-
-    def _rows(self, x: Any) -> np.ndarray:
-        return validation.as_matrix(x, n_features=self.chain.stages[0].width, columns=self.columns)
-
-    def predict(self, x: Any) -> np.ndarray:
-        """The outputs for the rows of `x`, shaped like the targets."""
-        return evaluate(self.chain, self._rows(x))
-
-    def pure_form(self) -> Any:
-        """The model as a callable pytree in the data's own units, for `jit`, `vmap` and `grad`."""
+    def form_(self) -> Chain:  # type: ignore[override]
         return self.chain
+
+    def curves(self) -> dict[str, Any]:
+        return {"training": self.training.history, "validation": self.training.validation_history}
 
     def __repr__(self) -> str:
         return f"{self.title}: {describe(self.network)}.\n{self.training}"
@@ -122,17 +111,10 @@ class Model:
 
 @storable("neural.Classifier")
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
-class Classifier(Model):
+class Classifier(Model, Probabilistic):
     """A fitted network with one output for each of `classes_`. Its pure form gives the logits."""
 
     classes_: np.ndarray
 
-    def predict(self, x: Any) -> np.ndarray:
-        """The likeliest class of each row."""
-        return self.classes_[super().predict(x).argmax(axis=1)]
-
-    def predict_proba(self, x: Any) -> np.ndarray:
-        """Each row's probabilities, in the order of `classes_`."""
-        from scipy.special import softmax
-
-        return softmax(super().predict(x), axis=1)
+    def _outputs(self, rows: np.ndarray) -> np.ndarray:
+        return Shares(logits=True)(super()._outputs(rows))

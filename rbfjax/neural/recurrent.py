@@ -12,12 +12,12 @@ from jax import Array
 from rbfjax import validation
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.padding import pad_rows, padded_size
-from rbfjax._runtime.precision import in_float64
+from rbfjax._runtime.precision import fresh_views, in_float64
 from rbfjax.data.windows import lagged
-from rbfjax.neural.chain import Chain, Scaling, by_range
-from rbfjax.neural.fitting import Hidden, choose_ridge, fit, hold_out, new_predictor
+from rbfjax.neural.fitting import Hidden, choose_ridge, error_unit, fit, hold_out, new_predictor
 from rbfjax.neural.hierarchical import BLOCKS, PATIENCE, Windows, as_lags, as_windows, check_times
 from rbfjax.neural.models import Model, Training
+from rbfjax.pipeline import Chain, Scaling, by_range, for_float32
 from rbfjax.records import storable
 from rbfjax.training.supervised import apply
 
@@ -51,12 +51,12 @@ class Feedback:
 
 
 def _simulate(
-    inputs: Scaling, outputs: Scaling, back: Scaling, windows: Windows, loop: Feedback, u: Array, y: Array
+    inputs: Chain, outputs: Scaling, back: Scaling, windows: Windows, loop: Feedback, u: Array, y: Array
 ) -> Array:
     first = max(windows.longest, *loop.lags)
     y = outputs(jnp.asarray(y).reshape(len(y), -1))
     y = jnp.pad(y, ((0, len(u) - len(y)), (0, 0)), constant_values=jnp.nan)
-    drive = windows(inputs(jnp.asarray(u).reshape(len(u), -1)), first)
+    drive = windows(inputs(np.reshape(u, (len(u), -1))), first)
     return back(loop((y[None, :first], drive[None], y[None, first:]))[0])
 
 
@@ -79,9 +79,14 @@ class Recurrent(Model):
 
     def pure_form(self) -> Any:
         """A callable pytree: `f(u, y)` is `predict(u, y)[warmup:]`, with a column for each output."""
-        inputs, network, back = self.chain.stages
+        _, network, back = fresh_views(self.chain.stages)
         loop = Feedback(network, self.output_lags)
-        return jax.tree_util.Partial(_simulate, inputs, back.inverse, back, self.windows, loop)
+        return jax.tree_util.Partial(
+            _simulate, for_float32(self.chain[:1]), back.inverse, back, self.windows, loop
+        )
+
+    def hidden_units(self) -> None:
+        return None  # They lie among the lags, not the inputs.
 
     def predict(self, x: Any, y: Any = None) -> np.ndarray:
         """The output at each time of the inputs `x`, given the measured outputs `y` from the same first time.
@@ -175,7 +180,7 @@ def narx(
         return new_predictor(random_state, start, table[~held], ahead[~held], hidden, units)
 
     def train(ridge: float) -> tuple[Any, Training]:
-        run = partial(fit, epochs=epochs, ridge=ridge, unit=outputs.unit, patience=PATIENCE)
+        run = partial(fit, epochs=epochs, ridge=ridge, unit=error_unit(outputs), patience=PATIENCE)
 
         def closed(start: int) -> Feedback:
             return Feedback(run(lambda _: new(start), table, ahead, held)[0], lags)

@@ -15,10 +15,11 @@ from rbfjax import mlp, validation
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.precision import in_float64
 from rbfjax.basis import as_rows
+from rbfjax.fitted import Classifying
 from rbfjax.mlp import MLP
-from rbfjax.neural.chain import Chain, by_deviation
 from rbfjax.neural.fitting import record
 from rbfjax.neural.models import Model
+from rbfjax.pipeline import Chain, by_deviation
 from rbfjax.records import storable
 from rbfjax.training import Descent, Stop, minimize
 
@@ -67,7 +68,7 @@ def perceptron_rule(
 
 @storable("neural.Perceptron")
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
-class Perceptron(Model):
+class Perceptron(Model, Classifying):
     """Threshold units: one for two classes, and otherwise one for each. The pure form gives their net inputs.
 
     The loss in its `training` is the share of rows on which some unit is wrong.
@@ -85,10 +86,10 @@ class Perceptron(Model):
         """The biases that go with `weights`."""
         return self.network.biases[0] - self.chain.stages[0].origin @ self.weights
 
-    def predict(self, x: Any) -> np.ndarray:
-        """The class of each row: the second of two if the unit fires, or that of the largest net input."""
-        net = super().predict(x)
-        return self.classes_[(net[:, 0] > 0).astype(int) if net.shape[1] == 1 else net.argmax(axis=1)]
+    def _outputs(self, rows: np.ndarray) -> np.ndarray:
+        """Of two classes, the second wins if the unit fires."""
+        net = super()._outputs(rows)
+        return np.hstack([np.zeros_like(net), net]) if net.shape[1] == 1 else net
 
 
 def perceptron(

@@ -59,7 +59,7 @@ def ridge_path(model: Any, *, ax: Axes | None = None) -> Axes:
 
 def growth(model: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the error of `newrb`, with its goal, or a forward selection's criterion, against the units."""
-    grown = hasattr(model, "errors")
+    grown = model.method == "newrb"
     with style.axes(ax) as ax:
         values = model.errors if grown else model.scores
         ax.semilogy(values, marker="o", markevery=1 if len(values) < 40 else [len(model.centers)])

@@ -22,7 +22,7 @@ def contours(
     grid = np.meshgrid(*np.linspace(low - padding, high + padding, resolution * (5 if d == 1 else 1)).T)
     surface = model(np.column_stack([axis.ravel() for axis in grid]))
     surface = surface.reshape(len(surface), -1)[:, output].real.reshape(grid[0].shape)
-    names = [label(n, 40) for n in getattr(model, "feature_names_in_", ())] or ["$x_1$", "$x_2$"]
+    names = [label(n, 40) for n in model.columns or ()] or ["$x_1$", "$x_2$"]
     title = label(name, 40) or "Value"
     with style.axes(ax) as ax:
         if d == 1:

@@ -9,32 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection
 from matplotlib.colors import ListedColormap
 
-import rbfjax
 from rbfjax import validation
 from rbfjax.plot import style
-from rbfjax.plot.tables import MAX_POINTS, input_names, label
-
-
-def centers_of(model: Any, names: Sequence[Any] = ()) -> tuple[pd.DataFrame, np.ndarray | None]:
-    """A model's centers, one a row, and their spreads along each input if it has them.
-
-    `names` label the inputs of a model that knows none.
-    """
-    if isinstance(table := getattr(model, "centers_", None), pd.DataFrame):
-        own = map(str, names) if hasattr(model, "feature_names_in_") else input_names(model, len(names))
-        table = table.rename(columns=dict(zip(own, names, strict=True)))
-        return table, np.asarray(model.spreads_) if hasattr(model, "spreads_") else None
-    model = model.network if isinstance(model, rbfjax.Fit) else model
-    if not hasattr(model, "centers"):
-        raise ValueError(f"This {type(model).__name__} has no centers.")
-    points, spreads = np.asarray(model.centers), None
-    if isinstance(network := getattr(model, "network", model), rbfjax.Network):
-        basis = network.basis
-        used = np.ones(len(points), bool) if basis.mask is None else np.asarray(basis.mask) > 0
-        if basis.shear is None:
-            spreads = np.broadcast_to(np.exp(basis.log_spreads), points.shape)[used]
-        points = points[used]
-    return pd.DataFrame(points, columns=input_names(model, points.shape[1], names)), spreads
+from rbfjax.plot.tables import MAX_POINTS, label
+from rbfjax.wrapped import as_fitted
 
 
 def centers(model: Any, x: Any = None, *, columns: Sequence[Any] = (0, 1), ax: Axes | None = None) -> Axes:
@@ -42,8 +20,10 @@ def centers(model: Any, x: Any = None, *, columns: Sequence[Any] = (0, 1), ax: A
 
     `columns` are two names or positions.
     """
+    model = as_fitted(model)
     rows = None if x is None else _table(model, x)
-    table, spreads = centers_of(model, [] if rows is None else list(rows.columns))
+    table = model.centers_table([] if rows is None else list(rows.columns))
+    spreads = model.hidden_units().spreads
     pair = _pair(table, columns if rows is None else _pair(rows, columns))
     points = table[pair].to_numpy(float)
     with style.axes(ax) as ax:
@@ -76,7 +56,7 @@ def decision_surface(
 
     The other inputs are held at their median, or at their commonest category.
     """
-    model = model.network if isinstance(model, rbfjax.Fit) else model
+    model = as_fitted(model)
     table = _table(model, x)
     if y is not None:
         validation.same_rows("y", np.shape(y), len(table))
@@ -88,9 +68,7 @@ def decision_surface(
     grid = pd.DataFrame({name: _typical(column) for name, column in table.items()}, index=range(across.size))
     grid[pair] = np.column_stack([across.ravel(), up.ravel()])
     rows = grid if isinstance(x, pd.DataFrame) else grid.to_numpy()
-    predicted = np.asarray(
-        rbfjax.predict(model, np.asarray(rows)) if isinstance(model, rbfjax.Network) else model.predict(rows)
-    )
+    predicted = model.predict(rows)
     if predicted.size != across.size:
         raise ValueError("This model has several outputs, and a surface shows one.")
     predicted = predicted.reshape(across.shape)
@@ -98,8 +76,8 @@ def decision_surface(
     values = np.ravel(y)[shown]
     dots: dict[str, Any] = {"s": 12, "edgecolors": "white", "linewidths": 0.3}
     with style.axes(ax) as ax:
-        if getattr(model, "classes_", None) is not None:
-            classes = np.asarray(model.classes_)
+        if model.labels() is not None:
+            classes = np.asarray(model.labels())
             colors = [style.COLORS[index % len(style.COLORS)] for index in range(len(classes))]
             codes = pd.Index(classes).get_indexer(predicted.ravel()).reshape(across.shape)
             extent = across.min(), across.max(), up.min(), up.max()
@@ -140,4 +118,4 @@ def _some(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _table(model: Any, x: Any) -> pd.DataFrame:
-    return x if isinstance(x, pd.DataFrame) else pd.DataFrame(x, columns=input_names(model, np.shape(x)[1]))
+    return x if isinstance(x, pd.DataFrame) else pd.DataFrame(x, columns=model.input_names(np.shape(x)[1]))

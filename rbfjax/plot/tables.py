@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from rbfjax.files import plot_text
 from rbfjax.plot import style
+from rbfjax.wrapped import as_fitted
 
 MAX_POINTS = 5000  # A scatter of more rows shows nothing more, and makes a slow, large file.
 
@@ -19,11 +20,6 @@ def label(text: object, width: int = 24) -> str:
     """A user's name, cut in the middle if it is long, since long names tend to differ at their ends."""
     text = str(text)
     return plot_text(text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}")
-
-
-def input_names(model: Any, count: int, given: Sequence[Any] = ()) -> list[Any]:
-    """The names that a model knows its inputs by, or else those given, or else x0, x1 and so on."""
-    return list(getattr(model, "feature_names_in_", given)) or [f"x{index}" for index in range(count)]
 
 
 def learning_curve(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -42,8 +38,7 @@ def learning_curve(model: Any, *, ax: Axes | None = None) -> Axes:
             ax.set_yscale("log")
         else:
             ax.set_ylim(bottom=min(0, drawn.min()))
-        relative = hasattr(model, "learning_curve_")
-        ax.set(xlabel="Step", ylabel="Squared error / variance" if relative else "Loss")
+        ax.set(xlabel="Step", ylabel=as_fitted(model).curve_label())
         ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
         if len(curves) > 1:
             ax.legend()
@@ -51,11 +46,7 @@ def learning_curve(model: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def _curves(model: Any) -> dict[str, np.ndarray]:
-    histories = {"training": "history", "validation": "validation_history"}
-    found = {
-        name: getattr(getattr(model, "training", model), field, None) for name, field in histories.items()
-    }
-    curves = model if isinstance(model, Mapping) else getattr(model, "learning_curve_", found)
+    curves = model if isinstance(model, Mapping) else as_fitted(model).curves()
     arrays = {name: np.asarray(curve, float) for name, curve in curves.items()}
     return {name: curve for name, curve in arrays.items() if curve.ndim == 1 and np.isfinite(curve).any()}
 
@@ -116,10 +107,11 @@ def _paired(actual: ArrayLike, predicted: ArrayLike) -> tuple[np.ndarray, np.nda
 
 def relevance(model: Any, *, top: int = 12, ax: Axes | None = None) -> Axes:
     """Draw the share of each of the `top` inputs in an estimator's `feature_importances_`."""
-    if not hasattr(model, "feature_importances_"):
+    fitted = as_fitted(model)
+    if (ranking := fitted.relevance()) is None:
         raise ValueError(f"This {type(model).__name__} does not rank its inputs. A fitted RBFRegressor does.")
-    shares = np.asarray(model.feature_importances_)
-    names = input_names(model, len(shares))
+    shares = np.asarray(ranking)
+    names = fitted.input_names(len(shares))
     order = np.argsort(-shares, kind="stable")[:top]
     with style.axes(ax, height=0.7 + 0.17 * len(order)) as ax:
         ax.barh(range(len(order)), shares[order], height=0.7)
@@ -141,7 +133,7 @@ def overview(
 ) -> Figure:
     """Draw side by side whichever a model has of its learning curve, its errors and its inputs' relevance."""
     truths, guesses = (np.reshape(values, (np.shape(actual)[0], -1)).T for values in (actual, predicted))
-    learns, ranks = bool(_curves(model)), hasattr(model, "feature_importances_")
+    learns, ranks = bool(_curves(model)), as_fitted(model).relevance() is not None
     count = learns + len(truths) + ranks
     rows, columns = -(-count // 3), min(count, 3)
     with style.context():
