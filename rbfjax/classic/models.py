@@ -11,7 +11,7 @@ from rbfjax import validation
 from rbfjax.basis import Basis
 from rbfjax.classic.rows import TrainingSet, design, is_small
 from rbfjax.classic.smoother import Smoother, smooth_small
-from rbfjax.fitted import Classifying, Fitted
+from rbfjax.fitted import Classifying, Fitted, Probabilistic
 from rbfjax.network import Network
 from rbfjax.pipeline import Chain
 from rbfjax.records import storable
@@ -142,6 +142,11 @@ class RadialClassifier(Classifying):
 
     def __repr__(self) -> str:
         return f"{self.model!r}, {len(self.classes_)} classes"
+
+
+@storable("classic.ProbabilisticClassifier")
+class ProbabilisticClassifier(RadialClassifier, Probabilistic):
+    """A classifier whose scores are probabilities."""
 
 
 def one_hot(y: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -9,10 +9,11 @@ import numpy as np
 from rbfjax import validation
 from rbfjax._runtime.padding import pad_rows
 from rbfjax._runtime.precision import in_float64
-from rbfjax.centers import kmeans
+from rbfjax.centers import kmeans, sample
 from rbfjax.classic import som
 from rbfjax.classic.rows import TrainingSet, extent, limit_centers, shared_size
 from rbfjax.data.repeats import distinct
+from rbfjax.fitted import Fitted
 
 T = TypeVar("T")
 
@@ -31,7 +32,10 @@ def place(
     if m == len(pool):
         return rows.x[pool]
     if centers == "sample":
-        return rows.x[np.sort(np.random.default_rng(seed).choice(pool, m, replace=False))]
+        x = rows.padded()[0]
+        return in_float64(
+            sample, jax.random.key(seed), x, m, sample_weight=np.bincount(pool, minlength=len(x)) * 1.0
+        )
     if centers == "som":
         short = max(side for side in range(1, int(m**0.5) + 1) if m % side == 0)
         return rows.restore(som.organize(rows.standardized, rows.weight, som.grid((short, m // short))))
@@ -41,13 +45,10 @@ def place(
 
 def _given(rows: TrainingSet, source: Any, n_centers: int | None) -> np.ndarray:
     """The centers in an array or a model, with their columns in the order of the rows'."""
-    given = getattr(source, "centers", source)
+    named = isinstance(source, Fitted) and source.columns
+    given = source.centers_table() if named else getattr(source, "centers", source)
     if np.ndim(given) == 0 or np.size(given) == 0:
         raise ValueError("centers takes a rule, an array of points or a model. For a count, use n_centers.")
-    if given is not source and rows.columns and (names := getattr(source, "columns", None)):
-        import pandas as pd
-
-        given = pd.DataFrame(given, columns=names)
     centers = validation.as_matrix(given, "centers", n_features=rows.x.shape[1], columns=rows.columns)
     if n_centers not in (None, len(centers)):
         raise ValueError(f"n_centers is {n_centers}, but {len(centers)} centers are given. Leave it out.")

@@ -8,8 +8,8 @@ import numpy as np
 
 from rbfjax import validation
 from rbfjax.classic.models import RadialClassifier, RadialModel, fitted, one_hot, summary
+from rbfjax.classic.orr.global_ridge import fit_ridge
 from rbfjax.classic.placing import place
-from rbfjax.classic.regularized import fit_ridge
 from rbfjax.classic.rows import merge_copies, read_rows
 from rbfjax.fitted import Fitted
 from rbfjax.mlp import MLP

@@ -1,14 +1,16 @@
 """The networks that RBF networks are compared and combined with."""
 
-from rbfjax.neural.bottleneck import autoassociative
+from rbfjax.neural.autoassociative import autoassociative
 from rbfjax.neural.compression import Compression
-from rbfjax.neural.elimination import Deletion, Pruned, elimination_penalty, weight_elimination
 from rbfjax.neural.feedforward import newff, patternnet
-from rbfjax.neural.hierarchical import MovingWindow, input_compression, moving_window
-from rbfjax.neural.latent import input_training, latent_rbf
+from rbfjax.neural.input_compression import input_compression
+from rbfjax.neural.input_training import input_training
+from rbfjax.neural.latent_rbf import latent_rbf
 from rbfjax.neural.models import Classifier, Model, Training
-from rbfjax.neural.recurrent import Recurrent, narx
-from rbfjax.neural.threshold import Perceptron, fire, perceptron, perceptron_rule
+from rbfjax.neural.moving_window import MovingWindow, moving_window
+from rbfjax.neural.narx import Recurrent, narx
+from rbfjax.neural.perceptron import Perceptron, fire, perceptron, perceptron_rule
+from rbfjax.neural.weight_elimination import Deletion, Pruned, elimination_penalty, weight_elimination
 
 __all__ = [
     "Classifier",

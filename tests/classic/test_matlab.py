@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from experiments.problems import DEMO_X, DEMO_Y
-from rbfjax.classic import matlab, newgrnn, newpnn, newrb, newrbe, radbas
+from rbfjax.classic import newgrnn, newpnn, newrb, newrbe, radbas
+from rbfjax.classic.matlab import conventions
 
 WAVE = np.linspace(0, 1, 30)
 # The spread at which MATLAB's unit is exp(−r² / 2).
@@ -80,10 +81,10 @@ def test_goal_zero_takes_every_point_and_any_other_at_least_two():
 
 
 def test_division_gives_matlabs_published_basic_solutions():
-    np.testing.assert_allclose(matlab.divide(np.array([[2.0, 1]]), np.ones((1, 1))).ravel(), [0.5, 0])
+    np.testing.assert_allclose(conventions.divide(np.array([[2.0, 1]]), np.ones((1, 1))).ravel(), [0.5, 0])
     a = np.array([[108.0, 67, 38, 86, 70], [137, 96, 52, 122, 85], [109, 84, 44, 106, 65]])
     np.testing.assert_allclose(
-        matlab.divide(a, np.c_[[5.0, 3, 5]]).ravel(), [0.044, 0, 0, -0.0097, 0], atol=5e-5
+        conventions.divide(a, np.c_[[5.0, 3, 5]]).ravel(), [0.044, 0, 0, -0.0097, 0], atol=5e-5
     )
 
 

@@ -8,8 +8,8 @@ from sklearn.linear_model import Ridge
 from experiments.problems import hermite
 from rbfjax import ridge, selection
 from rbfjax.classic import forward_selection, global_ridge, local_ridge, tree_rbf
+from rbfjax.classic.orr.tree_rbf import tree_boxes
 from rbfjax.classic.rows import read_rows
-from rbfjax.classic.tree import tree_boxes
 
 X, Y, NEW, TRUTH = hermite(np.random.default_rng(0))
 

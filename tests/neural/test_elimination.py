@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from rbfjax import mlp
 from rbfjax.mlp import MLP
 from rbfjax.neural import elimination_penalty, weight_elimination
-from rbfjax.neural.elimination import delete_dead
+from rbfjax.neural.weight_elimination import delete_dead
 
 X = np.random.default_rng(0).uniform(-1, 1, (200, 3))
 TRUTH = np.tanh(2 * X[:, 0] + X[:, 1]) - np.tanh(X[:, 0] - 2 * X[:, 1] + 0.5)

@@ -15,8 +15,9 @@ from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax._runtime.precision import fresh_views, in_float64
 from rbfjax.data.windows import lagged
 from rbfjax.neural.fitting import Hidden, choose_ridge, error_unit, fit, hold_out, new_predictor
-from rbfjax.neural.hierarchical import BLOCKS, PATIENCE, Windows, as_lags, as_windows, check_times
+from rbfjax.neural.input_compression import PATIENCE
 from rbfjax.neural.models import Model, Training
+from rbfjax.neural.moving_window import BLOCKS, Windows, as_lags, as_windows, check_times
 from rbfjax.pipeline import Chain, Scaling, by_range, for_float32
 from rbfjax.records import storable
 from rbfjax.training.supervised import apply

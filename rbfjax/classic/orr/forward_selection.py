@@ -8,7 +8,7 @@ import numpy as np
 import scipy.linalg
 
 from rbfjax import selection, validation
-from rbfjax.classic import orthogonal
+from rbfjax.classic import orthogonal_least_squares
 from rbfjax.classic.models import RadialModel, fitted
 from rbfjax.classic.placing import place, search_spreads
 from rbfjax.classic.rows import TrainingSet, design, gaussians, merge_copies, one_number, read_rows
@@ -44,13 +44,13 @@ def select_units(
 
     tally = _Tally(ridges, y, rows.weight / total, criterion == "loo")
     values = selection.score(criterion, tally.errors())
-    steps: list[orthogonal.Step] = []
+    steps: list[orthogonal_least_squares.Step] = []
     scores, picks = [values.min()], [-1]  # At each size: the lowest criterion, and which ridge gives it.
 
     def merit(correlations: np.ndarray, squares: np.ndarray) -> np.ndarray:
         return np.sum(correlations / (squares + ridges[picks[-1]]), axis=1)
 
-    for step in orthogonal.select(candidates.T, y, merit, limit):
+    for step in orthogonal_least_squares.select(candidates.T, y, merit, limit):
         steps.append(step)
         tally.add(step)
         values = selection.score(criterion, tally.errors())
@@ -76,7 +76,7 @@ def select_units(
     }
 
 
-def _weights(steps: list[orthogonal.Step], y: np.ndarray, ridge: float) -> np.ndarray:
+def _weights(steps: list[orthogonal_least_squares.Step], y: np.ndarray, ridge: float) -> np.ndarray:
     """The chosen units' weights, from the shrunken weights of their orthogonal directions."""
     triangle = np.column_stack([np.pad(s.coordinates, (0, len(steps) - len(s.coordinates))) for s in steps])
     shrink = 1 / (1 + ridge / np.diag(triangle) ** 2)
@@ -96,7 +96,7 @@ class _Tally:
             self.residuals = np.tile(y, (len(ridges), 1, 1))
             self.leverage = np.tile(leverage, (len(ridges), 1))
 
-    def add(self, step: orthogonal.Step) -> None:
+    def add(self, step: orthogonal_least_squares.Step) -> None:
         ratios = step.coordinates[-1] ** 2 / self.ridges
         kept = ratios / (1 + ratios)
         explained = step.direction @ self.left

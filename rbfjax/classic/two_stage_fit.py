@@ -8,8 +8,8 @@ import numpy as np
 from rbfjax import spreads, validation
 from rbfjax._runtime.precision import in_float64
 from rbfjax.classic.models import RadialModel, fitted
+from rbfjax.classic.orr.global_ridge import fit_ridge
 from rbfjax.classic.placing import place
-from rbfjax.classic.regularized import fit_ridge
 from rbfjax.classic.rows import TrainingSet, merge_copies, read_rows
 from rbfjax.network import Network
 from rbfjax.pipeline import deviations

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from rbfjax import validation
-from rbfjax.classic.forward import N_CANDIDATES, select_units
 from rbfjax.classic.models import RadialModel, fitted
+from rbfjax.classic.orr.forward_selection import N_CANDIDATES, select_units
 from rbfjax.classic.rows import TrainingSet, gaussians, merge_copies, read_rows
 
 

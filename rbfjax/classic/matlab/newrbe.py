@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rbfjax import validation
-from rbfjax.classic import matlab
+from rbfjax.classic.matlab import conventions
 from rbfjax.classic.models import RadialModel, fitted
 from rbfjax.classic.rows import TrainingSet, design
 from rbfjax.data.repeats import distinct, means
@@ -23,13 +23,17 @@ def newrbe(x: Any, y: Any, spread: float = 1.0, *, rescale: bool = False) -> Rad
     >>> newrbe([1, 2, 3], [2.0, 4.1, 5.9]).predict([1.5, 2]).round(4)
     array([2.7808, 4.1   ])
     """
-    rows = _merge_repeats(matlab.read(x, y, spread, rescale))
+    rows = _merge_repeats(conventions.read(x, y, spread, rescale))
     n = len(rows.x)
     validation.require_memory(48 * n**2, f"newrbe on {n:,} rows", "Use global_ridge, two_stage or newgrnn.")
-    basis = matlab.layer(rows, np.arange(n), spread)
-    model = fitted("newrbe", rows, basis, *matlab.output_layer(design(basis, rows.x), rows.y), spread=spread)
-    missed = f"the fit misses its targets by {model.mse**0.5:.2g}" if matlab.misses(rows, model.mse) else ""
-    matlab.check_spread(rows, spread, missed=missed)
+    basis = conventions.layer(rows, np.arange(n), spread)
+    model = fitted(
+        "newrbe", rows, basis, *conventions.output_layer(design(basis, rows.x), rows.y), spread=spread
+    )
+    missed = (
+        f"the fit misses its targets by {model.mse**0.5:.2g}" if conventions.misses(rows, model.mse) else ""
+    )
+    conventions.check_spread(rows, spread, missed=missed)
     return model
 
 

@@ -1,6 +1,5 @@
 """Input-training networks: latent inputs learned with the weights (Tan and Mavrovouniotis, 1995)."""
 
-import dataclasses
 from functools import partial
 from typing import Any
 
@@ -12,13 +11,12 @@ from jax import Array
 from rbfjax import mlp, validation
 from rbfjax._runtime.compiling import quick_jit
 from rbfjax._runtime.precision import in_float64
-from rbfjax.data.repeats import copy_groups, distinct
+from rbfjax.data.repeats import distinct
 from rbfjax.mlp import MLP
 from rbfjax.neural.compression import Compression, Placement, compression, placement
 from rbfjax.neural.fitting import Hidden, decay, hold_out, layer_sizes, new_mlp, record
 from rbfjax.neural.guesses import first_guesses, linear_map
-from rbfjax.neural.hierarchical import fit_predictor
-from rbfjax.neural.models import Model, Training
+from rbfjax.neural.models import Training
 from rbfjax.pipeline import by_deviation
 from rbfjax.training import Descent, Stop, minimize
 from rbfjax.training.supervised import mean_error
@@ -102,30 +100,3 @@ def input_training(
 
     search, training = min(map(train, first_guesses(fitted, n_components)), key=lambda found: found[1].score)
     return compression("Input-training network", x, scaling, search, search, training)
-
-
-def latent_rbf(
-    front_end: Compression,
-    x: Any,
-    y: Any,
-    n_centers: int = 10,
-    *,
-    epochs: int = 200,
-    validation_fraction: float = 0.15,
-    ridge: float | None = None,
-    n_starts: int = 2,
-    random_state: int = 0,
-) -> Model:
-    """Fit an RBF network to the latent inputs that `front_end` gives the rows of `x`.
-
-    The front end, from `input_training` or `autoassociative`, stays as it is, and may have learned from rows
-    without targets too. The model takes whole rows. The other settings are `input_compression`'s.
-    """
-    encoder = front_end.chain[:2]
-    latents = encoder.evaluate(front_end._rows(x))
-    targets = validation.as_targets(y, len(latents))
-    held = hold_out(copy_groups(latents, targets), validation_fraction, random_state)
-    options: Any = {"epochs": epochs, "ridge": ridge, "n_starts": n_starts}
-    chain, training = fit_predictor(latents, targets, held, n_centers, "rbf", random_state, **options)
-    chain = dataclasses.replace(chain, stages=encoder.stages + chain.stages)
-    return Model(f"{front_end.title} before an RBF network", chain, training, front_end.columns)

@@ -7,8 +7,8 @@ import scipy.linalg
 
 from rbfjax import validation
 from rbfjax.classic.models import RadialModel, fitted
+from rbfjax.classic.orr.global_ridge import N_CENTERS, fit_ridge
 from rbfjax.classic.placing import place
-from rbfjax.classic.regularized import N_CENTERS, fit_ridge
 from rbfjax.classic.rows import design, gaussians, merge_copies, read_rows
 
 # The smallest ridge, as a share of the squared length that its unit adds. Less would change nothing.

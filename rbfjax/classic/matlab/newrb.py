@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from rbfjax import validation
-from rbfjax.classic import matlab, orthogonal
+from rbfjax.classic import orthogonal_least_squares
+from rbfjax.classic.matlab import conventions
 from rbfjax.classic.models import RadialModel, fitted
 from rbfjax.classic.rows import design, limit_centers, one_number
 from rbfjax.data.repeats import distinct
@@ -39,7 +40,7 @@ def newrb(
     array([2, 0])
     """
     one_number("goal", goal, zero=True)
-    rows = matlab.read(x, y, spread, rescale)
+    rows = conventions.read(x, y, spread, rescale)
     n = len(rows.x)
     pool = distinct(rows.x)[0]
     limit = limit_centers(max_neurons, len(pool), len(pool), "max_neurons")
@@ -49,14 +50,20 @@ def newrb(
         job,
         "Use forward_selection, which samples its candidates.",
     )
-    units = design(matlab.layer(rows, pool, spread), rows.x)
+    units = design(conventions.layer(rows, pool, spread), rows.x)
     candidates = units if len(pool) == n else units.T
 
     def solve(chosen: list[int]) -> RadialModel:
         validation.require_memory(48 * n * len(chosen), job, "Set a goal, or a lower max_neurons.")
-        weights, bias = matlab.output_layer(candidates[chosen].T, rows.y)
+        weights, bias = conventions.output_layer(candidates[chosen].T, rows.y)
         return fitted(
-            "newrb", rows, matlab.layer(rows, pool[chosen], spread), weights, bias, spread=spread, goal=goal
+            "newrb",
+            rows,
+            conventions.layer(rows, pool[chosen], spread),
+            weights,
+            bias,
+            spread=spread,
+            goal=goal,
         )
 
     chosen, errors = [], [np.mean(rows.y.var(axis=0))]
@@ -77,9 +84,11 @@ def newrb(
     model.details.update(
         indices=pool[chosen], errors=np.append(np.maximum(errors[:-1], model.mse), model.mse)
     )
-    short = model.mse >= goal if goal else len(chosen) == n and matlab.misses(rows, model.mse)
+    short = model.mse >= goal if goal else len(chosen) == n and conventions.misses(rows, model.mse)
     failed = exhausted and short and len(pool) == n
-    matlab.check_spread(rows, spread, missed=f"rounding keeps the error at {model.mse:.2g}" if failed else "")
+    conventions.check_spread(
+        rows, spread, missed=f"rounding keeps the error at {model.mse:.2g}" if failed else ""
+    )
     return model
 
 
@@ -92,7 +101,9 @@ def _grow(candidates: np.ndarray, y: np.ndarray, limit: int) -> Iterator[tuple[i
 
     # The bias has no say in the choice, so its column is projected alongside the targets.
     left = np.column_stack([y - y.mean(axis=0), np.ones(len(y))])
-    for step in orthogonal.select(candidates, y, merit, limit, symmetric=len(candidates) == len(y)):
+    for step in orthogonal_least_squares.select(
+        candidates, y, merit, limit, symmetric=len(candidates) == len(y)
+    ):
         left -= np.outer(step.direction, step.direction @ left)
         residuals, constant = left[:, :-1], left[:, -1]
         if constant @ constant > 1e-28 * len(y):

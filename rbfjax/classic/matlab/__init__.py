@@ -1,0 +1,1 @@
+"""MATLAB's radial basis family. Import its functions from `rbfjax.classic`."""

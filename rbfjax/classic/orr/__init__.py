@@ -1,0 +1,1 @@
+"""Orr's regularized designs. Import their functions from `rbfjax.classic`."""
