@@ -11,8 +11,8 @@ from typing import Any
 
 import jax
 import numpy as np
-import psutil
 
+from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.precision import is_x64
 from rbfjax.data.frames import to_pandas
 
@@ -179,15 +179,6 @@ def one_of(name: str, value: Any, choices: Collection[Any]) -> None:
     """Refuse a setting that is not among the choices."""
     if value not in list(choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
-
-
-def require_memory(n_bytes: float, job: str, alternative: str) -> None:
-    """Refuse a job, before it allocates, if it needs more memory than is free."""
-    free = psutil.virtual_memory().available
-    if n_bytes > free:
-        raise MemoryError(
-            f"{job} needs {n_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB is free. {alternative}"
-        )
 
 
 def _is_traced(values: Any) -> bool:

@@ -1,13 +1,20 @@
 """Compiling is most of a small job. These are the ways to do less of it, and to keep only so much of it."""
 
+import glob
 import os
+import re
 import threading
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial, wraps
+from pathlib import Path
 from typing import Any
 
 import jax
 import platformdirs
+
+from rbfjax._runtime.memory import require_memory
 
 OLDER_XLA = jax.__version_info__ < (0, 11)
 """Whether XLA's CPU code is that of JAX 0.10, which favors other forms of a few computations."""
@@ -19,6 +26,7 @@ QUICK = {"xla_cpu_use_fusion_emitters": False} if OLDER_XLA else {}
 MOST_PROGRAMS = 64
 """Compiled between two releases. Each takes up to 500 of the 65,530 memory maps that Linux allows."""
 _FEW_SHAPES = 2
+_CACHE_ERROR = re.compile(r"Error (?:reading|writing) persistent compilation cache entry for '(.+?)'")
 
 _traces: dict[Any, int] = {}  # For each function, since its programs were last released.
 _tracing = threading.local()
@@ -30,7 +38,7 @@ def jit(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` for a module's functions, whose programs do not pile up as new shapes keep coming.
 
     After every `MOST_PROGRAMS` new programs, the functions that have met more than a few shapes release
-    theirs. Only tracing is counted, so a call costs what it does with `jax.jit`.
+    theirs. A result too large for memory is refused. This is all done in tracing, and slows no call.
     """
 
     @wraps(function)
@@ -41,9 +49,14 @@ def jit(function: Callable[..., Any], **options: Any) -> Any:
         _traces[jitted] = _traces.get(jitted, 0) + 1
         _tracing.active = True
         try:
-            return function(*arguments, **named)
+            result = function(*arguments, **named)
         finally:
             _tracing.active = nested
+        if not nested:
+            n_bytes = sum(getattr(leaf, "nbytes", 0) for leaf in jax.tree.leaves(result))
+            job = f"The result of {function.__name__.lstrip('_')}"
+            require_memory(n_bytes, job, "Use fewer rows at a time, or a smaller model.", on_device=True)
+        return result
 
     jitted = jax.jit(counted, **options)
     return jitted
@@ -100,3 +113,14 @@ def enable_compilation_cache() -> None:
             return
         jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    warnings.filterwarnings("always", _CACHE_ERROR.pattern)
+    warnings.showwarning = partial(_repair_cache, warnings.showwarning)
+
+
+def _repair_cache(show: Callable[..., None], message: Any, *details: Any, **more: Any) -> None:
+    """Delete the entries of a program that JAX failed to read or write. It would never replace them."""
+    if not (failed := _CACHE_ERROR.match(str(message))):
+        return show(message, *details, **more)
+    for entry in Path(jax.config.values["jax_compilation_cache_dir"]).glob(f"{glob.escape(failed[1])}-*"):
+        with suppress(OSError):
+            entry.unlink()

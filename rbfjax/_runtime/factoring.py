@@ -13,11 +13,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.precision import dot, namespace
 from rbfjax._runtime.threads import one_blas_thread
 
 # The buffer holds 32 MiB, and with AVX-512 a column takes 384 doubles of it.
 MOST_COLUMNS = 10_000
+# A program that sums up a matrix and factors it holds this many. `train` comes to 4.6.
+_COPIES = 5
 
 
 def safe_threads(n_columns: int) -> AbstractContextManager[None]:
@@ -50,8 +53,14 @@ def cholesky_in_place(matrix: np.ndarray, *, clean: bool) -> np.ndarray | None:
     return matrix
 
 
+def _require_room(matrix: Array, alternative: str) -> None:
+    n_bytes = _COPIES * matrix.size * matrix.dtype.itemsize
+    require_memory(n_bytes, f"Solving for {matrix.shape[-1]:,} weights", alternative, on_device=True)
+
+
 def cholesky(matrix: Array) -> Array:
     """The factor of a JAX matrix's lower triangle. It ends in NaN if that is not positive definite."""
+    _require_room(matrix, "Use fewer centers.")
     if len(matrix) <= MOST_COLUMNS:
         return jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
     half = len(matrix) // 2
@@ -66,6 +75,7 @@ def solve(matrix: Any, rhs: Any) -> Any:
     if namespace(matrix, rhs) is np:
         with safe_threads(matrix.shape[-1]):
             return np.linalg.solve(matrix, rhs)
+    _require_room(matrix, "Use fewer points, or neighbors=50.")
     if matrix.shape[-1] <= MOST_COLUMNS or jax.default_backend() != "cpu":
         return jnp.linalg.solve(matrix, rhs)
 

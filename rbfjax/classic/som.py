@@ -11,6 +11,7 @@ from jax import Array
 
 from rbfjax import validation
 from rbfjax._runtime.compiling import quick_jit
+from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.padding import call_padded, pad_rows
 from rbfjax._runtime.precision import fresh_views, in_float64
 from rbfjax.basis import Basis, make_basis, map_tiles, squared_distances
@@ -194,9 +195,7 @@ def newsom(
         read_rows(x, np.zeros(np.shape(x)[:1]), sample_weight, rescale=rescale),
         grid(shape, topology),
     )
-    validation.require_memory(
-        32 * len(places) ** 2, f"A map of {len(places):,} units", "Use a smaller shape."
-    )
+    require_memory(32 * len(places) ** 2, f"A map of {len(places):,} units", "Use a smaller shape.")
     centers = organize(
         rows.standardized, rows.weight, places, validation.count("epochs", epochs), radius, final_radius
     )

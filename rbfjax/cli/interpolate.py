@@ -149,7 +149,7 @@ def _grid(sites: pd.DataFrame, size: str) -> pd.DataFrame:
     import numpy as np
     import pandas as pd
 
-    from rbfjax.validation import require_memory
+    from rbfjax._runtime.memory import require_memory
 
     d = sites.shape[1]
     counts = [int(part) if part.isdecimal() else 0 for part in re.split(r"\s*[xX×,]\s*", size.strip())]

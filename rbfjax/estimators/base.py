@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 from rbfjax import validation
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.threads import one_blas_thread
 from rbfjax.data.encoding import Encoder, as_table
 from rbfjax.fitted import TableModel
@@ -61,7 +62,7 @@ class TableEstimator(BaseEstimator, TableModel, ABC):
         targets = fitted._read_targets(y, len(table))
         weight = validation.as_weights(sample_weight, len(table))
         fitted.encoder_ = encoder = Encoder.fit(table if weight.all() else table[weight > 0])
-        validation.require_memory(
+        require_memory(
             24 * len(table) * (len(encoder.outputs) + 2 * targets[0].size),
             f"Fitting {len(table):,} rows of {len(encoder.outputs):,} encoded columns",
             "Fit a sample of the rows, or use rbfjax.scale, which streams them.",

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from rbfjax import validation
+from rbfjax._runtime.memory import require_memory
 from rbfjax.fitted import Fitted
 from rbfjax.forecast import boxcox
 from rbfjax.forecast.autoregression import Autoregression
@@ -122,7 +123,7 @@ class Forecaster(Fitted):
             validation.one_of("errors", errors, ("normal", "bootstrap"))
         else:
             errors = validation.as_matrix(errors, "errors", n_features=horizon)
-        validation.require_memory(96 * n_paths * horizon, "Simulating the paths", "Lower horizon or n_paths.")
+        require_memory(96 * n_paths * horizon, "Simulating the paths", "Lower horizon or n_paths.")
         seed = validation.count(
             "random_state", self.random_state if random_state is None else random_state, 0
         )

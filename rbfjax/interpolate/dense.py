@@ -9,12 +9,12 @@ import numpy as np
 
 from rbfjax._runtime import factoring
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.padding import pad_rows
 from rbfjax.interpolate import surface
 from rbfjax.interpolate.surface import TOLERANCE, Problem, Solved, kernel_matrix
 from rbfjax.interpolate.tail import Tail, choose_tail
 from rbfjax.kernels import KERNELS
-from rbfjax.validation import require_memory
 
 _FEW_SITES = 512
 _BLOCK = 512

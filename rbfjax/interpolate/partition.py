@@ -9,6 +9,7 @@ import numpy as np
 
 from rbfjax import kernels
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax._runtime.precision import namespace
 from rbfjax.basis import exact_distances
@@ -18,7 +19,6 @@ from rbfjax.interpolate.neighbors import kd_tree
 from rbfjax.interpolate.surface import Problem, Solved, Surface
 from rbfjax.interpolate.tail import count_monomials
 from rbfjax.records import storable
-from rbfjax.validation import require_memory
 
 if TYPE_CHECKING:
     from scipy.spatial import KDTree

@@ -14,6 +14,7 @@ from jax import Array
 
 from rbfjax import initialize, losses, mlp, validation
 from rbfjax._runtime.compiling import quick_jit
+from rbfjax._runtime.interrupts import interruptibly
 from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax._runtime.precision import in_float64
 from rbfjax._runtime.threads import solving_often
@@ -128,6 +129,7 @@ def _fit(
     decayed: tuple[str, ...],
     recipe: Recipe | None,
     epochs: int,
+    stop_after: Array,
 ) -> Descent:
     penalties = partial(decay, ridge=ridge, rows=rows, names=decayed)
     optimizer = damping if recipe is None else recipe.optimizer
@@ -140,6 +142,7 @@ def _fit(
         errors=errors,
         penalties=penalties,
         held_out=held_out,
+        stop_after=stop_after,
         **stopping,
     )
 
@@ -204,7 +207,7 @@ def fit(
             "recipe": recipe,
             "epochs": epochs,
         }
-        run = partial(in_float64, _fit, model, rows, held_out, float(ridge), damping, stopping, **static)
+        run = partial(interruptibly, _fit, model, rows, held_out, float(ridge), damping, stopping, **static)
         descent = solving_often(n_unknowns, run)
         return descent.params, record(descent, unit, ridge)
 

@@ -10,7 +10,7 @@ from jax import Array
 
 from rbfjax import mlp, validation
 from rbfjax._runtime.compiling import quick_jit
-from rbfjax._runtime.precision import in_float64
+from rbfjax._runtime.interrupts import interruptibly
 from rbfjax.data.repeats import distinct
 from rbfjax.mlp import MLP
 from rbfjax.neural.compression import Compression, Placement, compression, placement
@@ -24,9 +24,9 @@ from rbfjax.training.supervised import mean_error
 
 @partial(quick_jit, static_argnames="epochs")
 def _train(
-    start: tuple[MLP, Array], x: Array, ridge: Array, free: Array, stretch: Array, epochs: int
+    start: tuple[MLP, Array], x: Array, ridge: Array, free: Array, epochs: int, stop_after: Array
 ) -> Descent:
-    """Up to `stretch` steps on a decoder and, if they are `free`, on the latent inputs."""
+    """Up to `stop_after` steps on a decoder and, if they are `free`, on the latent inputs."""
     decoder, latents = start
 
     def parts(params: tuple[MLP, Array]) -> tuple[MLP, Array]:
@@ -42,7 +42,7 @@ def _train(
         penalty = optax.tree.norm(decay(network, ridge, rows, ("weights",)), squared=True)
         return mean_error(mlp.apply, network, rows) + penalty
 
-    stopping: Any = {"stop_after": stretch, "goal": 1e-24, "tolerance": 1e-10}
+    stopping: Any = {"stop_after": stop_after, "goal": 1e-24, "tolerance": 1e-10}
     descent = minimize(objective, (decoder, jnp.zeros_like(latents)), optax.lbfgs(), epochs, **stopping)
     return descent._replace(params=parts(descent.params))
 
@@ -83,7 +83,7 @@ def input_training(
         for end in (0, epochs // 16, epochs // 8, epochs // 4, epochs // 2, epochs):
             # The decoder first learns the guess. While it is linear, free inputs would slide back to PCA.
             free = end > epochs // 8
-            descent = in_float64(_train, params, fitted, float(ridge), free, end - done, epochs)
+            descent = interruptibly(_train, params, fitted, float(ridge), free, epochs, stop_after=end - done)
             params = descent.params
             stretch = record(descent)
             history[done : done + stretch.epochs + 1] = stretch.history

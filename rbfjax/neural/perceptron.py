@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 
 from rbfjax import mlp, validation
 from rbfjax._runtime.compiling import jit
-from rbfjax._runtime.precision import in_float64
+from rbfjax._runtime.interrupts import interruptibly
 from rbfjax.basis import as_rows
 from rbfjax.fitted import Classifying
 from rbfjax.mlp import MLP
@@ -32,7 +32,13 @@ def fire(units: MLP, x: Array) -> Array:
 
 @partial(jit, static_argnames="epochs")
 def perceptron_rule(
-    key: Array, x: ArrayLike, y: ArrayLike, epochs: int = 100, learning_rate: ArrayLike = 1.0
+    key: Array,
+    x: ArrayLike,
+    y: ArrayLike,
+    epochs: int = 100,
+    learning_rate: ArrayLike = 1.0,
+    *,
+    stop_after: ArrayLike | None = None,
 ) -> Descent:
     """Train threshold units on targets of 0 and 1 by w ← w + rate · (target − output) · x (Rosenblatt, 1958).
 
@@ -63,7 +69,7 @@ def perceptron_rule(
 
     start = mlp.init(start_key, (rows.shape[1], targets.shape[1]), scale=1.0, dtype=rows.dtype)
     rule = optax.GradientTransformation(lambda _: jnp.int32(0), epoch)
-    return minimize(wrong, start, rule, epochs, goal=0.0)
+    return minimize(wrong, start, rule, epochs, goal=0.0, stop_after=stop_after)
 
 
 @storable("neural.Perceptron")
@@ -103,7 +109,7 @@ def perceptron(
     targets = places if len(classes) == 2 else np.eye(len(classes))[places]
     epochs = validation.count("epochs", epochs, 0)
     key = jax.random.key(validation.count("random_state", random_state, 0))
-    descent = in_float64(perceptron_rule, key, scaling(rows), targets, epochs, learning_rate)
+    descent = interruptibly(perceptron_rule, key, scaling(rows), targets, epochs, learning_rate)
     training = record(descent)
     if training.stop != Stop.GOAL:
         message = f"No epoch separated the classes; at best {training.loss:.1%} of the rows were wrong."

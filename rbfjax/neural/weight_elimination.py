@@ -11,7 +11,8 @@ from jax.typing import ArrayLike
 
 from rbfjax import mlp, validation
 from rbfjax._runtime.compiling import quick_jit
-from rbfjax._runtime.precision import dot, in_float64
+from rbfjax._runtime.interrupts import interruptibly
+from rbfjax._runtime.precision import dot
 from rbfjax.mlp import MLP
 from rbfjax.neural.fitting import Hidden, count_weights, error_unit, layer_sizes, new_mlp, take_rows
 from rbfjax.neural.models import Model, Training, describe
@@ -48,7 +49,7 @@ def delete_dead(network: MLP, threshold: ArrayLike) -> MLP:
 
 @quick_jit
 def _stages(
-    start: MLP, rows: Examples, penalties: Array, w0: Array, decay: Array, threshold: Array
+    start: MLP, rows: Examples, penalties: Array, w0: Array, decay: Array, threshold: Array, stop_after: Array
 ) -> tuple[MLP, Array]:
     """The network and its mean squared error after each penalty in turn."""
 
@@ -61,7 +62,7 @@ def _stages(
             parts = *_roots(new, w0), *(jnp.sqrt(decay) * weights for weights in new.weights)
             return [jnp.sqrt(penalty) * part for part in parts]
 
-        options: Any = {"build": masked, "penalties": roots, "tolerance": 1e-6}
+        options: Any = {"build": masked, "penalties": roots, "tolerance": 1e-6, "stop_after": stop_after}
         trained = fit_rows(mlp.apply, network, rows, _STEPS_PER_STAGE, Damping(), **options).params
         # Nothing is small for a reason until the penalty has begun.
         pruned = delete_dead(trained, threshold * (penalty > 0))
@@ -187,7 +188,7 @@ def weight_elimination(
         new = new_mlp(random_state, start, sizes, activation)
         # Standardized inputs span about twice the range that the start is laid out for.
         new = dataclasses.replace(new, weights=(new.weights[0] / 2, *new.weights[1:]))
-        path, errors = in_float64(_stages, new, data, schedule, float(w0), float(decay), float(threshold))
+        path, errors = interruptibly(_stages, new, data, schedule, float(w0), float(decay), float(threshold))
         ranks: list[tuple[float, ...]]
         size: Any = sum(np.count_nonzero(w, axis=(1, 2)) + w.any(axis=1).sum(axis=1) for w in path.weights)
         errors = errors * error_unit(outputs)

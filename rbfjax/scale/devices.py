@@ -6,9 +6,10 @@ from typing import Any
 
 import jax
 import numpy as np
-import psutil
 from jax.experimental import multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+from rbfjax._runtime.memory import free_memory
 
 AXIS = "devices"
 SPLIT, WHOLE = PartitionSpec(AXIS), PartitionSpec()
@@ -36,7 +37,7 @@ def is_first_host(mesh: Mesh) -> bool:
 def device_memory(mesh: Mesh) -> int:
     """The bytes that one device can hold. It is the same on every host, so that all plan alike."""
     limit = (mesh.local_devices[0].memory_stats() or {}).get("bytes_limit")
-    return from_first_host(limit or psutil.virtual_memory().available // len(mesh.local_devices), mesh)
+    return from_first_host(limit or free_memory() // len(mesh.local_devices), mesh)
 
 
 def place(tree: Any, mesh: Mesh, spec: PartitionSpec = WHOLE) -> Any:

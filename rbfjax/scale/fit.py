@@ -21,6 +21,7 @@ from jax.sharding import Mesh
 import rbfjax
 from rbfjax import centers, kernels, validation
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax.basis import Basis
 from rbfjax.network import Network
@@ -90,7 +91,7 @@ def _kmeans(key: Array, sample: Survey, rows: SplitRows, n_centers: int, passes:
 
 def _require_room(n_centers: int, source: Source) -> None:
     job = f"Solving for the weights of {n_centers:,} centers"
-    validation.require_memory(5 * n_centers**2 * source.dtype.itemsize, job, "Use fewer centers.")
+    require_memory(5 * n_centers**2 * source.dtype.itemsize, job, "Use fewer centers.")
 
 
 def kmeans(
@@ -194,9 +195,7 @@ def predict(
     dtype = jax.dtypes.canonicalize_dtype(network.weights.dtype)
     if out is None:
         advice = "Pass out=np.lib.format.open_memmap(...) to write them to a file."
-        validation.require_memory(
-            np.prod(shape, dtype=float) * dtype.itemsize, "Holding the predictions", advice
-        )
+        require_memory(np.prod(shape, dtype=float) * dtype.itemsize, "Holding the predictions", advice)
         out = np.empty(shape, dtype)
     elif out.shape != shape or out.dtype.kind != "f":
         raise ValueError(f"out must hold floats and have shape {shape}, not {out.dtype} and {out.shape}.")

@@ -18,6 +18,7 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding
 
 from rbfjax import validation
+from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.padding import pad_rows
 from rbfjax.scale.devices import AXIS, SPLIT, WHOLE, Devices, device_memory, make_mesh, on_cpu, place
 
@@ -99,7 +100,7 @@ class Source:
         if n == 0:
             raise ValueError("sample_weight is zero in every row.")
         size = min(size, n)
-        validation.require_memory(24 * size * self.width, "A sample of the rows", "Use fewer centers.")
+        require_memory(24 * size * self.width, "A sample of the rows", "Use fewer centers.")
         rng = np.random.default_rng(0 if key is None else np.asarray(jax.random.key_data(key)))
         edges = np.arange(size + 1) * n // size
         wanted = rng.integers(edges[:-1], edges[1:])

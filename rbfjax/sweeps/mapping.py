@@ -133,7 +133,7 @@ def iterate_trials(
 
     def run(start: int) -> Any:
         with precision():
-            return jax.tree.map(np.asarray, program(batch(start, size), shared))
+            return jax.tree.map(np.asarray, jax.block_until_ready(program(batch(start, size), shared)))
 
     starts = range(0, n, size * mesh.size)
     # Hosts must start their programs in one order, so with several devices nothing runs ahead.

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from rbfjax import validation
+from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.padding import pad_rows
 from rbfjax.data.encoding import Encoder
 from rbfjax.data.repeats import copy_groups, distinct
@@ -90,7 +91,7 @@ class SweepData:
         self.weight = weight / weight[self.rows].mean()
         self._encoder = Encoder.fit(self._take(self.rows))
         self.n_features = len(self._encoder.outputs)
-        validation.require_memory(
+        require_memory(
             8 * _COPIES * n * (self.n_features + self._targets(self.rows[:1]).size),
             f"Sweeping {n:,} rows of {self.n_features:,} encoded columns",
             "Sweep a sample of the rows, and fit the best settings on all with rbfjax.scale.",

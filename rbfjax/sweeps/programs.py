@@ -10,6 +10,7 @@ from rbfjax.sweeps.trial import Numbers, Placing, Program
 
 # Costs are rough counts of a CPU's arithmetic operations. They decide padding, and so never a result.
 COMPILING = 4e10
+_LONG = COMPILING / 8
 _KERNEL = 30
 _KMEANS_PASSES = 30  # Fifteen iterations, each of which also searches for the nearest center.
 
@@ -82,7 +83,10 @@ def plan(
         for one in members:
             size = padded[one.n_centers]
             sized = longest._replace(n_centers=size)
-            programs[one] = Program(sized, classification, sharing[size] == 1, same_steps, n_ridges)
+            long = bool(sized.steps) and work(sized, size, shape) > _LONG
+            programs[one] = Program(
+                sized, classification, sharing[size] == 1, same_steps, n_ridges, long=long
+            )
     return [programs[one] for one in settings]
 
 

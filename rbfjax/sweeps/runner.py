@@ -28,8 +28,10 @@ Centers = dict[tuple[int, int], np.ndarray]
 class Runner:
     """A sweep's programs, and what its trials share."""
 
-    def __init__(self, problem: SweepData, schedule: TrialPlan, refit: bool, devices: Devices) -> None:
-        self.problem = problem
+    def __init__(
+        self, problem: SweepData, schedule: TrialPlan, refit: bool, devices: Devices, limit: jax.Array
+    ) -> None:
+        self.problem, self._limit = problem, limit
         self.settings = [Settings(**one) for one in schedule.settings]
         self._iterate = partial(iterate_trials, devices=devices)
         repeats = len(schedule.seeds) * schedule.n_folds
@@ -106,7 +108,7 @@ class Runner:
             return pad_rows(centers[self._start(first)], program.structure.n_centers), numbers
 
         columns = jax.tree.map(lambda *values: np.array(values, dtype), *map(arguments, calls))
-        shared = jax.tree.map(lambda a: a.astype(dtype), (fold.fitted, fold.held_out))
+        shared = *jax.tree.map(lambda a: a.astype(dtype), (fold.fitted, fold.held_out)), self._limit
         seeds = [call[0].seed for call in calls]
         options = None if program.structure.steps else QUICK
         for index, outcomes in self._iterate(

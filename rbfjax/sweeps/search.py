@@ -9,6 +9,8 @@ import numpy as np
 from jax.sharding import Mesh
 
 from rbfjax import validation
+from rbfjax._runtime.interrupts import step_limit
+from rbfjax._runtime.memory import require_memory
 from rbfjax.files import PathLike
 from rbfjax.scale.devices import Devices, from_first_host, is_first_host, make_mesh
 from rbfjax.sweeps.problem import SweepData
@@ -71,10 +73,14 @@ def sweep(
     mesh = make_mesh(devices)
     problem.resume_folds(from_first_host(stored_description(out if is_first_host(mesh) else None), mesh))
     schedule = _schedule(problem, points, _seeds(seeds, random_state), halving=search == "halving")
-    runner = Runner(problem, schedule, refit, devices)
     description = problem.fingerprints() | schedule._asdict()
 
-    with _shared_store(out, description, mesh) as store, _reporting(progress, is_first_host(mesh)) as report:
+    with (
+        _shared_store(out, description, mesh) as store,
+        _reporting(progress, is_first_host(mesh)) as report,
+        step_limit() as limit,
+    ):
+        runner = Runner(problem, schedule, refit, devices, limit)
 
         def run(trials: list[Trial]) -> Iterator[Record]:
             for record in runner.run(trials):
@@ -130,7 +136,7 @@ def _schedule(
     n_folds = len(problem.splits)
     n_trials = len(points) * len(seeds) * n_folds
     job = f"A sweep of {n_trials:,} trials"
-    validation.require_memory(_BYTES_PER_TRIAL * n_trials, job, "Use fewer settings or seeds.")
+    require_memory(_BYTES_PER_TRIAL * n_trials, job, "Use fewer settings or seeds.")
 
     settings = [complete(point, problem.classification) for point in points]
     fewest_rows = min(len(fitted) for fitted, _ in problem.splits)

@@ -10,6 +10,7 @@ import numpy as np
 import optax
 
 from rbfjax import kernels, validation
+from rbfjax._runtime.memory import require_memory
 from rbfjax.initialize import Layout
 from rbfjax.ridge import DEFAULT_RIDGE
 from rbfjax.training.fit import LOSSES
@@ -120,7 +121,7 @@ def expand(grid: Grid, n_settings: int | None, random_state: int) -> list[dict[s
     # Counted in floats, which cannot overflow.
     size = np.inf if drawn else sum(np.prod([*map(len, part.values())], dtype=float) for part in axes)
     wanted = size if n_settings is None else min(size, validation.count("n_settings", n_settings))
-    validation.require_memory(
+    require_memory(
         _BYTES_PER_SETTING * wanted, f"A sweep of {wanted:,.0f} settings", "Draw a few with n_settings."
     )
     if wanted == size:

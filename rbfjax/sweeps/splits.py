@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rbfjax import validation
+from rbfjax._runtime.memory import require_memory
 from rbfjax.data.folds import deal
 
 Split = tuple[np.ndarray, np.ndarray]
@@ -19,7 +20,7 @@ def _shuffled(labels: np.ndarray | None, groups: np.ndarray, folds: Any, random_
             raise ValueError(
                 f"{folds} folds need as many distinct rows or groups, but there are {n}. Use fewer folds."
             )
-        validation.require_memory(8.0 * int(folds) * len(groups), f"Making {folds:,} folds", "Use fewer.")
+        require_memory(8.0 * int(folds) * len(groups), f"Making {folds:,} folds", "Use fewer.")
         held = [position % folds == fold for fold in range(folds)]
     elif 0 < folds < 1:
         held = [np.floor((position + 1) * folds) > np.floor(position * folds)]

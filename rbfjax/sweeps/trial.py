@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from rbfjax import kernels
@@ -88,8 +89,11 @@ class Program:
     same_steps: bool
     n_ridges: int = 1
     exact: bool = False
+    long: bool = False  # Worth a check for Ctrl-C at every step.
 
-    def __call__(self, key: Array, centers: Array, numbers: Numbers, fitted: Part, held_out: Part) -> Outcome:
+    def __call__(
+        self, key: Array, centers: Array, numbers: Numbers, fitted: Part, held_out: Part, limit: Array
+    ) -> Outcome:
         """Fit from these centers and score, once for each ridge: that is the outcome's first axis."""
         s = self.structure
         # Checking at every step, as "auto" distances do, would take as long as a small step itself.
@@ -121,7 +125,7 @@ class Program:
             return Outcome(network, errors, accuracies, history, diverged, cancelled)
 
         if s.steps:
-            fit = self._train(key, start, numbers, fitted)
+            fit = self._train(key, start, numbers, fitted, limit)
             return jax.tree.map(lambda a: a[None], judge(fit.network, fit.history))
 
         # The Gram matrix and the units' outputs serve every ridge. XLA drops the solve in `init`.
@@ -132,15 +136,21 @@ class Program:
         solved = jax.lax.map(solve, numbers.ridge)
         return jax.vmap(lambda network: judge(dataclasses.replace(network, basis=start.basis), None))(solved)
 
-    def _train(self, key: Array, start: Network, numbers: Numbers, fitted: Part) -> Fit:
+    def _train(self, key: Array, start: Network, numbers: Numbers, fitted: Part, limit: Array) -> Fit:
         s = self.structure
+        optimizer = OPTIMIZERS[s.optimizer](numbers.learning_rate)
+        if self.long:
+            # `stop_after` is taken by the trial's own steps, so past the limit it ends by diverging.
+            optimizer = optax.chain(
+                optimizer, optax.scale_by_schedule(lambda n: jnp.where(n < limit, 1, jnp.nan))
+            )
         return train(
             start,
             fitted.x,
             fitted.y,
-            OPTIMIZERS[s.optimizer](numbers.learning_rate),
+            optimizer,
             s.steps,
-            stop_after=None if self.same_steps else numbers.steps,
+            stop_after=None if self.same_steps and not self.long else numbers.steps,
             loss=s.loss,
             solve=s.solve,
             ridge=numbers.ridge[0],

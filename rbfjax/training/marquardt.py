@@ -11,6 +11,7 @@ from jax.scipy.linalg import cho_solve
 from jax.typing import ArrayLike
 
 from rbfjax import validation
+from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.precision import dot
 from rbfjax._runtime.tiling import fold_rows
 from rbfjax.training.loop import select
@@ -58,7 +59,7 @@ def check_size(n_weights: int, itemsize: int = 8) -> None:
         raise ValueError(
             f"{job} needs {n_bytes / 1e9:,.1f} GB; the limit is {MAX_WEIGHTS:,} weights. {advice}"
         )
-    validation.require_memory(n_bytes, job, advice)
+    require_memory(n_bytes, job, advice, on_device=True)
 
 
 def gauss_newton(

@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 
 from rbfjax import losses, mlp, validation
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.precision import as_float
 from rbfjax._runtime.threads import solving_often
 from rbfjax._runtime.tiling import sum_rows
@@ -86,6 +87,8 @@ def fit_rows(
         stopping: `goal`, `patience` and `tolerance`, as `minimize` takes them.
     """
     start, unravel = ravel_pytree(params)
+    # L-BFGS keeps ten steps and ten gradients, beside a line search's copies.
+    require_memory(32 * start.nbytes, f"Training {start.size:,} weights", "Use fewer units.", on_device=True)
 
     def model_at(vector: Array) -> Any:
         return build(unravel(vector))

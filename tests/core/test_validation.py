@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from rbfjax import validation
 from rbfjax._runtime import padding
+from rbfjax._runtime.memory import require_memory
 
 
 def test_columns_are_matched_by_name():
@@ -51,7 +52,7 @@ def test_bad_labels_are_named(y, message):
 
 def test_too_much_memory_is_refused_with_an_alternative():
     with pytest.raises(MemoryError, match=r"The fit needs 1,000,000\.0 GB.*Use fewer\."):
-        validation.require_memory(1e15, "The fit", "Use fewer.")
+        require_memory(1e15, "The fit", "Use fewer.")
 
 
 @given(st.integers(0, 10**7), st.sampled_from([1, 2, 4]))

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import scipy.linalg  # noqa: F401
 import threadpoolctl
 
@@ -26,3 +29,14 @@ def test_jobs_come_back_in_order_and_abandoning_them_lifts_the_limit():
         assert next(jobs) == {1}
         jobs.close()
         assert blas_threads() == {2}
+
+
+def test_workers_use_the_callers_default_device():
+    script = """
+import jax, jax.numpy as jnp
+from rbfjax._runtime.threads import in_threads
+jax.config.update("jax_num_cpu_devices", 2)
+with jax.default_device(jax.devices()[1]):
+    print(*in_threads(lambda n: jnp.ones(n).device.id, [1, 2]))
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).stdout == b"1 1\n"

@@ -5,12 +5,13 @@ import tracemalloc
 import jax
 import numpy as np
 import optax
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import rbfjax
-from rbfjax import scale, validation
+from rbfjax import scale
 from rbfjax.scale import fit, rows
 
 KEY = jax.random.key(0)
@@ -113,6 +114,6 @@ def test_what_cannot_fit_is_refused_with_an_alternative(data, monkeypatch):
         scale.init(KEY, huge, huge[:, 0], 10**7)
     with pytest.raises(MemoryError, match=r"GB.*open_memmap"):
         scale.predict(rbfjax.Network(rbfjax.make_basis(np.eye(2)), np.ones(2)), huge)
-    monkeypatch.setattr(validation.psutil, "virtual_memory", lambda: type("Memory", (), {"available": 100}))
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: type("Memory", (), {"available": 100}))
     with pytest.raises(MemoryError, match=r"rbfjax\.scale"):
         rbfjax.init(KEY, *data[:2])

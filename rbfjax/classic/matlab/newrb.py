@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rbfjax import validation
+from rbfjax._runtime.memory import require_memory
 from rbfjax.classic import orthogonal_least_squares
 from rbfjax.classic.matlab import conventions
 from rbfjax.classic.models import RadialModel, fitted
@@ -45,7 +45,7 @@ def newrb(
     pool = distinct(rows.x)[0]
     limit = limit_centers(max_neurons, len(pool), len(pool), "max_neurons")
     job = f"newrb on {n:,} rows"
-    validation.require_memory(
+    require_memory(
         (8 if len(pool) == n else 16) * n * len(pool),
         job,
         "Use forward_selection, which samples its candidates.",
@@ -54,7 +54,7 @@ def newrb(
     candidates = units if len(pool) == n else units.T
 
     def solve(chosen: list[int]) -> RadialModel:
-        validation.require_memory(48 * n * len(chosen), job, "Set a goal, or a lower max_neurons.")
+        require_memory(48 * n * len(chosen), job, "Set a goal, or a lower max_neurons.")
         weights, bias = conventions.output_layer(candidates[chosen].T, rows.y)
         return fitted(
             "newrb",

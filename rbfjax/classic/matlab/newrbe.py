@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from rbfjax import validation
+from rbfjax._runtime.memory import require_memory
 from rbfjax.classic.matlab import conventions
 from rbfjax.classic.models import RadialModel, fitted
 from rbfjax.classic.rows import TrainingSet, design
@@ -25,7 +26,7 @@ def newrbe(x: Any, y: Any, spread: float = 1.0, *, rescale: bool = False) -> Rad
     """
     rows = _merge_repeats(conventions.read(x, y, spread, rescale))
     n = len(rows.x)
-    validation.require_memory(48 * n**2, f"newrbe on {n:,} rows", "Use global_ridge, two_stage or newgrnn.")
+    require_memory(48 * n**2, f"newrbe on {n:,} rows", "Use global_ridge, two_stage or newgrnn.")
     basis = conventions.layer(rows, np.arange(n), spread)
     model = fitted(
         "newrbe", rows, basis, *conventions.output_layer(design(basis, rows.x), rows.y), spread=spread

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.linalg
 
 from rbfjax import selection, validation
+from rbfjax._runtime.memory import require_memory
 from rbfjax.classic import orthogonal_least_squares
 from rbfjax.classic.models import RadialModel, fitted
 from rbfjax.classic.placing import place, search_spreads
@@ -36,7 +37,7 @@ def select_units(
     if max_centers is None:
         max_centers = min(MAX_CENTERS, max(n // 2, 2))  # Near interpolation no criterion means much.
     limit = min(validation.count("max_centers", max_centers), m)
-    validation.require_memory(32 * n * m, f"Selecting among {m:,} units on {n:,} rows", "Pass fewer centers.")
+    require_memory(32 * n * m, f"Selecting among {m:,} units on {n:,} rows", "Pass fewer centers.")
     total = rows.weight.sum()
     ridges = total * _RIDGES if ridge is None else np.array([ridge])
     candidates, means = rows.centered(design(basis, rows.x))

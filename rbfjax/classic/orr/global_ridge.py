@@ -10,6 +10,7 @@ from jax import Array
 
 from rbfjax import selection, validation
 from rbfjax._runtime.compiling import quick_jit
+from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.precision import in_float64
 from rbfjax.basis import Basis, units
 from rbfjax.classic.models import RadialModel, fitted
@@ -41,7 +42,7 @@ def fit_ridge(
     """
     validation.one_of("criterion", criterion, selection.CRITERIA)
     one_number("ridge", 1 if ridge is None else ridge, zero=True)
-    validation.require_memory(64 * len(centers) ** 2, f"A ridge path of {len(centers):,} units", "Use fewer.")
+    require_memory(64 * len(centers) ** 2, f"A ridge path of {len(centers):,} units", "Use fewer.")
     data, given = rows.padded(), np.float64(np.nan if ridge is None else ridge)
 
     def fit(spread: float) -> tuple[float, dict[str, Any]]:
