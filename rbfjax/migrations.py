@@ -74,3 +74,17 @@ def _scaled(network: Any, origin: Any, scale: Any, level: Any, deviation: Any, l
 @migrates("sweeps.SweptModel")
 def _swept_model(form: Chain, **fields: Any) -> Any:
     return build("sweeps.SweptModel", form_=form, **fields)
+
+
+@migrates("forecast.Calendar")
+def _calendar(unit: str, first: int, step: int, day: int, **labels: Any) -> Any:
+    """Version 1 counted whole months and weekdays, and ran steps shorter than a day in UTC."""
+    from rbfjax.data.calendar import DAY, MONTH, WEEKDAYS, Calendar
+
+    if unit == "month":
+        return Calendar("month start", first * MONTH + (day - 1) * DAY, step * MONTH, **labels)
+    if unit == "weekday":
+        return Calendar("clock", first * DAY, step * DAY, days=WEEKDAYS, **labels)
+    if unit == "time":  # The clock's ruler starts on the first Monday of 1970.
+        unit, first = ("utc", first) if step < DAY else ("clock", first - 4 * DAY)
+    return Calendar(unit, first, step, **labels)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from rbfjax.cli.series import Collection
 
 
-class Method(StrEnum):
+class ForecastMethod(StrEnum):
     """The recommended forecaster, or the textbook one."""
 
     auto = "auto"
@@ -36,7 +36,12 @@ def forecast(
     target: Annotated[
         list[str] | None, _column("The values. Repeat it for several.", "--target", "--value")
     ] = None,
-    date: Annotated[str | None, _column("The dates, years or step numbers.", "--date", "--time")] = None,
+    date: Annotated[
+        list[str] | None,
+        _column(
+            "The dates, years or step numbers, or none. Repeat it for parts of a date.", "--date", "--time"
+        ),
+    ] = None,
     identifier: Annotated[str | None, _column("What tells the series of a long table apart.", "--id")] = None,
     period: Annotated[
         float | None, typer.Option(min=1, help="Steps in a season. Default: from the dates.")
@@ -49,8 +54,8 @@ def forecast(
         typer.Option(help="A table of future regressors. Default: the last rows, without a value."),
     ] = None,
     method: Annotated[
-        Method, typer.Option(help="The recommended model, or the textbook NNAR.")
-    ] = Method.auto,
+        ForecastMethod, typer.Option(help="The recommended model, or the textbook NNAR.")
+    ] = ForecastMethod.auto,
     boxcox: Annotated[str | None, typer.Option(metavar="λ", help="A number, auto or none.")] = None,
     level: Annotated[
         list[float] | None, typer.Option(help="An interval, such as 90. Default: 80 and 95.")
@@ -66,19 +71,29 @@ def forecast(
     output.check_outputs(out, save, inputs=[data, future], plot=plot)
     levels = [value / 100 if value > 1 else value for value in level or (0.8, 0.95)]
     options: dict[str, Any] = {"random_state": seed} | ({} if boxcox is None else {"boxcox": _power(boxcox)})
-    fitter = rbfjax.forecast.nnar if method == Method.nnar else rbfjax.forecast.fit
+    fitter = rbfjax.forecast.nnar if method == ForecastMethod.nnar else rbfjax.forecast.fit
 
     from rbfjax.cli.series import Roles, read_collection, read_future
 
     if data.suffix.lower() == ".rbf":
-        if target or date or identifier or period or regressor or boxcox or backtest or method != Method.auto:
+        if (
+            target
+            or date
+            or identifier
+            or period
+            or regressor
+            or boxcox
+            or backtest
+            or method != ForecastMethod.auto
+        ):
             raise ValueError(
                 f"{data} is already fitted. To change its settings, forecast from the table again."
             )
         model, roles = _load(data)
         ahead_of = read_future(future, roles) if future else {}
     else:
-        collection = read_collection(data, Roles(target or [], date, identifier, regressor or []), future)
+        given = Roles(target or [], date[0] if date else None, identifier, regressor or [], (date or [])[1:])
+        collection = read_collection(data, given, future)
         roles, ahead_of = collection.roles, collection.future
         output.say(roles, err=True)
         if period is None and not collection.dated:
@@ -99,15 +114,17 @@ def forecast(
     if backtest:
         _backtest([model] if single else model.models, horizon, backtest, fitter, options)
 
-    # The figure is drawn before anything is written, so that a failure leaves no file.
-    figure = (
-        (rbfjax.plot.fan_chart if single else rbfjax.plot.fan_charts)(ahead, levels=levels) if plot else None
-    )
-    if save:
-        rbfjax.save(save, model, notes={"columns": vars(roles)})
-    output.write_table(frame.reset_index(allow_duplicates=True), out)
-    if plot:
-        rbfjax.plot.save(figure, plot)
+    # The figure is drawn first, so that its failure leaves no file. The forecasts go out before the rest, and
+    # neither a model that cannot be saved nor a closed pipe loses the other.
+    draw = plot and (rbfjax.plot.fan_chart if single else rbfjax.plot.fan_charts)
+    figure = draw and draw(ahead, levels=levels)
+    try:
+        output.write_table(frame.reset_index(allow_duplicates=True), out)
+        if plot:
+            rbfjax.plot.save(figure, plot)
+    finally:
+        if save:
+            rbfjax.save(save, model, notes={"columns": vars(roles)})
     if written := [str(path) for path in (out, plot, save) if path]:
         output.say(f"Wrote {', '.join(written)}.", err=out is None)
 
@@ -122,16 +139,19 @@ def _power(text: str) -> float | str | None:
 def _load(path: Path) -> tuple[Any, Any]:
     from rbfjax import storage
     from rbfjax.cli.series import Roles
+    from rbfjax.fitted import Fitted
 
     model, notes, _ = storage.read(path)
-    if not hasattr(model, "forecast"):
+    if not (isinstance(model, Fitted) and model.forecasts):
         raise ValueError(
             f"{path} holds a {type(model).__name__}, which does not forecast. Use rbfjax predict."
         )
-    if "columns" in notes:
-        return model, Roles(**notes["columns"])
-    series = getattr(model, "series", None)
-    return model, Roles([], None, None, list(series.regressor_names or ()) if series else [])
+    roles = (
+        Roles(**notes["columns"]) if "columns" in notes else Roles([], None, None, list(model.columns or ()))
+    )
+    if not isinstance(roles.within, list | tuple):  # Version 1 has one name or none.
+        roles.within = [roles.within] if roles.within else []
+    return model, roles
 
 
 def _fit(collection: Collection, fitter: Any, period: float | None, options: dict[str, Any]) -> Any:

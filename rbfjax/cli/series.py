@@ -1,8 +1,9 @@
 """Time series in a table: which columns hold the values, the dates, the series' names and the regressors."""
 
+import contextlib
 import dataclasses
 import re
-from calendar import month_abbr
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,34 +11,46 @@ import numpy as np
 import pandas as pd
 
 from rbfjax import validation
+from rbfjax.data.dates import MONTHS, DateError
+from rbfjax.data.hints import DAY_FIRST
 from rbfjax.data.table import Table, listing, read_table
-from rbfjax.forecast.dates import as_dates
-
-_TIME = re.compile(
-    r"date|ds|time(stamp)?|t|year|quarter|month|week|day|hour|period|step|index", re.IGNORECASE
+from rbfjax.data.times import (
+    holds_dates,
+    join_times,
+    named_steps,
+    names_time,
+    part_of,
+    time_columns,
+    week_codes,
 )
+
 _IDENTIFIER = re.compile(r"(.*[_ ])?id|series", re.IGNORECASE)
 _VALUE = re.compile(r"y|value", re.IGNORECASE)
 
 
 @dataclasses.dataclass
 class Roles:
-    """The columns of each kind. `within` is a month or quarter column that goes with a `date` of years."""
+    """The columns of each kind. Those `within` refine the `date`, as months do years and hours do days."""
 
     targets: list[str]
     date: str | None
     identifier: str | None
     regressors: list[str]
-    within: str | None = None
+    within: Sequence[str] = ()
+
+    @property
+    def times(self) -> list[str]:
+        """All the columns that tell the time."""
+        return [self.date, *self.within] if self.date else []
 
     def time_name(self, forecasts: pd.DataFrame) -> str:
         """A heading for the forecasts' times."""
-        return "date" if self.within else self.date or forecasts.index.names[-1] or "row"
+        return "date" if self.within else forecasts.index.names[-1] or "row"
 
     def __str__(self) -> str:
         parts = {
             "Values": self.targets,
-            "times": [name for name in (self.date, self.within) if name],
+            "times": self.times,
             "series": [self.identifier] if self.identifier else [],
             "regressors": self.regressors,
         }
@@ -57,12 +70,12 @@ class Collection:
     def dated(self) -> bool:
         """Whether the times tell the period, as dates and years do."""
         index = next(iter(self.series.values())).index
-        return isinstance(index, pd.DatetimeIndex) or str(index.name).lower() == "year"
+        return index.dtype.kind not in "if" or part_of(index.name) == "year" or week_codes(index) is not None
 
 
 def read_collection(path: Path, given: Roles, future: Path | None) -> Collection:
     """Read the series of a table, finding the columns whose roles are not `given`."""
-    table = _read(path)
+    table = _read(path) if given.targets else _stack_months(_read(path))
     roles = _find_roles(table, given, read_table(future).names if future else [])
     collection = Collection(roles, {}, {}, read_future(future, roles) if future else {})
     for name, rows in _split(table, roles, [*roles.targets, *roles.regressors]).items():
@@ -85,7 +98,7 @@ def read_future(path: Path, roles: Roles) -> dict[Any, pd.DataFrame]:
             f"{path} has no regressor that the series' table also has. Give both the same columns."
         )
     if str(roles.date).lower() not in map(str.lower, table.names):
-        roles = dataclasses.replace(roles, date=None, within=None)
+        roles = dataclasses.replace(roles, date=None, within=())
     frames = _split(table, roles, roles.regressors)
     return {
         _key(name, target, roles): rows for name, rows in frames.items() for target in roles.targets or [""]
@@ -99,16 +112,37 @@ def _read(path: Path) -> Table:
     return table
 
 
+def _stack_months(table: Table) -> Table:
+    """A table with a row for each year and a column for each month, as one with a row for each month."""
+    months = [name for name in table.names if name.lower() in MONTHS]
+    years = [name for name in table.names if part_of(name) == "year"]
+    if len({MONTHS[name.lower()] for name in months}) < 12 or not years:
+        return table
+    values = np.column_stack([table.numbers(name) for name in months])
+    rows, places = np.nonzero(~np.isnan(values))
+    table = table.rows(rows)
+    kept = {
+        name: table.columns[name] for name in table.names if name == years[0] or table.kind(name) == "text"
+    }
+    return dataclasses.replace(
+        table,
+        columns=kept
+        | {"month": np.array([MONTHS[m.lower()] for m in months])[places], "value": values[rows, places]},
+    )
+
+
 def _key(name: str | None, target: str, roles: Roles) -> str:
     return target if name is None else name if len(roles.targets) == 1 else f"{name}: {target}"
 
 
 def _find_roles(table: Table, given: Roles, future_names: list[str]) -> Roles:
-    targets, regressors = (
-        [table.find(name) for name in names] for names in (given.targets, given.regressors)
+    untimed = given.date == "none" and given.date not in table.names
+    targets, regressors, times = (
+        [table.find(name) for name in names]
+        for names in (given.targets, given.regressors, given.times * (not untimed))
     )
-    date, identifier = (name and table.find(name) for name in (given.date, given.identifier))
-    named = [name for name in (*targets, *regressors, date, identifier) if name]
+    identifier = given.identifier and table.find(given.identifier)
+    named = [name for name in (*targets, *regressors, *times, identifier) if name]
     if len(set(named)) < len(named):
         raise ValueError(f'Column "{max(named, key=named.count)}" is given two roles. Give it one.')
     free = {name: table.kind(name) for name in table.names if name not in named}
@@ -119,22 +153,25 @@ def _find_roles(table: Table, given: Roles, future_names: list[str]) -> Roles:
         free.pop(name or "", None)
         return name
 
-    dates = [name for name, kind in free.items() if kind == "date"]
-    if not date and len(dates) > 1:
+    cells = {
+        name: _cells(table, name) for name in [*times, *free] if not _VALUE.fullmatch(name) or name in times
+    }
+    counters = [name for name in free if name in cells and _steps_evenly(cells[name], name == table.names[0])]
+    if not times and not untimed and len(dates := [n for n in cells if holds_dates(cells[n])]) > 1:
         raise ValueError(f"{table.path} has dates in {listing(dates)}. Choose one with --date.")
-    counts = [name for name, kind in free.items() if kind == "number" and _TIME.fullmatch(name)]
-    counters = [name for name in free if not _VALUE.fullmatch(name) and _counts_up(table, name)]
-    date = date or take(dates or sorted(counts, key=lambda name: name.lower() != "year") or counters[:1])
-    within = take([n for n in free if n.lower() in ("month", "quarter") and str(date).lower() == "year"])
-    roles = Roles(targets, date, identifier, regressors, within)
+    if len(times) < 2 and not untimed:
+        found = time_columns(cells, *times) or counters[:1]
+        times += filter(None, (take([name]) for name in found[len(times) :]))
+    roles = Roles(targets, times[0] if times else None, identifier, regressors, times[1:])
 
     if not identifier:
-        times = _times(table, roles)
+        index = _times(table, roles)
+        index = pd.RangeIndex(len(table)) if named_steps(index) else index
         likely = [name for name, kind in free.items() if kind == "text" or _IDENTIFIER.fullmatch(name)]
         # Any other column, such as one of shop numbers, must account for every repeated time.
-        codes = [name for name in free if name not in likely and times.has_duplicates]
-        codes = [name for name in codes if not _TIME.fullmatch(name)]  # Weeks of a year are no series.
-        roles.identifier = take([n for n in likely + codes if _separates(table.text(n), times, n in codes)])
+        codes = [name for name in free if name not in likely and index.has_duplicates]
+        codes = [name for name in codes if not names_time(name)]  # Weeks of a year are no series.
+        roles.identifier = take([n for n in likely + codes if _separates(table.text(n), index, n in codes)])
     numbers = [name for name, kind in free.items() if kind == "number"]
     numbers = [name for name in numbers if name not in counters] or numbers
     shared = [name for name in numbers if name.lower() in map(str.lower, future_names)]
@@ -151,10 +188,23 @@ def _find_roles(table: Table, given: Roles, future_names: list[str]) -> Roles:
     return roles
 
 
-def _counts_up(table: Table, name: str) -> bool:
-    """Whether a column numbers the rows."""
-    values = pd.to_numeric(table.columns[name][:1000].astype(object), errors="coerce")
-    return len(values) > 2 and bool((np.diff(values) == 1).all())
+def _cells(table: Table, name: str) -> pd.Index:
+    """A column as dates or numbers if it is stored or written so, and otherwise as text."""
+    if (column := table.columns[table.find(name)]).dtype.kind == "M":
+        return pd.Index(column)
+    with contextlib.suppress(ValueError):
+        if table.kind(name) == "number":
+            return pd.Index(table.numbers(name))
+    return pd.Index(table.text(name))
+
+
+def _steps_evenly(values: pd.Index, first: bool) -> bool:
+    """Whether a column counts the rows or, if it is the first or may hold years, moves in even steps."""
+    if values.dtype.kind != "f" or len(values) < 3:
+        return False
+    steps = np.diff(values[:1000])
+    loose = first or 1000 <= values.min() <= values.max() < 2200
+    return bool((steps == 1).all() or (loose and np.ptp(steps) < 0.1 * abs(steps[0]) and steps.all()))
 
 
 def _separates(labels: np.ndarray, times: pd.Index, wholly: bool) -> bool:
@@ -172,45 +222,31 @@ def _times(table: Table, roles: Roles) -> pd.Index:
     """Each row's date or count, named after its column; without one, the unnamed row numbers."""
     if roles.date is None:
         return pd.RangeIndex(len(table))
-    if table.kind(roles.date) != "number":
-        dates = pd.DatetimeIndex(table.dates(roles.date), name=roles.date)
-        if dates.hasnans:
-            raise ValueError(
-                f"{table.where(int(dates.isna().argmax()))}: there is no date. Fill it in or remove the row."
-            )
-        return dates
-    numbers = table.numbers(roles.date, complete=True)
-    if roles.within:
-        numbers = numbers + _months_into_year(table, roles.within) / 12
-    if "date" in roles.date.lower() and 10_000 < numbers.min() <= numbers.max() < 70_000:
-        # A spreadsheet's dates, when they lose their format, are days since 1899.
-        return pd.to_datetime(numbers, unit="D", origin="1899-12-30").round("s").rename(roles.date)
-    if (times := as_dates(pd.Index(numbers, name=roles.date))) is not None:
-        return times
-    step = np.median(np.diff(np.unique(numbers))) if np.ptp(numbers) else 1
-    return pd.Index(np.rint((numbers - numbers.min()) / step).astype(np.int64), name=roles.date)
-
-
-def _months_into_year(table: Table, name: str) -> np.ndarray:
-    """A column of months (1 or Jan) or of quarters (1 or Q1), as the months since January."""
-    quarters, cells = name.lower() == "quarter", pd.Series(table.text(name), dtype=str).str.lower()
-    numbers = pd.to_numeric(cells.str.lstrip("qtr"), errors="coerce")
-    numbers = numbers.fillna(cells.str[:3].map({month.lower(): i for i, month in enumerate(month_abbr)}))
-    if (bad := ~numbers.isin(range(1, 5 if quarters else 13))).any():
-        raise ValueError(
-            f'{table.where(int(bad.argmax()))}: column "{name}" holds no {name.lower()}. Correct it.'
-        )
-    return (numbers.to_numpy(float) - 1) * (3 if quarters else 1)
+    try:
+        return join_times({name: _cells(table, name) for name in roles.times}, DAY_FIRST.get())
+    except DateError as error:
+        for name in roles.times:
+            if table.kind(name) == "number":
+                table.numbers(name, complete=True)  # It names a typo among numbers.
+        remedy = "Correct it, name the times with --date, or take the rows in order with --date none"
+        if error.ambiguous:
+            remedy = "Begin the command with rbfjax --day-first or rbfjax --month-first"
+        held = f'the time in {listing(roles.times)} holds "{str(error.cell)[:60]}"'
+        raise ValueError(f"{table.where(error.row)}: {held}, {error.reason}. {remedy}.") from None
 
 
 def _split(table: Table, roles: Roles, columns: list[str]) -> dict[Any, pd.DataFrame]:
     """The rows of each series in order of time. A table of one series has it under None."""
     frame = pd.DataFrame({name: table.numbers(name) for name in columns}, _times(table, roles))
+
+    def in_order(rows: pd.DataFrame) -> pd.DataFrame:
+        return rows if named_steps(rows.index) else rows.sort_index(kind="stable")
+
     if roles.identifier is None:
-        return {None: frame.sort_index(kind="stable")}
+        return {None: in_order(frame)}
     labels = table.text(roles.identifier)
     if (blank := pd.isna(labels)).any():
         raise ValueError(
             f'{table.where(int(blank.argmax()))}: column "{roles.identifier}" names no series. Fill it in.'
         )
-    return {name: rows.sort_index(kind="stable") for name, rows in frame.groupby(labels, sort=False)}
+    return {name: in_order(rows) for name, rows in frame.groupby(labels, sort=False)}

@@ -14,7 +14,7 @@ from rbfjax.forecast.automatic import fit
 from rbfjax.forecast.forecaster import Forecaster
 from rbfjax.forecast.notes import ANNOUNCING
 from rbfjax.forecast.result import LEVELS, Forecast, bounds, columns
-from rbfjax.forecast.series import read_series
+from rbfjax.forecast.series import indexed, read_series
 from rbfjax.records import storable
 
 # Beyond this, threads only wait for the interpreter.
@@ -34,12 +34,14 @@ def fit_many(
     A series that cannot be fitted is named in a warning and in `failures`, and its forecasts are NaN.
 
     Args:
-        series: A list of series of any lengths, a dictionary of them, or a data frame with one a column.
+        series: A list of series of any lengths, a dictionary of them, or a data frame with one a column,
+            and its dates in the index or in another column.
         period: One period for all, or a list or dictionary with one for each. By default from the dates.
         xreg: A list or dictionary with each series' regressors.
         method: `fit`, or `nnar`, which compiles a program for each shape of network.
         options: Passed to `method`, as `boxcox` and `random_state` are.
     """
+    series = indexed(series)
     named = dict(series.items() if hasattr(series, "items") else enumerate(series))
     if not named or (hasattr(series, "columns") and len(named) < series.shape[1]):
         raise ValueError("fit_many needs at least one series, each under a name of its own.")

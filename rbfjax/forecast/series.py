@@ -1,13 +1,16 @@
 """A user's series and regressors, checked once and laid on a regular grid."""
 
 import dataclasses
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rbfjax import validation
-from rbfjax.forecast.dates import Calendar, as_dates, read_calendar
+from rbfjax.data.frames import to_pandas
 from rbfjax.records import storable
+
+if TYPE_CHECKING:
+    from rbfjax.data.calendar import Calendar
 
 FEWEST_VALUES = 3
 _EXTREME = 1e60  # Powers of values beyond this, or of its inverse, overflow.
@@ -31,7 +34,7 @@ class Series:
     season: float
     regressors: np.ndarray
     regressor_names: tuple[str, ...] | None = None
-    calendar: Calendar | None = None
+    calendar: "Calendar | None" = None
     name: str | None = None
 
     def __len__(self) -> int:
@@ -107,11 +110,12 @@ def read_series(y: Any, period: float | None = None, xreg: Any = None, like: Ser
                 f"period must be one number, not {period!r}. Of nested seasons, give the longest."
             )
         validation.positive("period", period)
+    y = indexed(y)
     if hasattr(y, "columns"):
         if y.shape[1] != 1:
             raise ValueError(
-                f"y has the columns {list(y.columns)}, but a series is one column with its dates as the "
-                "index, as in table.set_index(date)[value]. For several, use fit_many."
+                f"y has the columns {list(y.columns)}, but a series is one column of values, with its "
+                "dates beside it or as the index. For several, use fit_many."
             )
         y = y.iloc[:, 0]
     if getattr(getattr(y, "dtype", None), "kind", None) == "M":
@@ -126,8 +130,6 @@ def read_series(y: Any, period: float | None = None, xreg: Any = None, like: Ser
         )
 
     dates, xreg = _dates_of(y), _as_table(xreg)
-    if dates is None and period is None and _is_pandas(y):
-        _refuse_hidden_dates(y.index)
     if dates is None and _is_pandas(y) and _is_pandas(xreg) and _same_labels(y.index, xreg.index):
         xreg = xreg.reindex(y.index)
     if dates is not None and (own := _dates_of(xreg)) is not None and not own.equals(dates):
@@ -145,15 +147,14 @@ def read_series(y: Any, period: float | None = None, xreg: Any = None, like: Ser
         raise ValueError(f"The model takes {like.regressors.shape[1]} regressors, not {regressors.shape[1]}.")
     validation.finite("xreg", np.where(np.isnan(regressors), 0, regressors))
 
-    calendar = None
-    if dates is not None:
-        calendar, positions = read_calendar(dates)
-        if like and like.calendar and calendar.period != like.calendar.period:
-            raise ValueError("These dates are spaced unlike the model's. Resample them, or fit a new model.")
+    calendar, positions, season = _place(y, dates, period) if _is_pandas(y) else (None, None, period or 1)
+    if like and like.calendar and calendar and calendar.period != like.calendar.period:
+        raise ValueError("These dates are spaced unlike the model's. Resample them, or fit a new model.")
+    if positions is not None:
         grid = np.full((positions.max() + 1, 1 + regressors.shape[1]), np.nan)
         grid[positions] = np.column_stack([values, regressors])
         values, regressors = grid[:, 0], grid[:, 1:]
-    season = max(float(period or (calendar.period if calendar else 1)), 1.0)
+    season = max(float(season), 1.0)
     names = like.regressor_names if like else validation.column_names(xreg)
     name = getattr(y, "name", None)
     series = Series(values, season, regressors, names, calendar, None if name is None else str(name))
@@ -168,18 +169,49 @@ def _is_pandas(data: Any) -> bool:
     return hasattr(data, "iloc")
 
 
+def indexed(data: Any) -> Any:
+    """Any library's frame or series as one of pandas. Columns that tell the time become the index."""
+    if not (_is_pandas(data := to_pandas(data)) and data.ndim == 2):
+        return data
+    from rbfjax.data.times import with_times
+
+    return with_times(data)
+
+
+def _place(y: Any, dates: Any, period: float | None) -> tuple[Any, np.ndarray | None, float]:
+    """The calendar of a pandas series, its rows' positions, and its season."""
+    from rbfjax.data.calendar import read_calendar
+    from rbfjax.data.times import named_steps
+
+    if dates is not None:
+        calendar, positions = read_calendar(dates)
+        return calendar, positions, calendar.open_steps(period) if period else calendar.period
+    if steps := named_steps(y.index):
+        return None, steps[0], period or steps[1]
+    if period is None:
+        _refuse_hidden_dates(y.index)
+    if (
+        y.index.dtype.kind == "i"
+        and y.index.is_monotonic_decreasing
+        and 1000 <= y.index[-1] < y.index[0] < 2200
+    ):
+        validation.warn(
+            "The index runs backward, and counts as row numbers. If it holds years, give it a name."
+        )
+    return None, None, period or 1
+
+
 def _refuse_hidden_dates(index: Any) -> None:
     """Refuse an index of several levels, or of text that always holds a year and something more."""
     if index.nlevels > 1:
         raise ValueError(
-            f"The index has the levels {list(index.names)}, so the season is unknown. Make it one level of "
-            "dates, or give period. For several series, unstack them and use fit_many."
+            f"The index has the levels {list(index.names)}, so the season is unknown. Name them, as in year "
+            "and month, or give period. For several series, unstack them and use fit_many."
         )
-    text = index.inferred_type == "string"
-    if text and (index.str.contains(r"(?<!\d)[12]\d{3}(?!\d)") & ~index.str.isdigit()).all():
+    if index.inferred_type == "string" and index.str.contains(r"(?<!\d)[12]\d{3}(?!\d)").all():
         raise ValueError(
-            f"The index holds dates as text, such as {index[0]!r}, so their season is unknown. "
-            "Convert them with pandas.to_datetime, or give period."
+            f"The index holds dates in an unknown form, such as {index[0]!r}. Convert them with "
+            "pandas.to_datetime, or give period to take the rows in their order."
         )
 
 
@@ -188,13 +220,26 @@ def _same_labels(index: Any, other: Any) -> bool:
 
 
 def _dates_of(data: Any) -> Any:
-    return as_dates(data.index) if _is_pandas(data) else None
+    if not _is_pandas(data):
+        return None
+    from rbfjax.data.dates import DateError
+    from rbfjax.data.times import as_times
+
+    try:
+        return as_times(data.index)
+    except DateError as error:
+        remedy = "Convert the index with pandas.to_datetime" + (" and dayfirst." if error.ambiguous else ".")
+        raise ValueError(f"{error} {remedy}") from None
 
 
 def _as_table(xreg: Any) -> Any:
-    """Give a dictionary of columns, or one pandas column, the form whose names can be matched."""
-    if isinstance(xreg, dict) or (_is_pandas(xreg) and xreg.ndim == 1):
-        import pandas as pd
+    """Regressors in a form whose names and dates can be matched. A month's number stays one of them."""
+    if not (isinstance(xreg := to_pandas(xreg), dict) or _is_pandas(xreg)):
+        return xreg
+    import pandas as pd
 
-        return pd.DataFrame(xreg)
-    return xreg
+    from rbfjax.data.times import holds_dates
+
+    xreg = pd.DataFrame(xreg)
+    dates = [name for name, column in xreg.items() if holds_dates(column)]
+    return xreg.set_index(dates[0]) if len(dates) == 1 else xreg

@@ -63,6 +63,11 @@ def test_future_regressors_come_from_a_table_or_from_the_last_rows(capsys):
         {"rownames": range(1, 73), "time": (MONTHS.year + (MONTHS.month - 1) / 12).round(3)},
         {"date": (MONTHS - pd.Timestamp("1899-12-30")).days},
         {"period": MONTHS.strftime("%Y%m")},
+        {"yyyymm": MONTHS.strftime("%Y%m")},
+        {"when": MONTHS.strftime("%Y.%m")},
+        {"Year": MONTHS.year, "Period": MONTHS.strftime("M%m")},
+        {"Monat": MONTHS.month, "Jahr": MONTHS.year},
+        {"decimal": (MONTHS.year + (MONTHS.month - 0.5) / 12).round(4)},
     ],
 )
 @pytest.mark.filterwarnings("ignore:Not used")
@@ -78,10 +83,9 @@ def test_months_as_people_write_them(times, tmp_path):
         ("a,b\n1,5\n7,2\n3,9\n", "--target"),
         ("date,v\n2020-01-01,1\n2020-01-01,2\n2020-01-02,3\n", "more than once"),
         ("date,v\n2020-01-01,1\n,2\n2020-01-03,3\n", "line 3"),
-        (
-            "year,week,y\n" + "".join(f"{2020 + i // 2},{i % 2 + 1},{i * i}\n" for i in range(8)),
-            "more than once",
-        ),
+        ("year,month,y\n2020,1,5\n2020,13,6\n2021,1,7\n", "line 3"),
+        ("date,y\n01/02/2020,5\n01/03/2020,6\n01/04/2020,7\n", "--day-first"),
+        ("period,y\nspring,5\nsummer,6\nfall,7\n", "--date none"),
         ("v\n1\n2\n", "too short"),
         ("v\n", "no rows"),
     ],
@@ -90,3 +94,53 @@ def test_bad_tables_get_a_message_and_no_output(text, cause, tmp_path, capsys):
     (tmp_path / "in.csv").write_text(text)
     assert main(["forecast", "in.csv", "--out", "out.csv"]) == 1
     assert cause in capsys.readouterr().err and not (tmp_path / "out.csv").exists()
+
+
+def rising(n):
+    return 100.0 + 5 * np.arange(n)
+
+
+BERLIN = pd.date_range("2020", periods=48, freq="MS", tz="Europe/Berlin")
+WEEKS = pd.date_range(end="2022-12-26", periods=48, freq="W-MON")
+HOURS = pd.date_range("2024-03-01", periods=48, freq="h")
+
+
+@pytest.mark.parametrize(
+    ("times", "following"),
+    [
+        ({"month": BERLIN}, ["2024-01-01 00:00:00+01:00", "2024-07-01 00:00:00+02:00"]),
+        ({"TIME": BERLIN.strftime("%YM%m")}, ["2024-01-01", "2024-07-01"]),
+        ({"week": WEEKS.strftime("%G%V")}, ["202301", "202307"]),
+        ({"year": WEEKS.year, "week": WEEKS.strftime("%V")}, ["2023-01-02", "2023-02-13"]),
+        ({"Date": HOURS.date, "Time": HOURS.time}, ["2024-03-03 00:00:00", "2024-03-03 06:00:00"]),
+        ({"t": np.arange(102, 150) / 10}, ["15.0", "15.6"]),
+        ({"depth": np.arange(102, 150) / 10}, ["15.0", "15.6"]),
+        ({"season": [f"{y}/{(y + 1) % 100:02}" for y in range(1972, 2020)]}, ["2020", "2026"]),
+    ],
+)
+def test_a_table_with_its_newest_row_first_goes_on_from_its_newest_time(times, following):
+    run(pd.DataFrame({**times, "sold": rising(48)})[::-1], "--horizon", "7")
+    ahead = pd.read_csv("out.csv", dtype=str)
+    assert list(ahead.iloc[[0, 6], 0]) == following and float(ahead["mean"][0]) == pytest.approx(340, abs=0.1)
+
+
+def test_a_column_for_each_month_is_one_series():
+    table = pd.DataFrame(rising(48).reshape(4, 12), columns=MONTHS[:12].strftime("%b"))
+    ahead = run(table.assign(Year=range(2020, 2024), Annual=table.sum(axis=1)))
+    assert ahead["date"][0] == "2024-01-01" and ahead["mean"][0] == pytest.approx(340, abs=0.1)
+
+
+def test_date_none_takes_the_rows_in_order():
+    ahead = run(pd.DataFrame({"month": MONTHS[:48][::-1], "y": rising(48)}), "--date", "none")
+    assert ahead["row"][0] == 48 and ahead["mean"][0] == pytest.approx(340, abs=0.1)
+
+
+def test_a_failed_save_loses_no_forecast(monkeypatch, capsys):
+    def full(*_, **__):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("rbfjax.save", full)
+    pd.DataFrame({"y": rising(48)}).to_csv("in.csv", index=False)
+    assert main(["forecast", "in.csv", "--out", "out.csv", "--save", "m.rbf"]) == 1
+    assert "No space" in capsys.readouterr().err
+    assert pd.read_csv("out.csv")["mean"][0] == pytest.approx(340, abs=0.1)

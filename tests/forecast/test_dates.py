@@ -4,6 +4,7 @@ import pytest
 
 from rbfjax import forecast
 from rbfjax.forecast.series import read_series
+from rbfjax.migrations import FROM_VERSION_1
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -104,17 +105,71 @@ def test_a_dated_series_gets_dated_forecasts(sales):
     np.testing.assert_array_equal(ahead.to_frame()["mean"], forecast.fit(sales, 12).predict(12))
 
 
-def test_a_table_of_dates_and_values_is_told_how_to_become_a_series():
-    with pytest.raises(ValueError, match=r"\['month', 'sales'\].*set_index"):
-        read_series(pd.DataFrame({"month": dates("MS"), "sales": np.arange(40)}))
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_frame_of_any_library_brings_its_dates_in_a_column(library, sales):
+    frame, months = pytest.importorskip(library).DataFrame, pd.date_range("2015", periods=66, freq="MS")
+    days, price = list(months.date), np.random.default_rng(0).normal(size=66)
+    table, prices = (
+        frame({"month": days[:60], "sales": sales}),
+        frame({"day": days[::-1], "price": price[::-1]}),
+    )
+    expected = forecast.fit(pd.Series(sales, months[:60]), xreg=price[:60]).predict(6, price[60:])
+    found = forecast.fit(table, xreg=prices).predict(6, prices)
+    assert list(found.items()) == list(expected.items())
+    np.testing.assert_array_equal(read_series(table["sales"], 12).values, sales)
+    models = forecast.fit_many(
+        frame(
+            {
+                "year": months.year[:60].to_numpy(),
+                "month": months.month[:60].to_numpy(),
+                "a": sales,
+                "b": sales,
+            }
+        )
+    )
+    assert models.names == ("a", "b") and list(models["b"].predict(6).index) == list(months[60:])
+    with pytest.raises(ValueError, match=r"\['a', 'b'\].*fit_many"):
+        read_series(frame({"month": days[:60], "a": sales, "b": sales}))
 
 
-@pytest.mark.parametrize("form", ["%d.%m.%Y", "%b %Y", "%Y/%m/%d"])
-def test_dates_left_as_text_do_not_silently_lose_their_season(form):
-    y = pd.Series(np.arange(40.0), dates("MS").strftime(form))
+@pytest.mark.parametrize("form", ["%d.%m.%Y", "%b %Y", "%Y/%m/%d", "%YM%m", "%b-%y"])
+def test_dates_left_as_text_keep_their_season_and_order(form):
+    series = read_series(pd.Series(np.arange(40.0), dates("MS").strftime(form))[::-1])
+    assert (series.period, list(series.values), list(series.times(0, 40))) == (
+        12,
+        [*range(40)],
+        [*dates("MS")],
+    )
+
+
+def test_text_that_is_not_understood_does_not_silently_lose_its_season():
+    y = pd.Series(np.arange(40.0), dates("MS").strftime("%Y年%m月"))
     with pytest.raises(ValueError, match="to_datetime"):
         read_series(y)
     assert read_series(y, period=12).period == 12
+
+
+@pytest.mark.parametrize(("freq", "form", "period"), [("MS", "%b", 12), ("D", "%A", 7), ("B", "%a", 5)])
+def test_names_of_months_and_days_give_the_season_and_the_order(freq, form, period):
+    series = read_series(pd.Series(np.arange(40.0), dates(freq).strftime(form))[::-1])
+    assert (series.period, list(series.values)) == (period, [*range(40)])
+
+
+@pytest.mark.parametrize(
+    ("stored", "index"),
+    [
+        (("month", 614, 1, 31, None), dates("ME")),
+        (("weekday", 13345, 1, 1, None), dates("B")),
+        (("time", 1614556800 * 10**6, 86400 * 10**6, 1, "Europe/Paris"), dates("D", tz="Europe/Paris")),
+        (
+            ("time", 1616799600 * 10**6, 3600 * 10**6, 1, "Europe/Paris"),
+            dates("h", "2021-03-27", tz="Europe/Paris"),
+        ),
+    ],
+)
+def test_calendars_of_version_1_keep_their_dates(stored, index):
+    fields = dict(zip(["unit", "first", "step", "day", "zone"], stored, strict=True))
+    assert list(FROM_VERSION_1["forecast.Calendar"](**fields).at(np.arange(40))) == list(index)
 
 
 def test_months_as_a_spreadsheet_s_day_numbers_are_named():
