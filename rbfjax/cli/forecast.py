@@ -150,7 +150,7 @@ def _load(path: Path) -> tuple[Any, Any]:
         Roles(**notes["columns"]) if "columns" in notes else Roles([], None, None, list(model.columns or ()))
     )
     if not isinstance(roles.within, list | tuple):  # Version 1 has one name or none.
-        roles.within = [roles.within] if roles.within else []
+        roles.within = [str(roles.within)] if roles.within else []
     return model, roles
 
 

@@ -23,9 +23,6 @@ from rbfjax.records import storable
 _MINUTE = 60 * 10**6  # Ticks are microseconds, unless the times are numbers.
 _HOUR, DAY = 60 * _MINUTE, 1440 * _MINUTE
 MONTH = 31 * DAY  # On a ruler of months, each has room for this many days.
-# The cycles in which slots may be closed, and the grains to which ticks may be evened out.
-_ON_THE_CLOCK = [DAY, 7 * DAY], [_MINUTE, _HOUR, DAY, 7 * DAY]
-_IN_MONTHS = [MONTH, 12 * MONTH], [MONTH]
 _ALL, WEEKDAYS = "1111111", "1111100"
 _MONDAY = np.datetime64("1970-01-05")
 _LEAST_FILLED = 0.25  # Times that fill less of their calendar are irregular.
@@ -63,6 +60,8 @@ class Calendar:
         """The usual number of steps in a season."""
         if self.unit.startswith("month"):
             return max(12 * MONTH * len(self.slots) / self.step, 1.0)
+        if self.unit == "number" and self.step < 1 and 1800 <= self.first < 2200:  # Fractions of years.
+            return round(1 / self.step, 2)
         if len(self.slots) > 1 or self.unit == "number":
             return float(len(self.slots))
         # The first of these cycles that holds this many steps.
@@ -166,8 +165,11 @@ def _dated(dates: Any) -> Iterator[Candidate]:
     )
     sparse = len(dates) > 1 and np.median(np.diff(days).astype(int)) > 7
     for unit in ["month start", "month end"] * bool(sparse) + ["clock"]:
-        cycles, grains = _ON_THE_CLOCK if unit == "clock" else _IN_MONTHS
         for mask, bits in masks.items():
+            week = [7 * DAY] * (mask == _ALL)
+            cycles, grains = [DAY, *week], [_MINUTE, _HOUR, DAY, *week]
+            if unit != "clock":
+                cycles, grains = [MONTH, 12 * MONTH], [MONTH]
             for cost, calendar, positions in _on_ruler(unit, mask, _ticks(local, unit, mask), cycles, grains):
                 yield cost + bits, calendar, positions
     if dates.tz:
@@ -177,13 +179,15 @@ def _dated(dates: Any) -> Iterator[Candidate]:
 def _on_ruler(
     unit: str, days: str, exact: np.ndarray, cycles: list[int], grains: list[int]
 ) -> Iterator[Candidate]:
-    """The even grid through the ticks and their patterns in each cycle, also with the ticks evened out."""
+    """The even grid through the ticks and their pattern in each cycle; also once evened out to a grain."""
     for ticks in itertools.chain([exact], (even for grain in grains for even in _evened(exact, grain))):
         if (np.diff(ticks) <= 0).any():
             continue
         moved, offsets = np.count_nonzero(ticks != exact), ticks - ticks[0]
         grain = int(np.gcd.reduce(offsets)) or 1
         for step in [grain, *(step for step in cycles + _repeat(offsets) if step % grain == 0)]:
+            if unit.startswith("month") and step % MONTH:
+                continue
             slots = np.unique(offsets % step)
             positions = offsets // step * len(slots) + np.searchsorted(slots, offsets % step)
             apart = np.diff(slots, append=step) // grain
@@ -257,13 +261,12 @@ def _ticks(stamps: np.ndarray, unit: str, mask: str) -> np.ndarray:
 def _stamps(ticks: np.ndarray, unit: str, mask: str) -> np.ndarray:
     """The local times of ticks on a ruler."""
     counts, clock = np.divmod(ticks, DAY)
+    starts: Any = _MONDAY
     if unit.startswith("month"):
         months, counts = np.divmod(counts, 31)
         starts, nexts = ((months + k).astype("M8[M]").astype("M8[D]") for k in (0, 1))
         lengths = np.busday_count(starts, nexts, mask)
         counts = np.clip(counts if unit == "month start" else lengths - 31 + counts, 0, lengths - 1)
-    else:
-        starts = _MONDAY
     return np.busday_offset(starts, counts, "forward", mask) + clock.astype("m8[us]")
 
 

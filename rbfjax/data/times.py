@@ -26,6 +26,7 @@ _TIME = re.compile(
 )
 # What may follow a year to make up a day or a period.
 _CHAINS = [("month", "day"), ("month",), ("day of year",), ("day",), ("week",), ("quarter",), ("period",), ()]
+_SPAN = re.compile(r"\d{4}[-/]\d\d")
 _SECONDS = {"hour": 3600, "minute": 60, "second": 1}
 _CODES = {6: "%Y%m", 7: "%Y%j", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _WEEKDAYS = {name: day for day, name in enumerate(["mon", "tue", "wed", "thu", "fri", "sat", "sun"])}
@@ -65,11 +66,14 @@ def as_times(index: Any, day_first: bool | None = None) -> Any:
         return pd.DatetimeIndex(index.to_numpy(object), name=index.name)
     if index.inferred_type in ("integer", "floating") and len(index) and not index.hasnans:
         return _from_numbers(index)
+    # 2009-10, 2010-11, 2011-12 are years that begin in the middle of another.
+    if _mostly(_SPAN.fullmatch, index) and (years := _from_numbered(index)) is not None:
+        return years
     if _mostly(is_date, index):
         return read_dates(_texts(index), day_first, local=True).rename(index.name)
     if _mostly(is_clock, index):
         return read_clocks(_texts(index)).rename(index.name)
-    return _from_numbered(index) if index.inferred_type == "string" and not index.hasnans else None
+    return _from_numbered(index)
 
 
 def week_codes(codes: Any) -> list[np.ndarray] | None:
@@ -127,11 +131,10 @@ def time_columns(columns: Mapping[str, Any], first: str | None = None) -> list[s
         names += min(chains, key=lambda chain: repeats([first, *chain]))
     if not (holds_dates(columns[first]) or _holds_codes(columns[first]) or "day" in str(part_of(names[-1]))):
         return names
-    # A time of day joins its date if it tells rows apart. One such as the sunrise is a measurement.
+    # A time of day joins its date if it tells rows apart. Where names do so, it may be each town's sunrise.
     clocks = [name for name, values in columns.items() if _mostly(is_clock, values)]
-    clocks = [name for name in clocks if part_of(name) or 2 * columns[name].nunique() <= len(columns[name])][
-        :1
-    ]
+    rivals = [repeats([*names, name]) for name in columns.keys() - {*numeric, *clocks}] if clocks else []
+    clocks = [name for name in clocks if part_of(name)][:1] or clocks[: all(rivals)]
     for part, most in {} if clocks else {"hour": 2400, "minute": 59, "second": 59}.items():
         if parts.get(part) not in numeric or not columns[parts[part]].dropna().isin(range(most + 1)).all():
             break
@@ -204,7 +207,7 @@ def _mostly(test: Any, values: Any) -> bool:
         return False
     known = values.dropna()
     sample = list(pd.Index(known)[:: len(known) // 50 + 1])
-    return 2 * sum(test(str(cell)) for cell in sample) > len(sample)
+    return 2 * sum(bool(test(str(cell))) for cell in sample) > len(sample)
 
 
 def _refuse(values: Any, bad: Any, reason: str) -> None:
@@ -266,6 +269,8 @@ def _from_years(years: np.ndarray, name: Any) -> Any:
 
 def _from_numbered(index: Any) -> Any:
     """Text that differs only in one number, such as "Week 7", or in a span of years, such as "2019/20"."""
+    if index.inferred_type != "string" or index.hasnans:
+        return None
     found = index.str.extract(r"^(\D*?)(\d{1,15}(?:\.\d+)?)(\D*?)(?:[-/–](\d\d|\d{4}))?$")
     if found[1].isna().any() or found[0].nunique() > 1 or found[2].nunique() > 1:
         return None

@@ -1,5 +1,7 @@
 """One series in many calendars and spellings. The calendars come from pandas' offsets or from filters."""
 
+import contextlib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -159,3 +161,30 @@ def test_random_gaps_close_nothing_and_random_times_are_refused(seed):
 def test_a_period_that_counts_closed_days_still_means_a_week():
     y = pd.Series(np.arange(N), DAILY["Monday to Saturday"][0]("2024")[:N])
     assert [read_series(y, period).period for period in (6, 7, 12, 14)] == [6, 6, 12, 12]
+
+
+def test_a_time_of_day_that_is_measured_does_not_join_the_date(tmp_path):
+    days = pd.date_range("2024", periods=20).repeat(2)
+    rise = [f"7:{minute:02}" for minute in range(40)]
+    table = pd.DataFrame({"date": days, "town": ["Ely", "Ayr"] * 20, "sunrise": rise, "y": range(40)})
+    table.to_csv(tmp_path / "in.csv", index=False)
+    series = read_collection(tmp_path / "in.csv", Roles([], None, None, []), None).series
+    assert list(series["Ayr"].index) == list(days[::2])
+
+
+def test_damaged_labels_of_time_give_a_series_or_a_value_error(tmp_path):
+    rng, path = np.random.default_rng(0), tmp_path / "in.csv"
+    strays = ["", "x", "0", "-1", "1e30", "inf", "99", "2.5", "9999", "25:00", "Jan", "2024-01", "1" * 19]
+    others = [{"week": "%G%V"}, {"year": "%y", "week": "%W"}, {"t": "%j.%H"}, {"year": "%Y", "period": "%m"}]
+    read = 0
+    for _ in range(150):
+        spelling = rng.choice(SPELLINGS + others) | rng.choice([{}, {}, *CLOCKS])
+        times = pd.date_range("2023-12-20", periods=8, freq=rng.choice(["6h", "D", "W", "MS"]))
+        table = pd.DataFrame({name: times.strftime(form) for name, form in spelling.items()})
+        table.iloc[rng.integers(8), rng.integers(len(spelling))] = str(rng.choice(strays))
+        table.assign(y=range(8)).to_csv(path, index=False)
+        with contextlib.suppress(ValueError):
+            found = read_collection(path, Roles([], None, None, []), None).series
+            series = read_series(next(iter(found.values())))
+            read += len(series.times(0, len(series) + 3)) <= 40
+    assert 0 < read < 150
