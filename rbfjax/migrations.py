@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from rbfjax.pipeline import Chain, Link, Scaling, Shares, Skip, Warp
-from rbfjax.records import build
+from rbfjax.records import build, declared, lookup
 
 Migration = Callable[..., Any]
 
@@ -45,12 +45,20 @@ def _pure_form(ensemble: Chain, level: Any, deviation: Any, link: Link | None) -
     return Chain((*ensemble.stages, back, *([link] if link else [])), np.ndim(level) == 0)
 
 
+def _with_attributes(name: str, fields: dict[str, Any]) -> Any:
+    """Version 1 stored all that an object had, so also what its user had added."""
+    cls = lookup(name)
+    added = {key: fields.pop(key) for key in fields.keys() - declared(cls)}
+    instance = build(name, **fields)
+    vars(instance).update({key: value for key, value in added.items() if not hasattr(cls, key)})
+    return instance
+
+
 def _estimator(name: str, n_features_in_: Any = None, feature_names_in_: Any = None, **fields: Any) -> Any:
     """The names and the count of the inputs now come from the encoder."""
     if "form_" in fields and not isinstance(fields["form_"], Chain):
         fields["form_"] = Chain((fields["form_"],))
-    # scikit-learn keeps its own settings among an estimator's attributes.
-    return build(name, **{key: value for key, value in fields.items() if not key.startswith("_")})
+    return _with_attributes(name, fields)
 
 
 for _name in "RBFRegressor", "RBFClassifier", "GRNN", "PNN":
@@ -58,7 +66,7 @@ for _name in "RBFRegressor", "RBFClassifier", "GRNN", "PNN":
 
 
 def _interpolator(name: str, _columns: Any, **fields: Any) -> Any:
-    return build(name, columns=_columns, **fields)
+    return _with_attributes(name, {"columns": _columns, **fields})
 
 
 for _name in "RBFInterpolator", "PartitionOfUnity", "RationalInterpolator":

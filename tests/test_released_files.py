@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -36,3 +37,12 @@ def test_a_released_sweep_of_trained_classifiers_is_read_whole(tmp_path):
     result = rbfjax.sweeps.read(shutil.copytree(FIXTURES / "sweep-1", tmp_path / "runs"))
     expected = pd.read_csv(FIXTURES / "sweep-1.csv")
     pd.testing.assert_frame_equal(result.table[list(expected)], expected, check_dtype=False)
+
+
+def test_released_pure_forms_nodes_and_a_users_own_attribute_are_kept():
+    saved = rbfjax.load(FIXTURES / "parts-1.rbf")
+    with jax.enable_x64():
+        for form, arguments, expected in saved["calls"]:
+            np.testing.assert_allclose(form(*arguments), expected, rtol=1e-9, strict=True)
+    assert saved["nodes"].interior.shape == (4, 2)
+    assert saved["grnn"].remark == "mine"

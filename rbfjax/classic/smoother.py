@@ -41,7 +41,8 @@ class Smoother:
     single: bool = dataclasses.field(default=False, metadata={"static": True})
 
     def __call__(self, x: Any) -> Array:
-        return smooth(self, x)
+        """The outputs for a matrix of rows, or for one row given as a vector."""
+        return smooth(self, x[None])[0] if x.ndim == 1 else smooth(self, x)
 
 
 def kernel_mean(r2: Array, values: Array, mass: Array) -> Array:
