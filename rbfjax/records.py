@@ -76,15 +76,16 @@ def _defaults(cls: type) -> dict[str, Any]:
 
 def build(name: str, /, **stored: Any) -> Any:
     """An instance with these fields, and defaults for the rest. A constructor would fit all over again."""
-    cls = lookup(name)
+    cls: Any = lookup(name)
     if issubclass(cls, tuple):
         return cls(**stored)
-    if unknown := stored.keys() - declared(cls):
+    names = declared(cls)
+    if unknown := stored.keys() - names:
         raise ValueError(f"{name} has no field {min(unknown)}")
     instance = object.__new__(cls)
     if not dataclasses.is_dataclass(cls):
         stored = _defaults(cls) | stored
-    elif len(stored) < len(declared(cls)):
+    elif len(stored) < len(names):
         for field in dataclasses.fields(cls):
             if field.name not in stored and field.default_factory is not dataclasses.MISSING:
                 stored[field.name] = field.default_factory()

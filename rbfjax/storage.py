@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import safetensors
-import safetensors.numpy
 
 import rbfjax
 from rbfjax import records
@@ -24,9 +23,11 @@ VERSION = 2
 """The newest version of the format, which is the one written."""
 
 # What safetensors holds under its own type. Complex numbers and dates are held as bytes.
-_NATIVE = "biuf"
 _BYTES = "cmM"
-_TENSOR_TYPES = {"BOOL", *(f"{kind}{bits}" for kind in "IUF" for bits in (16, 32, 64)), "I8", "U8"}
+_TENSOR_TYPES = {np.dtype(bool): "BOOL"} | {
+    np.dtype(code): f"{code[0].upper()}{8 * int(code[1])}"
+    for code in ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
+}
 
 # The header of a safetensors file is limited in size, so it takes only so many names and so long a text.
 _NAMED_TENSORS = 1000
@@ -58,7 +59,25 @@ def save(path: PathLike, model: Any, *, notes: Mapping[str, Any] | None = None) 
     tensors = writer.tensors | ({"packed": np.frombuffer(writer.packed, np.uint8)} if writer.packed else {})
     header = f"{VERSION} {_checksum(VERSION, description, tensors)} {description}"
     with atomic(path) as temporary:
-        temporary.write_bytes(safetensors.numpy.save(tensors, {"rbfjax": header}))
+        _write(temporary, tensors, header)
+
+
+def _write(path: Path, tensors: dict[str, np.ndarray], metadata: str) -> None:
+    """The library's writers would hold two more copies of the arrays, or replace a pipe by a file."""
+    ordered, end = sorted(tensors, key=lambda name: -tensors[name].itemsize), 0
+    header: dict[str, Any] = {"__metadata__": {"rbfjax": metadata}}
+    for name in ordered:
+        array, start = tensors[name], end
+        end += array.nbytes
+        header[name] = {
+            "dtype": _TENSOR_TYPES[array.dtype],
+            "shape": array.shape,
+            "data_offsets": [start, end],
+        }
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    with path.open("wb") as file:
+        file.writelines([len(text).to_bytes(8, "little"), text, *(tensors[name].data for name in ordered)])
 
 
 def load(path: PathLike) -> Any:
@@ -91,7 +110,7 @@ def _verified(path: Path) -> tuple[str, "_Reader"]:
             if header is None:
                 raise ValueError(foreign)
             names = stored.keys()
-            if any(stored.get_slice(name).get_dtype() not in _TENSOR_TYPES for name in names):
+            if any(stored.get_slice(name).get_dtype() not in _TENSOR_TYPES.values() for name in names):
                 raise ValueError(damaged)
             tensors = {name: stored.get_tensor(name) for name in names}
     except safetensors.SafetensorError:
@@ -184,7 +203,7 @@ class _Writer:
         if kind in "OU":
             items = self.encode(array.ravel().tolist(), place)
             return {"items": items, "dtype": "object" if kind == "O" else "str", "shape": array.shape}
-        if kind not in _NATIVE + _BYTES:
+        if kind not in _BYTES and array.dtype.newbyteorder("=") not in _TENSOR_TYPES:
             raise ValueError(
                 f"{place} has the type {array.dtype}, which a model file cannot hold. Convert it."
             )
@@ -193,7 +212,7 @@ class _Writer:
         if len(self.tensors) >= _NAMED_TENSORS:
             return {"packed": self._pack(array.tobytes()), "dtype": array.dtype.str, "shape": array.shape}
         name = place if place not in self.tensors else f"{place}#{len(self.tensors)}"
-        if kind in _NATIVE:
+        if kind not in _BYTES:
             self.tensors[name] = array
             return {"array": name}
         self.tensors[name] = array.ravel().view(np.uint8)

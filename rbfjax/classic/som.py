@@ -13,13 +13,13 @@ from rbfjax import validation
 from rbfjax._runtime.compiling import quick_jit
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.padding import call_padded, pad_rows
-from rbfjax._runtime.precision import fresh_views, in_float64
+from rbfjax._runtime.precision import in_float64, is_x64
 from rbfjax.basis import Basis, make_basis, map_tiles, squared_distances
 from rbfjax.centers import cluster_sums, first_smallest
 from rbfjax.classic.rows import gaussians, read_rows, shared_size
 from rbfjax.classic.smoother import kernel_mean
 from rbfjax.fitted import Fitted, HiddenUnits
-from rbfjax.pipeline import deviations
+from rbfjax.pipeline import Chain, Shift, deviations, far_offsets
 from rbfjax.records import storable
 
 EPOCHS = 12
@@ -123,15 +123,19 @@ class SelfOrganizingMap(Fitted):
         """The number of inputs."""
         return self.centers.shape[1]
 
-    def pure_form(self) -> Basis:
+    def pure_form(self) -> Any:
         """The units as a basis, whose largest activation is the winner's."""
-        return fresh_views(gaussians(self.centers, self.scales))
+        offset = 0 * self.centers[0] if is_x64() else far_offsets(self.centers[0], 1 / self.scales[0])
+        basis = gaussians(self.centers - offset, self.scales)
+        return Chain((Shift(offset), basis)) if offset.any() else basis
 
     def hidden_units(self) -> HiddenUnits:
         return HiddenUnits(self.centers, None)
 
     def _match(self, x: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return in_float64(call_padded, partial(_two_nearest, self.pure_form()), self._rows(x))
+        return in_float64(
+            call_padded, partial(_two_nearest, gaussians(self.centers, self.scales)), self._rows(x)
+        )
 
     def predict(self, x: Any) -> np.ndarray:
         """For each row, the number of the unit whose prototype is nearest."""

@@ -102,6 +102,14 @@ class Model(Fitted):
     def form_(self) -> Chain:  # type: ignore[override]
         return self.chain
 
+    def pure_form(self) -> Any:
+        """The model as a callable pytree in the data's own units, for `jit`, `vmap` and `grad`."""
+        form, inputs = super().pure_form(), self.chain.stages[0]
+        if form is self.chain:
+            return form
+        # A column lies so far from 0 that `jit` may round its values before the form sees them.
+        return self._checked_in_float32(form, inputs.inverse(np.linspace(-1, 1, 16)[:, None]))
+
     def curves(self) -> dict[str, Any]:
         return {"training": self.training.history, "validation": self.training.validation_history}
 

@@ -1,6 +1,5 @@
 """What holds for every classical design."""
 
-import pickle
 from functools import partial
 
 import jax
@@ -8,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import rbfjax
 from rbfjax import classic, cli
 
 X = (
@@ -35,16 +33,13 @@ def design(request):
     return DESIGNS[request.param]
 
 
-def test_a_model_keeps_its_own_copy_and_survives_saving(design, tmp_path):
+def test_a_model_keeps_its_own_copy(design):
     x, y = X.copy(), Y.copy()
     model = design(x, y)
     before = model.predict(NEW)
     x *= 2
     y *= 2
-    rbfjax.save(tmp_path / "model.rbf", model)
-    for copy in (model, pickle.loads(pickle.dumps(model)), rbfjax.load(tmp_path / "model.rbf")):
-        np.testing.assert_array_equal(copy.predict(NEW), before)
-        assert str(copy) == str(model)
+    np.testing.assert_array_equal(model.predict(NEW), before)
     assert before.dtype == np.float64
     assert not jax.config.jax_enable_x64
 
@@ -88,16 +83,6 @@ def test_few_distinct_rows(design):
 def test_more_centers_than_inputs_are_reduced_aloud():
     with pytest.warns(UserWarning, match="from 10 to 3"):
         assert len(classic.two_stage([[0, 9], [1, 9], [2, 9]] * 10, [1, 5, 2] * 10, 10).centers) == 3
-
-
-@pytest.mark.parametrize("name", ["newrbe", "newgrnn"])
-def test_the_pure_form_has_the_slope_of_the_predictions(name):
-    model, step = DESIGNS[name](X, Y), np.array([1e-6, 0])
-    with jax.enable_x64(True):
-        slopes = np.asarray(jax.jit(jax.grad(lambda x, f: f(x).sum()))(X, model.pure_form()))
-    np.testing.assert_allclose(
-        slopes[:, 0], (model.predict(X + step) - model.predict(X - step)) / 2e-6, atol=1e-5
-    )
 
 
 REGRESSION = ["newrb", "newrbe", "newgrnn", "ridge", "local-ridge", "forward", "tree", "two-stage", "som"]

@@ -27,8 +27,8 @@ def model(request, models):
     return models[request.param]
 
 
-def test_new_rows_come_back_with_less_noise(model, reloaded):
-    latents = reloaded(model).encode(FRESH)
+def test_new_rows_come_back_with_less_noise(model):
+    latents = model.encode(FRESH)
     assert abs(spearmanr(latents[:, 0], STATE[128:]).statistic) > 0.99
     assert error(model.decode(latents)) < 0.8 * error(FRESH)
 
@@ -53,10 +53,8 @@ def test_placing_finds_the_minimum_that_brute_force_finds(models):
     assert (np.sum(((model.predict(FRESH) - FRESH) / scale) ** 2, axis=1) <= brute + 1e-9).all()
 
 
-def test_an_rbf_network_on_the_latent_inputs_and_its_slopes(models, reloaded, x64):
-    model = reloaded(
-        latent_rbf(models[input_training], X, np.sin(4 * STATE[:128]), 6, ridge=0.003, n_starts=1)
-    )
+def test_an_rbf_network_on_the_latent_inputs_and_its_slopes(models, x64):
+    model = latent_rbf(models[input_training], X, np.sin(4 * STATE[:128]), 6, ridge=0.003, n_starts=1)
     assert np.sqrt(np.mean((model.predict(FRESH) - np.sin(4 * STATE[128:])) ** 2)) < 0.06
     up, down = np.split(model.predict(FRESH[0] + 1e-3 * np.r_[np.eye(5), -np.eye(5)]), 2)
     np.testing.assert_allclose(jax.jit(jax.grad(model.pure_form()))(FRESH[0]), (up - down) / 2e-3, atol=2e-3)

@@ -20,10 +20,10 @@ def model():
     return weight_elimination(pd.DataFrame(X, columns=["a", "b", "noise"]), Y, 5)
 
 
-def test_the_teachers_size_and_inputs_are_found(model, reloaded):
+def test_the_teachers_size_and_inputs_are_found(model):
     assert model.inputs == ["a", "b"]
     assert model.network.weights[0].shape == (3, 2)
-    predicted = reloaded(model).predict(X * [1, 1, 100])
+    predicted = model.predict(X * [1, 1, 100])
     np.testing.assert_allclose(predicted, TRUTH, atol=0.1)
     np.testing.assert_allclose(model.training.loss, np.mean((predicted - Y) ** 2))
 

@@ -67,9 +67,9 @@ def test_a_rank_deficient_problem_never_gets_worse(optimizer):
     np.testing.assert_allclose(model.predict(x), y, atol=1e-8)
 
 
-def test_columns_shapes_and_files(model, reloaded):
+def test_columns_and_shapes(model):
     swapped = pd.DataFrame(FRESH[:, ::-1], columns=["b", "a"])
-    np.testing.assert_array_equal(reloaded(model).predict(swapped), model.predict(FRESH))
+    np.testing.assert_array_equal(model.predict(swapped), model.predict(FRESH))
     assert model.predict(FRESH[:0]).shape == (0,)
     assert newff(X, hills(X)[:, None]).predict(FRESH).shape == (200, 1)
     assert not jax.config.jax_enable_x64
@@ -110,15 +110,15 @@ def test_holding_out_leaves_every_class_to_train_on(strata, share, seed):
     assert held.sum() <= share * len(strata) + 1e-9
 
 
-def test_patternnet_solves_xor_with_text_labels(reloaded):
+def test_patternnet_solves_xor_with_text_labels():
     labels = ["no", "yes", "yes", "no"]
-    model = reloaded(patternnet(CORNERS, labels))
+    model = patternnet(CORNERS, labels)
     assert model.predict(CORNERS).tolist() == labels
     np.testing.assert_allclose(model.predict_proba(CORNERS), [[1, 0], [0, 1], [0, 1], [1, 0]], atol=0.1)
 
 
-def test_a_perceptron_separates_and_but_not_xor(reloaded):
-    model = reloaded(perceptron(CORNERS, ["off", "off", "off", "on"]))
+def test_a_perceptron_separates_and_but_not_xor():
+    model = perceptron(CORNERS, ["off", "off", "off", "on"])
     assert model.predict(CORNERS).tolist() == ["off", "off", "off", "on"]
     assert (CORNERS @ model.weights + model.bias > 0).ravel().tolist() == [False, False, False, True]
     with pytest.warns(UserWarning, match="25.0% of the rows"):

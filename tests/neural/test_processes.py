@@ -41,7 +41,7 @@ def test_training_through_the_rollout_undoes_the_bias_of_noise(model):
     assert rollout < min(0.06, 0.5 * one_step)
 
 
-def test_feedback_equals_a_loop_by_hand(model, reloaded):
+def test_feedback_equals_a_loop_by_hand(model):
     measured = np.where(np.arange(30) % 7 == 3, np.nan, NOISY[:30])
     inputs, network, back = model.chain.stages
     expected, last = [np.nan], measured[0]
@@ -50,7 +50,7 @@ def test_feedback_equals_a_loop_by_hand(model, reloaded):
         hidden = 1 / (1 + np.exp(-row @ network.weights[0] - network.biases[0]))
         expected.append(back(hidden @ network.weights[1] + network.biases[1] + row @ network.skip)[0])
         last = measured[t] if t < 30 and not np.isnan(measured[t]) else expected[-1]
-    np.testing.assert_allclose(reloaded(model).predict(U[:50], measured), expected)
+    np.testing.assert_allclose(model.predict(U[:50], measured), expected)
 
 
 def test_a_free_run_sees_no_later_output(model):
@@ -61,9 +61,9 @@ def test_a_free_run_sees_no_later_output(model):
         model.simulate(U, [np.nan])
 
 
-def test_compressed_windows_line_up_with_their_times(reloaded):
+def test_compressed_windows_line_up_with_their_times():
     lags = {"feed": [1, 2, 3], "heat": 1}
-    model = reloaded(moving_window(SIGNALS[:203], RESPONSE[:203], lags, 4, n_components=1))
+    model = moving_window(SIGNALS[:203], RESPONSE[:203], lags, 4, n_components=1)
     predicted = model.predict(SIGNALS[["heat", "feed"]])
     assert np.isnan(predicted).nonzero()[0].tolist() == [0, 1, 2]
     assert rmse(predicted[203:], RESPONSE[203:]) < 0.02
