@@ -30,6 +30,9 @@ MODULES = {
     ".ridge": ["solve_weights"],
     ".mlp": ["MLP", "init", "apply"],
 }
+# What commands and plots ask of a fitted model. Users have the attributes behind these.
+CONTRACT = {"centers_table", "curve_label", "curves", "encoder", "has_probabilities", "hidden_units"}
+CONTRACT |= {"input_names", "labels", "out_of_fold", "relevance"}
 INTRODUCTION = """# API reference
 
 Every public name, with its arguments and the first paragraph of its docstring; `help(name)` has the rest.
@@ -68,6 +71,7 @@ def _members(cls: type) -> dict[str, Any]:
         if any(hasattr(value, sign) for sign in ("__code__", "fget", "attrname"))
         and value.__doc__
         and not name.startswith("set_")
+        and name not in CONTRACT
     }
 
 

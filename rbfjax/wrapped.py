@@ -34,7 +34,6 @@ class Foreign(Fitted):
     def __init__(self, model: Any) -> None:
         names = getattr(model, "feature_names_in_", None)
         self._model, self.columns = model, None if names is None else tuple(names)
-        self.forecasts = hasattr(model, "forecast")
 
     def predict(self, x: Any) -> np.ndarray:
         return np.asarray(self._model.predict(x))
