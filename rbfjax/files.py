@@ -3,13 +3,15 @@
 import os
 import re
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
 PARQUET = (".parquet", ".pq")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
@@ -38,8 +40,15 @@ def atomic(path: PathLike) -> Iterator[Path]:
     path = Path(path)
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Give the name of a file.")
+    if (number := descriptor(path)) is not None:
+        # Opening /dev/stdout anew would empty the log to which the shell appends.
+        with tempfile.TemporaryDirectory() as folder:
+            yield (temporary := Path(folder, path.name))
+            with temporary.open("rb") as source, os.fdopen(os.dup(number), "wb") as stream:
+                shutil.copyfileobj(source, stream)
+        return
     if path.exists() and not path.is_file():
-        yield path  # A pipe or a device, such as /dev/stdout, must not be replaced.
+        yield path  # A pipe or a device must not be replaced.
         return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -53,6 +62,16 @@ def atomic(path: PathLike) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def descriptor(path: Path) -> int | None:
+    """The stream of this process, if any, that a path such as /dev/stdout or /dev/fd/3 stands for."""
+    named = [int(path.name)] if path.parent.name == "fd" and path.name.isdecimal() else []
+    for number in (*named, 1, 2):
+        with suppress(OSError):
+            if os.path.samestat(path.stat(), os.fstat(number)):
+                return number
+    return None
 
 
 def write_text(path: PathLike, text: str) -> None:

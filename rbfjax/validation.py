@@ -15,6 +15,7 @@ import numpy as np
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.precision import is_x64
 from rbfjax.data.frames import to_pandas
+from rbfjax.data.names import column_names, select_columns  # noqa: F401
 
 _FEW_CLASSES = 20
 
@@ -57,30 +58,6 @@ def finite(name: str, values: Any, first_row: int = 0) -> None:
         where = f"row {first_row + place[0]}" + (f", column {place[1]}" if array.ndim == 2 else "")
         value = "NaN" if np.isnan(array[place]) else array[place]
         raise ValueError(f"{name} holds {value} at {where}. Remove the row or fill in the value.")
-
-
-def column_names(x: Any) -> tuple[str, ...] | None:
-    """A data frame's column names; None for an array, or for columns that are only numbered."""
-    names = tuple(getattr(to_pandas(x), "columns", ()))
-    if not names or not all(isinstance(name, str) for name in names):
-        return None
-    if len(set(names)) < len(names):
-        repeated = next(name for name in names if names.count(name) > 1)
-        raise ValueError(f'Two columns are named "{repeated}". Rename or drop one.')
-    return tuple(map(str, names))
-
-
-def select_columns(x: Any, columns: Sequence[str] | None, name: str = "x") -> Any:
-    """A data frame's columns, or one of its rows, in the order of fitting. Arrays pass through."""
-    x = to_pandas(x)
-    present = column_names(x)
-    if columns and hasattr(x, "iloc") and x.ndim == 1 and not set(columns).isdisjoint(x.index):
-        present = tuple(x.index)
-    if columns is None or present is None:
-        return x
-    if missing := [column for column in columns if column not in present]:
-        raise ValueError(f"{name} lacks the columns {missing}, which the model was fitted on.")
-    return x[list(columns)]
 
 
 def as_matrix(

@@ -4,18 +4,19 @@ Those modules import only typer at the top and the rest inside the command, whic
 """
 
 import contextvars
-import functools
 import importlib
 import os
 import warnings
 from collections.abc import Callable, Sequence
+from inspect import Parameter, signature
 from typing import Annotated, Any
 
 import typer
 
 import rbfjax
 from rbfjax.cli import output, startup
-from rbfjax.data.hints import DAY_FIRST
+from rbfjax.cli.options import READING, DayFirst
+from rbfjax.data import hints
 
 COMMANDS = [
     "fit",
@@ -57,7 +58,7 @@ def build_app() -> typer.Typer:
     )
     app.callback()(_options)
     for name in COMMANDS:
-        app.command(name)(_with_cache(getattr(importlib.import_module(f"rbfjax.cli.{name}"), name)))
+        app.command(name)(_as_command(getattr(importlib.import_module(f"rbfjax.cli.{name}"), name)))
     return app
 
 
@@ -69,25 +70,32 @@ def _version(wanted: bool) -> None:
 
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
-    day_first: Annotated[
-        bool | None,
-        typer.Option(
-            "--day-first/--month-first", help="How to read dates like 01/02/2024.", show_default=False
-        ),
-    ] = None,
+    day_first: DayFirst = None,
 ) -> None:
     """Radial basis function networks for tables, time series and scattered points."""
-    DAY_FIRST.set(day_first)
+    hints.DAY_FIRST.set(day_first)
 
 
-def _with_cache(command: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(command)
+def _as_command(command: Callable[..., None]) -> Callable[..., None]:
+    """Add what the commands share: the cache of compiled programs, and the options for reading `data`."""
+    own = signature(command, eval_str=True)
+    shared = READING if "data" in own.parameters else {}
+
     def run(**options: Any) -> None:
         from rbfjax._runtime.compiling import enable_compilation_cache
 
+        for name in shared:
+            if (value := options.pop(name)) is not None:
+                getattr(hints, name.upper()).set(value)
         enable_compilation_cache()
-        command(**options)
+        with output.reporting():
+            command(**options)
 
+    added = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=shared[name]) for name in shared
+    ]
+    run.__doc__ = command.__doc__
+    run.__signature__ = own.replace(parameters=[*own.parameters.values(), *added])  # type: ignore[attr-defined]
     return run
 
 

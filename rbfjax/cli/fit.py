@@ -61,20 +61,31 @@ def fit(
             return fit_method(fitter, rows, chosen, seed, advance)
 
     model = train(problem, "Fitting")
-    own, baseline = _out_of_fold(model) if holdout is None else (None, None)
-    held = own or _set_aside(problem, HOLDOUT if holdout is None else holdout, seed, train)
-    report = scores.describe(problem, held, baseline) if held else []
-    output.say("\n".join(report) or "No rows were held out, so there is no score.")
+    report: list[str] = []
 
-    # The figure is drawn before anything is written, so that a failure leaves no file.
-    figure = _draw(model, problem, held) if plot else None
+    def save(path: Path) -> None:
+        rbfjax.save(path, model, notes=problem.notes | {"report": [str(problem), *report]})
+
+    try:
+        own, baseline = _out_of_fold(model) if holdout is None else (None, None)
+        held = own or _set_aside(problem, HOLDOUT if holdout is None else holdout, seed, train)
+        report += scores.describe(problem, held, baseline) if held else []
+    except BaseException:
+        output.write_all((out, save))
+        if out:
+            output.note(f"The model is saved in {out}, without a score.")
+        raise
+    try:
+        output.write_all(
+            (out, save), (plot, lambda path: rbfjax.plot.save(_draw(model, problem, held), path))
+        )
+    finally:
+        output.say("\n".join(report) or "No rows were held out, so there is no score.")
     if out:
-        rbfjax.save(out, model, notes=problem.notes | {"report": [str(problem), *report]})
         output.say(f"Saved the model in {out}.")
     else:
         output.note("The model is not saved. Give --out model.rbf to keep it.")
     if plot:
-        rbfjax.plot.save(figure, plot)
         output.say(f"Drew {plot}.")
 
 

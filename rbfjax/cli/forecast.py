@@ -28,7 +28,7 @@ def _column(explanation: str, *flags: str) -> Any:
 
 
 def forecast(
-    data: Annotated[Path, typer.Argument(help="A CSV, TSV or Parquet file, or a .rbf file from --save.")],
+    data: Annotated[Path, typer.Argument(help="A table, or a .rbf file from --save.")],
     horizon: Annotated[
         int | None, typer.Option(min=1, help="Steps ahead. Default: two seasons, or 10.")
     ] = None,
@@ -114,17 +114,21 @@ def forecast(
     if backtest:
         _backtest([model] if single else model.models, horizon, backtest, fitter, options)
 
-    # The figure is drawn first, so that its failure leaves no file. The forecasts go out before the rest, and
-    # neither a model that cannot be saved nor a closed pipe loses the other.
-    draw = plot and (rbfjax.plot.fan_chart if single else rbfjax.plot.fan_charts)
-    figure = draw and draw(ahead, levels=levels)
+    table = frame.reset_index(allow_duplicates=True)
+
+    def draw(path: Path) -> None:
+        chart = rbfjax.plot.fan_chart if single else rbfjax.plot.fan_charts
+        rbfjax.plot.save(chart(ahead, levels=levels), path)
+
     try:
-        output.write_table(frame.reset_index(allow_duplicates=True), out)
-        if plot:
-            rbfjax.plot.save(figure, plot)
+        output.write_all(
+            (out, lambda path: output.write_table(table, path)),
+            (save, lambda path: rbfjax.save(path, model, notes={"columns": vars(roles)})),
+            (plot, draw),
+        )
     finally:
-        if save:
-            rbfjax.save(save, model, notes={"columns": vars(roles)})
+        if out is None:
+            output.write_table(table, None)
     if written := [str(path) for path in (out, plot, save) if path]:
         output.say(f"Wrote {', '.join(written)}.", err=out is None)
 

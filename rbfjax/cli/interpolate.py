@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 DENSE_POINTS = 5000  # Up to here one fit to all the points takes about a second.
 
 
-class Method(StrEnum):
+class Construction(StrEnum):
     """How the surface is built."""
 
     auto = "auto"
@@ -55,8 +55,9 @@ def interpolate(
     drop: Drop = None,
     keep: Keep = None,
     method: Annotated[
-        Method, typer.Option(help=f"auto is dense up to {DENSE_POINTS:,} points, then partition of unity.")
-    ] = Method.auto,
+        Construction,
+        typer.Option(help=f"auto is dense up to {DENSE_POINTS:,} points, then partition of unity."),
+    ] = Construction.auto,
     kernel: Annotated[
         str | None, typer.Option(help="Such as linear or gaussian. Default: thin plate.")
     ] = None,
@@ -97,19 +98,24 @@ def interpolate(
         )
         report = [str(model), *_accuracy(model, targets)]
         results = None if x is None else pd.DataFrame(named_columns("prediction", model(x), targets))
-    output.say("\n".join(report), err=results is not None and out is None)
-    # The figure is drawn before anything is written, so that a failure leaves no file.
-    figure = rbfjax.plot.contours(model, name=targets[0]) if plot else None
-    if x is not None:
-        output.write_table(
-            x.join(results, lsuffix="_input") if queries is None else queries.beside(results), out
+    notes = task.notes | {"inputs": dict.fromkeys(names, "number"), "report": report[1:]}
+
+    def write(path: Path | None) -> None:
+        if x is not None:
+            output.write_table(
+                x.join(results, lsuffix="_input") if queries is None else results, path, queries
+            )
+
+    try:
+        output.write_all(
+            (out, write),
+            (save, lambda path: rbfjax.save(path, model, notes=notes)),
+            (plot, lambda path: rbfjax.plot.save(rbfjax.plot.contours(model, name=targets[0]), path)),
         )
-    if save:
-        rbfjax.save(
-            save, model, notes=task.notes | {"inputs": dict.fromkeys(names, "number"), "report": report[1:]}
-        )
-    if plot:
-        rbfjax.plot.save(figure, plot)
+    finally:
+        output.say("\n".join(report), err=results is not None and out is None)
+        if out is None:
+            write(None)
     if written := [str(path) for path in (out, save, plot) if path]:
         output.say(f"Wrote {', '.join(written)}.", err=results is not None and out is None)
 
@@ -122,7 +128,7 @@ def _smoothing(text: str | None) -> float | str | None:
 
 
 def _coordinates(task: Task) -> list[str]:
-    from rbfjax.data.table import listing
+    from rbfjax.data.names import listing
 
     kinds = task.notes["inputs"]
     names = [name for name, kind in kinds.items() if kind == "number"]
@@ -138,7 +144,7 @@ def _frame(table: Table, names: list[str]) -> pd.DataFrame:
     import pandas as pd
 
     try:
-        found = [table.find(name) for name in names]
+        found = table.find_all(names)
     except ValueError as error:
         raise ValueError(f"{error} If it is no coordinate, name it in --drop.") from None
     return pd.DataFrame(table.matrix(found), columns=names)
@@ -163,18 +169,18 @@ def _grid(sites: pd.DataFrame, size: str) -> pd.DataFrame:
     return pd.DataFrame(dict(zip(sites, columns, strict=True)))
 
 
-def _fit(sites: pd.DataFrame, values: np.ndarray, method: Method, settings: dict[str, Any]) -> Any:
+def _fit(sites: pd.DataFrame, values: np.ndarray, method: Construction, settings: dict[str, Any]) -> Any:
     from rbfjax.interpolate import RationalInterpolator, RBFInterpolator, partition
 
-    if method == Method.rational:
+    if method == Construction.rational:
         if unused := sorted({"smoothing", "degree", "neighbors"} & set(settings)):
             raise ValueError(f"--{unused[0]} does not apply to --method rational. Leave it out.")
         return RationalInterpolator(sites, values, **settings)
-    if method == Method.auto and len(sites) > DENSE_POINTS and "neighbors" not in settings:
+    if method == Construction.auto and len(sites) > DENSE_POINTS and "neighbors" not in settings:
         if sites.shape[1] > partition.MAX_DIMENSIONS:
             return RBFInterpolator(sites, values, 20 * sites.shape[1], **settings)
-        method = Method.patches
-    return (partition.PartitionOfUnity if method == Method.patches else RBFInterpolator)(
+        method = Construction.patches
+    return (partition.PartitionOfUnity if method == Construction.patches else RBFInterpolator)(
         sites, values, **settings
     )
 

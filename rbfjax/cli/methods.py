@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from rbfjax.cli.task import Task
 
 
-class Method(NamedTuple):
+class Fitters(NamedTuple):
     """Where to find the method for each task, as ``"module:name"``.
 
     A class is an estimator: ``cls(**settings).fit(frame, y)``. A function takes a frame of numbers without
@@ -24,21 +24,21 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "rbf": Method("rbfjax.estimators:RBFRegressor", "rbfjax.estimators:RBFClassifier"),
-    "mlp": Method("rbfjax.neural:newff", "rbfjax.neural:patternnet"),
-    "grnn": Method(regression="rbfjax.estimators:GRNN"),
-    "pnn": Method(classification="rbfjax.estimators:PNN"),
-    "newrb": Method(regression="rbfjax.classic:newrb"),
-    "newrbe": Method(regression="rbfjax.classic:newrbe"),
-    "newgrnn": Method(regression="rbfjax.classic:newgrnn"),
-    "newpnn": Method(classification="rbfjax.classic:newpnn"),
-    "ridge": Method(regression="rbfjax.classic:global_ridge"),
-    "local-ridge": Method(regression="rbfjax.classic:local_ridge"),
-    "forward": Method(regression="rbfjax.classic:forward_selection"),
-    "tree": Method(regression="rbfjax.classic:tree_rbf"),
-    "two-stage": Method(regression="rbfjax.classic:two_stage"),
-    "som": Method(regression="rbfjax.classic:som_rbf"),
-    "ppca": Method(classification="rbfjax.classic:ppca_rbf"),
+    "rbf": Fitters("rbfjax.estimators:RBFRegressor", "rbfjax.estimators:RBFClassifier"),
+    "mlp": Fitters("rbfjax.neural:newff", "rbfjax.neural:patternnet"),
+    "grnn": Fitters(regression="rbfjax.estimators:GRNN"),
+    "pnn": Fitters(classification="rbfjax.estimators:PNN"),
+    "newrb": Fitters(regression="rbfjax.classic:newrb"),
+    "newrbe": Fitters(regression="rbfjax.classic:newrbe"),
+    "newgrnn": Fitters(regression="rbfjax.classic:newgrnn"),
+    "newpnn": Fitters(classification="rbfjax.classic:newpnn"),
+    "ridge": Fitters(regression="rbfjax.classic:global_ridge"),
+    "local-ridge": Fitters(regression="rbfjax.classic:local_ridge"),
+    "forward": Fitters(regression="rbfjax.classic:forward_selection"),
+    "tree": Fitters(regression="rbfjax.classic:tree_rbf"),
+    "two-stage": Fitters(regression="rbfjax.classic:two_stage"),
+    "som": Fitters(regression="rbfjax.classic:som_rbf"),
+    "ppca": Fitters(classification="rbfjax.classic:ppca_rbf"),
 }
 
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from rbfjax.data.names import listing
 from rbfjax.data.spelling import conform
-from rbfjax.data.table import Table, listing
+from rbfjax.data.table import Table
 from rbfjax.fitted import Fitted
 from rbfjax.validation import warn
 from rbfjax.wrapped import Foreign, as_fitted

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -55,9 +56,12 @@ def predict(
         results |= named_columns(f"upper_{100 * level:g}", upper, targets)
     if probabilities:
         results |= named_columns("probability", fitted.predict_proba(x), fitted.classes_)
-    output.write_table(table.beside(pd.DataFrame(results)), out)
+    write = partial(output.write_table, pd.DataFrame(results), beside=table)
     if out:
+        output.write_all((out, write))
         output.say(f"Wrote {len(table):,} predictions to {out}.")
+    else:
+        write(None)
 
 
 def _fraction(level: float) -> float:

@@ -13,7 +13,8 @@ import pandas as pd
 from rbfjax import validation
 from rbfjax.data.dates import MONTHS, DateError
 from rbfjax.data.hints import DAY_FIRST
-from rbfjax.data.table import Table, listing, read_table
+from rbfjax.data.names import listing
+from rbfjax.data.table import Table, read_table
 from rbfjax.data.times import (
     holds_dates,
     join_times,
@@ -189,9 +190,7 @@ def _find_roles(table: Table, given: Roles, future_names: list[str]) -> Roles:
 
 
 def _cells(table: Table, name: str) -> pd.Index:
-    """A column as dates or numbers if it is stored or written so, and otherwise as text."""
-    if (column := table.columns[table.find(name)]).dtype.kind == "M":
-        return pd.Index(column)
+    """A column as numbers if it holds them, and otherwise as text."""
     with contextlib.suppress(ValueError):
         if table.kind(name) == "number":
             return pd.Index(table.numbers(name))
@@ -230,7 +229,7 @@ def _times(table: Table, roles: Roles) -> pd.Index:
                 table.numbers(name, complete=True)  # It names a typo among numbers.
         remedy = "Correct it, name the times with --date, or take the rows in order with --date none"
         if error.ambiguous:
-            remedy = "Begin the command with rbfjax --day-first or rbfjax --month-first"
+            remedy = "Give --day-first or --month-first"
         held = f'the time in {listing(roles.times)} holds "{str(error.cell)[:60]}"'
         raise ValueError(f"{table.where(error.row)}: {held}, {error.reason}. {remedy}.") from None
 

@@ -95,7 +95,8 @@ def sweep(
 
         result = rbfjax.sweep(
             problem.x,
-            problem.y,
+            # Stored sweeps know the class 1.0 as 1.
+            problem.y.astype(int) if problem.classification and problem.y.dtype.kind == "f" else problem.y,
             values,
             search=search.value,
             n_settings=settings,
@@ -109,8 +110,14 @@ def sweep(
             random_state=seed,
         )
     if first:
-        output.say(result)
-        _write(result, problem, out) if out else output.note("Nothing is saved. Give --out runs/ to keep it.")
+        try:
+            _write(result, problem, out) if out else output.note(
+                "Nothing is saved. Give --out runs/ to keep it."
+            )
+        finally:
+            output.say(result)
+        if out:
+            output.say(f"Wrote {', '.join(name for name in WRITTEN if (out / name).exists())} in {out}.")
 
 
 def parse_grid(assignments: Sequence[str]) -> dict[str, Any]:
@@ -154,10 +161,16 @@ def _check_folder(out: Path, data: Path) -> None:
 
 def _write(result: SweepResult, problem: Task, out: Path) -> None:
     score = f"Held-out {result.metric} {result.best_score:.4f}, the best of {len(result.summary):,} settings."
-    rbfjax.save(out / MODEL, result.model, notes=problem.notes | {"report": [str(problem), score]})
-    output.write_table(result.table, out / TRIALS)
-    output.write_table(result.summary, out / SUMMARY)
-    files.write_text(out / LATEX, result.to_latex())
-    if figure := rbfjax.plot.sweep_overview(result):
-        rbfjax.plot.save(figure, out / FIGURE)
-    output.say(f"Wrote {', '.join(name for name in WRITTEN if (out / name).exists())} in {out}.")
+    notes = problem.notes | {"report": [str(problem), score]}
+
+    def draw(path: Path) -> None:
+        if figure := rbfjax.plot.sweep_overview(result):
+            rbfjax.plot.save(figure, path)
+
+    output.write_all(
+        (out / MODEL, lambda path: rbfjax.save(path, result.model, notes=notes)),
+        (out / TRIALS, lambda path: output.write_table(result.table, path)),
+        (out / SUMMARY, lambda path: output.write_table(result.summary, path)),
+        (out / LATEX, lambda path: files.write_text(path, result.to_latex())),
+        (out / FIGURE, draw),
+    )

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from rbfjax.data import cells
 from rbfjax.data.cells import Kind
-from rbfjax.data.columns import IDENTIFIER
+from rbfjax.data.names import listing
 from rbfjax.data.spelling import unify
-from rbfjax.data.table import Table, listing, read_table
+from rbfjax.data.table import Table, read_table
+from rbfjax.data.task import holds_classes
 from rbfjax.validation import warn
-
-MAX_CLASSES = 10  # Distinct whole numbers up to which a target is taken for class labels.
 
 
 class Task(NamedTuple):
@@ -68,9 +68,7 @@ def read_task(
         table, y = table.rows(labelled), y[labelled]
     classification = _is_classification(y, task)
     if classification and goals[targets[0]] == "number":
-        written = pd.Series(table.text(targets[0]))
-        if written.str.match(r"0\d").any() and written.nunique() == y[targets[0]].nunique():
-            y = written.to_frame(targets[0])  # The class 01 is predicted as 01, not as 1.
+        y = _as_written(pd.Series(table.text(targets[0])), y[targets[0]]).to_frame(targets[0])
 
     unused = {*targets, *drop, weight}
     used = [name for name in only or table.names if name not in unused]
@@ -106,18 +104,22 @@ def _is_classification(y: pd.DataFrame, task: str) -> bool:
             f'The target "{values.name}" has {distinct:,} different texts in {len(y):,} rows, such as '
             f'"{values.iloc[0]}": neither classes nor numbers. Check --target, or give --task classification.'
         )
-    if task != "auto" or words:
-        return task != "regression"
-    if 2 <= distinct <= min(MAX_CLASSES, len(y) / 3) and (values % 1 == 0).all():
-        if distinct > 2:
-            warn(
-                f'"{values.name}" has only {distinct} whole values, which are taken for classes. '
-                "If they are counts or ratings, give --task regression."
-            )
-        return True
-    if distinct <= min(5 * MAX_CLASSES, len(y) / 10) and distinct > 1 and (values % 1 == 0).all():
-        warn(f'If the {distinct} values of "{values.name}" are class labels, give --task classification.')
-    return False
+    if task != "auto":
+        return task == "classification"
+    return holds_classes(values, f'"{values.name}"', "--task {}")
+
+
+def _as_written(written: pd.Series, values: pd.Series) -> pd.Series:
+    """Labels that are numbers, in a type that prints them as the file does: 01 is not predicted as 1."""
+    whole = (values % 1 == 0).all() and values.abs().max() < 2**53
+    if whole and (written.str.fullmatch(r"-?(0|[1-9]\d*)").all() or _spells_twice(written, values)):
+        return values.astype(int)
+    return values if whole and written.str.fullmatch(r"-?(0|[1-9]\d*)\.0").all() else written
+
+
+def _spells_twice(written: pd.Series, values: pd.Series) -> bool:
+    """Whether both 1 and 1.0 occur, which are one class."""
+    return written.nunique() > values.nunique() == written.str.replace(r"[.,]0*$", "", regex=True).nunique()
 
 
 def _target(y: pd.DataFrame, classification: bool) -> np.ndarray:
@@ -128,7 +130,7 @@ def _target(y: pd.DataFrame, classification: bool) -> np.ndarray:
         return values
     if len(set(values)) < 2:
         raise ValueError(f'"{y.columns[0]}" is "{values[0]}" in every row. Classification needs two classes.')
-    return values.astype(int) if values.dtype.kind == "f" and (values % 1 == 0).all() else values.astype(str)
+    return values if values.dtype.kind in "if" else values.astype(str)
 
 
 def _inputs(table: Table, kinds: dict[str, Kind], wanted: set[str]) -> pd.DataFrame:
@@ -153,16 +155,13 @@ def _inputs(table: Table, kinds: dict[str, Kind], wanted: set[str]) -> pd.DataFr
 
 
 def _is_identifier(table: Table, name: str, kind: Kind) -> bool:
-    """Whether a column names its rows: nearly all different, and either words or called an identifier."""
     # R and pandas write their row labels first, under no name.
-    called = IDENTIFIER.fullmatch(name) or (name == "column_1" and "column_2" not in table.names)
-    if kind == "number" and not called:
+    called = "index" if name == "column_1" and "column_2" not in table.names else name
+    if kind == "number" and not cells.IDENTIFIER.fullmatch(called):
         return False
     labels = pd.Series(table.text(name)).dropna()
-    if kind == "number":
-        measured = labels.str.contains(r"[.,]\d*[1-9]").any()
-        return not measured and labels.nunique() > max(2, 0.95 * len(table))
-    return labels.nunique() > max(2 if called else 10, 0.95 * len(table))
+    measured = kind == "number" and labels.str.contains(r"[.,]\d*[1-9]").any()
+    return not measured and cells.names_rows(called, labels.nunique(), len(labels), words=kind == "text")
 
 
 def _weights(table: Table, name: str | None) -> np.ndarray | None:

@@ -1,16 +1,14 @@
-"""What the text of a cell means: a number, a date or a gap."""
+"""What the text of a cell means: a number, a date, a word or a gap. Files and data frames share it."""
 
 import re
 import unicodedata
-import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal
 
 import numpy as np
-import pandas as pd
-from pandas.tseries.api import guess_datetime_format
 
+from rbfjax.data.dates import is_date
 from rbfjax.files import from_spreadsheet_text
 
 Kind = Literal["number", "date", "text"]
@@ -18,10 +16,19 @@ Kind = Literal["number", "date", "text"]
 TEXT = np.dtypes.StringDType()
 MAX_CODES = 20  # Distinct values up to which a mix of numbers and words, as in 1, 2, 3+, can be categories.
 
-MISSING = frozenset({"", "na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "#n/a", "?", "\\n"})
-# Among words these can be categories; among numbers they can only be gaps.
-MISSING_NUMBER = MISSING | {"none", "missing", "nil", "-nan", "-", "--", "–", "—", ".", ".."}
-MISSING_NUMBER |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+IDENTIFIER = re.compile(
+    r"(?i:(.*[ _.-])?(id|key|no|nr|uuid)\.?|id[ _.-].*|index|row[ _.]?(id|names?|number)?|unnamed.*|#)"
+    r"|.*[a-z](Id|ID)|__index_level_\d+__|\.\.\.1"
+)
+"""What people, pandas and R call a column that numbers the rows."""
+
+# Na is sodium and Nan a name.
+_MISSING = re.compile(r"(?!(?:Na|Nan|Nat|NAT)\Z)(?i:n/?a|n\.a\.|nan|nat|null|<na>|#n/a|\?|\\n)?")
+# What statistics offices and spreadsheets write for a number that they lack.
+_MARK = re.compile(
+    r"(?i)na|nat|-?nan|none|missing|nil|[-–—.…*:/?_#]+|: [a-z]{1,3}|\[[cuwxz]\]"
+    r"|#(?:div/0!|value!|ref!|num!|name\?|null!|nv|wert!)"
+)
 
 
 def _number(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -30,23 +37,34 @@ def _number(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 POINT, COMMA = _number(".", ","), _number(",", ".")
-UNIT = re.compile(r"[$€£¥%]")
+_UNIT = re.compile(r"[$€£¥%]")
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
-_QUANTITY = re.compile(r"[<>~$€£¥]? ?[+-]?\d[\d.,]* ?[^\d\s]{0,6}|[+-]?inf(inity)?", re.IGNORECASE)
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|t?ember|ober)?"
-_DATE_SHAPES = (
-    r"\d{4}([-/.])\d\d?\1\d\d?",  # 2024-01-31
-    r"\d\d?([-/.])\d\d?\2(?:\d{4}|\d\d)",  # 31.01.2024, 1/31/24
-    r"[12]\d{3}[-/](?:0?[1-9]|1[0-2])|\d\d?/[12]\d{3}",  # 2024-01, 01/2024
-    rf"\d{{4}}(?:[- ]?q[1-4]|[- ]{_MONTH})",  # 2024Q1, 2024 Jan
-    rf"(?:\d\d?[- ])?{_MONTH}[- ](?:\d\d?,? )?\d{{2,4}}",  # 31 Jan 2024, Jan 31, 2024, Jan-24
+_QUANTITY = re.compile(
+    r"(?:[<>]=?|[≤≥~$€£¥])? ?[+-]?\d[\d.,]*+ ?[^\d\s]{0,6}|[+-]?inf(inity)?", re.IGNORECASE
 )
-_DATE = re.compile(rf"(?:{'|'.join(_DATE_SHAPES)})(?:[T ]\d\d?:\d\d.*)?", re.IGNORECASE)
+
+
+class NumberError(ValueError):
+    """The cell at `row` cannot be read; `reason` is a clause. If `ambiguous`, the decimal mark settles it."""
+
+    def __init__(self, row: int, reason: str, ambiguous: bool = False) -> None:
+        super().__init__(row, reason, ambiguous)
+        self.row, self.reason, self.ambiguous = row, reason, ambiguous
 
 
 def clean(cell: str) -> str:
     """One spelling for text that looks the same: no outer spaces, and accents joined to their letters."""
     return from_spreadsheet_text(unicodedata.normalize("NFC", cell.strip().strip("\0")))
+
+
+def is_missing(cell: str) -> bool:
+    """Whether a cell is a gap, even among words."""
+    return bool(_MISSING.fullmatch(cell))
+
+
+def is_gap(cell: str) -> bool:
+    """Whether a cell is a gap among numbers. Among words, "None" or "***" can be a category."""
+    return bool(_MISSING.fullmatch(cell) or _MARK.fullmatch(cell))
 
 
 def number(cell: str, decimal: str) -> float:
@@ -55,7 +73,7 @@ def number(cell: str, decimal: str) -> float:
     >>> number("1.234,5", ","), number("($1,200)", "."), number("12%", ".")
     (1234.5, -1200.0, 0.12)
     """
-    text = UNIT.sub("", unicodedata.normalize("NFKC", cell), count=1).replace("−", "-").strip()
+    text = _UNIT.sub("", unicodedata.normalize("NFKC", cell), count=1).replace("−", "-").strip()
     if negative := _NEGATIVE.fullmatch(text):
         text = "-" + (negative[1] or negative[2])
     if not (POINT if decimal == "." else COMMA).fullmatch(text):
@@ -66,17 +84,12 @@ def number(cell: str, decimal: str) -> float:
 
 def is_number(cell: str) -> bool:
     """Whether a cell is a number, with either decimal mark."""
-    return not (np.isnan(number(cell, ".")) and np.isnan(number(cell, ",")))
+    return bool(POINT.fullmatch(cell)) or not (np.isnan(number(cell, ".")) and np.isnan(number(cell, ",")))
 
 
 def is_quantity(cell: str) -> bool:
     """Whether a cell was meant as a number, though it may carry a unit, as in "12 kg" or "<0.5"."""
     return bool(_QUANTITY.fullmatch(cell)) or is_number(cell)
-
-
-def is_date(cell: str) -> bool:
-    """Whether a cell has the shape of a date."""
-    return bool(_DATE.fullmatch(cell.strip()))
 
 
 def is_value(cell: str) -> bool:
@@ -86,9 +99,9 @@ def is_value(cell: str) -> bool:
 
 def kind_of(sample: Sequence[str]) -> Kind:
     """What a column was meant to hold, judged from some of its cells."""
-    counts = Counter(cell for cell in sample if cell.lower() not in MISSING_NUMBER)
+    counts = Counter(cell for cell in sample if not is_gap(cell))
     if not counts:
-        return "number" if all(cell.lower() in MISSING for cell in sample) else "text"
+        return "number" if all(map(is_missing, sample)) else "text"
     if len(counts) <= MAX_CODES and all(re.fullmatch(r"\d+-", cell) for cell in counts):
         return "text"  # Bands, as in the ages 50-, 55-, 60-, rather than an accountant's negative numbers.
     words = Counter({cell: count for cell, count in counts.items() if not is_number(cell)})
@@ -97,8 +110,9 @@ def kind_of(sample: Sequence[str]) -> Kind:
         return "date"
     if len(words) <= 3 and numbers > MAX_CODES:
         return "number"  # Measurements, however often "not measured" stands among them.
-    if 2 * sum(count for cell, count in words.items() if not is_quantity(cell)) > counts.total():
-        return "text"
+    others = [count for cell, count in words.items() if not is_quantity(cell)]
+    if 2 * sum(others) > counts.total() or len(others) > max(MAX_CODES, len(counts) / 10):
+        return "text"  # Words, or codes such as those of tickets, which only some letters tell from numbers.
     # Categories such as 3+ or 4WD recur, and typos do not.
     recur = min(words.values(), default=0) > 2 if numbers else words.total() > 2 * len(words)
     return "text" if recur and len(counts) <= MAX_CODES else "number"
@@ -106,44 +120,55 @@ def kind_of(sample: Sequence[str]) -> Kind:
 
 def words_among_codes(sample: Sequence[str]) -> list[str]:
     """The words of a column that is mostly numbers."""
-    filled = [cell for cell in sample if cell.lower() not in MISSING_NUMBER]
+    filled = [cell for cell in sample if not is_gap(cell)]
     words = [cell for cell in filled if not is_number(cell)]
     return list(dict.fromkeys(words)) if 2 * len(words) <= len(filled) else []
 
 
-def date_readings(texts: Sequence[str], day_first: bool | None = None) -> list[pd.DatetimeIndex]:
-    """The distinct ways to read dates that leave the fewest unread (NaT). Two ways mean ambiguity.
+def names_rows(name: str, n_distinct: int, n_filled: int, *, words: bool) -> bool:
+    """Whether a column of words or whole numbers is an identifier, which gives a sorted target away."""
+    called = IDENTIFIER.fullmatch(name)
+    return bool(words or called) and n_distinct > max(2 if called else 10, 0.95 * n_filled)
 
-    Times with an offset become UTC.
+
+def decimal_mark(sample: Collection[str]) -> str | None:
+    """The mark of most of the numbers that can be read in only one way, if there are any."""
+    if not any("," in cell for cell in sample):
+        return "." if any(POINT.fullmatch(cell) and not COMMA.fullmatch(cell) for cell in sample) else None
+    lead = sum(int(np.isnan(number(cell, ","))) - int(np.isnan(number(cell, "."))) for cell in sample)
+    return "." if lead > 0 else "," if lead < 0 else None
+
+
+def read_numbers(codes: np.ndarray, distinct: list[str], decimal: str | None, usual: str = ".") -> np.ndarray:
+    """The column whose rows hold `distinct[codes]`, as float64 with NaN in its gaps.
+
+    Args:
+        codes: Each row's place in `distinct`.
+        distinct: The different cells.
+        decimal: The mark that the rest of the table uses, if that is known.
+        usual: The mark that such a table most often has.
     """
-    index = pd.Index(texts, dtype=object)
-    example = next((text for text in texts if is_date(text)), "")
-    if re.fullmatch(r"\d{4}[- ]?[qQ]\d", example):
-        index = index.str.replace(r"[- ]?[qQ]([1-4])$", lambda q: f"-{3 * int(q[1]) - 2:02}", regex=True)
-    readings: list[pd.DatetimeIndex] = []
-    for form in _date_forms(example, day_first):
-        dates = pd.to_datetime(index, format=form, errors="coerce", utc=True).tz_localize(None)
-        if not any(dates.equals(other) for other in readings):
-            readings.append(dates)
-    fewest = min(dates.isna().sum() for dates in readings)
-    readings = [dates for dates in readings if dates.isna().sum() == fewest]
-    # 1/2/2020, 1/3/2020, ... over several years are months, not twelve days of each January.
-    monthly = [dates for dates in readings if dates.day.nunique() == 1 and dates.year.nunique() > 1]
-    return monthly if len(monthly) == 1 and len(texts) > 12 else readings
-
-
-def _date_forms(example: str, day_first: bool | None) -> list[str]:
-    if numeric := re.match(r"\d\d?([-/.])\d\d?\1(\d+)", example):
-        mark, year = numeric[1], "%Y" if len(numeric[2]) == 4 else "%y"
-        time = _guess("2000-01-02" + example[numeric.end() :]).removeprefix("%Y-%m-%d")
-        by_day, by_month = (mark.join([*order, year]) + time for order in (["%d", "%m"], ["%m", "%d"]))
-        if day_first is not None:
-            return [by_day if day_first else by_month]
-        return [by_day] if mark == "." else [by_day, by_month]
-    named = ["%b %Y", "%B %Y", "%b-%y", "%b-%Y", "%Y %b", "%Y-%b", "%d-%b-%y", "%d %b %Y", "%d %B %Y"]
-    return ["ISO8601", _guess(example), "%m/%Y", "%b %d, %Y", "%B %d, %Y", *named]
-
-
-def _guess(example: str) -> str:
-    with warnings.catch_warnings(action="ignore"):
-        return guess_datetime_format(example) or "%Y-%m-%d"
+    if all(cell.lower() in ("true", "false") or is_missing(cell) for cell in distinct):
+        distinct = [{"true": "1", "false": "0"}.get(cell.lower(), "") for cell in distinct]
+    gap = np.array([is_gap(cell) for cell in distinct], bool)[codes]
+    point, comma = (np.array([number(cell, mark) for cell in distinct])[codes] for mark in ".,")
+    lead = np.isnan(comma).sum() - np.isnan(point).sum()
+    twofold = (point < comma) | (point > comma)
+    # One slip must not multiply a whole column by a thousand.
+    told = lead != 0 and (decimal is None or 10 * abs(lead) >= twofold.sum())
+    values = point if (lead > 0 if told else (decimal or usual) == ".") else comma
+    units = np.array(["".join(_UNIT.findall(cell)) for cell in distinct])[codes]
+    common = Counter(units[~gap].tolist()).most_common(1)
+    if common and (bad := ~gap & (np.isnan(values) | (units != common[0][0]))).any():
+        good = (~gap & ~bad).sum()
+        reason = (
+            f"but {good} of its other values are numbers" if good > bad.sum() else "which is not a number"
+        )
+        raise NumberError(int(bad.argmax()), reason)
+    if not told and decimal is None and twofold.any():
+        # Even the usual mark is in doubt where 950 stands beside 1.020.
+        hundreds = (point == comma) & (abs(point) >= 100)
+        if hundreds.any() or usual not in distinct[codes[twofold.argmax()]]:
+            mark = "comma" if "," in distinct[codes[twofold.argmax()]] else "point"
+            raise NumberError(int(twofold.argmax()), f"where the {mark} may mark decimals or thousands", True)
+    return values

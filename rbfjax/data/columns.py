@@ -1,26 +1,21 @@
 """Read one column of a table: numbers, dates or text."""
 
-import re
+import contextlib
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
 
+from rbfjax.data import cells
+from rbfjax.data.dates import DateError, is_date, read_dates
 from rbfjax.records import storable
 
 MAX_LEVELS = 256
 """A text column's most frequent levels get an indicator each. The others count as no level."""
 
-IDENTIFIER = re.compile(
-    r"(?i:(.*[ _.-])?(id|key|no|nr|uuid)\.?|id[ _.-].*|index|row[ _.]?(id|names?|number)?|unnamed.*|#)"
-    r"|.*[a-z](Id|ID)|__index_level_\d+__|\.\.\.1"
-)
-"""What people, pandas and R call a column that numbers the rows."""
-
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "timedelta", "empty"}
 _DATES = {"datetime64", "datetime", "date", "period"}
-_WRITTEN_DATE = r"\d{4}[-/]\d\d[-/]\d\d(?:[ T]|$)|\d\d?[-/.]\d\d?[-/.]\d{4}(?: |$)"
 
 
 @storable("estimators.Column")
@@ -33,6 +28,7 @@ class Column(NamedTuple):
     gaps: bool = False  # whether an indicator marks the missing values
     levels: tuple[str, ...] = ()  # each has an indicator
     rare: tuple[str, ...] = ()  # seen in training, but without an indicator
+    decimal: str | None = None  # the decimal mark of numbers that training held as text
 
     @property
     def outputs(self) -> list[str]:
@@ -52,37 +48,45 @@ def _kind(values: Any) -> str:
     if inferred == "categorical":
         return "text"
     # Many different numbers or dates held as text are measurements, and a stray word among them is a typo.
-    distinct = pd.Series(read_levels(values)[1], dtype=object)
-    if len(distinct) <= 20:
-        return "text"
-    if pd.to_numeric(distinct.str.replace("[,$€£¥%]", "", regex=True), errors="coerce").notna().mean() > 0.9:
-        return "number"
-    return "date" if distinct.str.match(_WRITTEN_DATE).mean() > 0.9 else "text"
+    distinct = _sample(values)
+    if len(distinct) > cells.MAX_CODES:
+        for kind, fits in (("number", cells.is_number), ("date", is_date)):
+            if sum(map(fits, distinct)) > 0.9 * len(distinct):
+                return kind
+    return "text"
+
+
+def _sample(values: Any) -> list[str]:
+    """Some of the different cells that are no gaps."""
+    distinct = read_levels(values)[1]
+    return [cell for cell in distinct[:: max(1, len(distinct) // 1000)] if not cells.is_gap(cell.strip())]
 
 
 def learn_column(name: str, values: Any) -> Column:
     """Decide how to read a column, from its training values."""
     kind = _kind(values)
     if kind != "text":
-        numbers = _numbers(Column(name, kind), values)
+        written = kind == "number" and values.dtype.kind not in "biufm"
+        column = Column(name, kind, decimal=cells.decimal_mark(_sample(values)) if written else None)
+        numbers = _numbers(column, values)
         known = numbers[~np.isnan(numbers)]
         if not len(known) or (kind == "number" and _numbers_rows(name, values, known)):
             return Column(name, "ignored")
-        return Column(name, kind, float(np.median(known)), gaps=len(known) < len(numbers))
+        return column._replace(fill=float(np.median(known)), gaps=len(known) < len(numbers))
     codes, distinct = read_levels(values)
     counts = pd.Series(np.bincount(codes[codes >= 0], minlength=len(distinct)), distinct)
     counts = counts.groupby(level=0).sum().sort_values(ascending=False, kind="stable")
-    if not len(counts) or len(counts) > max(10, 0.95 * counts.sum()):
+    if not len(counts) or cells.names_rows(name, len(counts), counts.sum(), words=True):
         return Column(name, "ignored")
     levels, rare = sorted(counts.index[:MAX_LEVELS]), counts.index[MAX_LEVELS:]
     return Column(name, kind, gaps=bool((codes < 0).any()), levels=tuple(levels), rare=tuple(rare))
 
 
 def _numbers_rows(name: str, values: Any, known: np.ndarray) -> bool:
-    """Whether a column is an identifier. In a table that is sorted by its target, one would give it away."""
-    if values.dtype.kind == "f" or not IDENTIFIER.fullmatch(name) or (known % 1).any():
+    """Whether numbers are an identifier. Floats never are, which gives users a way to keep a column."""
+    if values.dtype.kind == "f" or not cells.IDENTIFIER.fullmatch(name) or (known % 1).any():
         return False
-    return len(np.unique(known)) > max(10, 0.95 * len(known))
+    return cells.names_rows(name, len(np.unique(known)), len(known), words=False)
 
 
 def read_levels(values: Any) -> tuple[np.ndarray, list[str]]:
@@ -103,8 +107,10 @@ def _numbers(column: Column, values: Any) -> np.ndarray:
         values = pd.Series(values).infer_objects()
         if isinstance(values.dtype, pd.PeriodDtype):
             values = values.dt.to_timestamp()
-        read = pd.to_datetime(values, utc=True, format="ISO8601", errors="coerce")
-        _refuse_unread(column, values, read, "Write it as 2024-01-31, convert it with pandas.to_datetime")
+        try:
+            read = pd.Series(pd.to_datetime(_dates(values), utc=True))
+        except DateError as error:
+            _refuse(column, values, error, "Write it as 2024-01-31, convert it with pandas.to_datetime")
         values = read - pd.Timestamp(0, tz="UTC").as_unit("s")  # Nanoseconds reach only from 1677 to 2262.
     elif values.dtype.kind == "M":
         raise ValueError(f'Column "{column.name}" held numbers in training, and now holds dates.')
@@ -113,9 +119,7 @@ def _numbers(column: Column, values: Any) -> np.ndarray:
     if values.dtype.kind == "m":
         values = values / pd.Timedelta(days=1)
     if values.dtype.kind not in "biuf":
-        read = pd.to_numeric(values.astype(object), errors="coerce")
-        _refuse_unread(column, values, read, "Correct it")
-        values = read
+        values = _written_numbers(column, values)
     numbers = np.asarray(values, np.float64)
     if (infinite := np.isinf(numbers)).any():
         raise ValueError(
@@ -124,13 +128,31 @@ def _numbers(column: Column, values: Any) -> np.ndarray:
     return numbers
 
 
-def _refuse_unread(column: Column, values: Any, read: Any, remedy: str) -> None:
-    if (unread := (read.isna() & values.notna()).to_numpy()).any():
-        row = int(np.argmax(unread))
-        raise ValueError(
-            f'Column "{column.name}" of x holds {column.kind}s, but row {row} has {values.iloc[row]!r}. '
-            f'{remedy}, or give the column the dtype "category".'
-        )
+def _dates(values: Any) -> Any:
+    if pd.api.types.infer_dtype(values, skipna=True) in _DATES:
+        return values
+    codes, distinct = read_levels(values)
+    return read_dates(
+        np.array(["" if cells.is_gap(cell.strip()) else cell for cell in [*distinct, ""]], object)[codes]
+    )
+
+
+def _written_numbers(column: Column, values: Any) -> Any:
+    if column.decimal != "," or pd.api.types.infer_dtype(values, skipna=True) in _NUMERIC:
+        with contextlib.suppress(TypeError, ValueError):
+            return pd.to_numeric(values.astype(object))
+    codes, distinct = read_levels(values)
+    try:
+        return cells.read_numbers(codes, [*map(cells.clean, distinct), ""], column.decimal)
+    except cells.NumberError as error:
+        _refuse(column, values, error, "Convert the column to floats" if error.ambiguous else "Correct it")
+
+
+def _refuse(column: Column, values: Any, error: cells.NumberError | DateError, remedy: str) -> NoReturn:
+    raise ValueError(
+        f'Column "{column.name}" of x holds {column.kind}s, but row {error.row} has '
+        f'{values.iloc[error.row]!r}, {error.reason}. {remedy}, or give the column the dtype "category".'
+    ) from None
 
 
 def write_numbers(block: np.ndarray, column: Column, values: Any) -> None:

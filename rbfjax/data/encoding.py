@@ -12,6 +12,7 @@ import pandas as pd
 from rbfjax import validation
 from rbfjax.data.columns import Column, learn_column, new_levels, read_levels, write_numbers, write_text
 from rbfjax.data.frames import to_pandas
+from rbfjax.data.names import column_names, select_columns
 from rbfjax.records import storable
 
 _FEW_ROWS = 100
@@ -37,7 +38,7 @@ class Encoder:
     def fit(cls, x: Any) -> "Encoder":
         """Learn how to read a data frame or a matrix. Warns of the columns that it will ignore."""
         x = as_table(x)
-        names = None if _numbered(x) else _labels(x)
+        names = column_names(x)
         labels = names or [f"x{index}" for index in range(x.shape[1])]
         encoder = cls(tuple(map(learn_column, labels, _columns(x))), names is not None)
         remedy = "To use a column of whole numbers all the same, convert it to floats."
@@ -99,7 +100,7 @@ class Encoder:
 
     @cached_property
     def _numeric(self) -> np.ndarray:
-        return np.array([column.kind == "number" for column in self.columns])
+        return np.array([column.kind == "number" and column.decimal != "," for column in self.columns])
 
     def _write_plain(self, matrix: np.ndarray, x: Any) -> np.ndarray:
         """Write all the numeric columns at once if they are finite, and say which columns are done.
@@ -119,34 +120,19 @@ class Encoder:
     def _matched(self, x: Any, owner: str) -> Any:
         x = as_table(x)
         if isinstance(x, pd.DataFrame) and tuple(x.columns.tolist()) != self.names:
-            x = self._by_name(x)
+            x = select_columns(x, self.names if self.named else None, optional=self.ignored)
         if x.shape[1] != len(self.columns):
             raise ValueError(
                 f"X has {x.shape[1]} features, but {owner} is expecting {len(self.names)} features as input."
             )
         return x
 
-    def _by_name(self, x: pd.DataFrame) -> pd.DataFrame:
-        """The columns in training's order. They go by position only if one of the tables has no names."""
-        labels = _labels(x)
-        wanted = self.names if self.named else tuple(map(str, range(len(self.columns))))
-        if not self.named and set(labels) != set(wanted):
-            return x
-        missing = [name for name in wanted if name not in labels and name not in self.ignored]
-        if missing and _numbered(x):
-            return x
-        if missing:
-            raise ValueError(f"x lacks the columns {missing}, which the model was fitted on.")
-        return x.set_axis(labels, axis=1).reindex(columns=wanted)
-
 
 def as_table(x: Any) -> Any:
     """A matrix of real numbers, or else a data frame. Nothing is copied unless it must be."""
     x = to_pandas(x)
     if isinstance(x, pd.DataFrame):
-        return (
-            x if x.columns.is_unique or validation.column_names(x) else x.set_axis(range(x.shape[1]), axis=1)
-        )
+        return x if x.columns.is_unique or column_names(x) else x.set_axis(range(x.shape[1]), axis=1)
     if hasattr(x, "toarray"):
         raise TypeError("Sparse input is not supported. Convert it with x.toarray().")
     array = np.ma.filled(x.astype(float), np.nan) if np.ma.isMaskedArray(x) else np.asarray(x)
@@ -163,16 +149,6 @@ def as_table(x: Any) -> Any:
         return array
     # NumPy would turn the numbers in a list of mixed rows into text.
     return pd.DataFrame(array if isinstance(x, np.ndarray) else np.asarray(x, dtype=object))
-
-
-def _numbered(x: Any) -> bool:
-    """Whether a table's columns are known only by their positions."""
-    return not isinstance(x, pd.DataFrame) or x.columns.tolist() == list(range(x.shape[1]))
-
-
-def _labels(x: pd.DataFrame) -> tuple[str, ...]:
-    """The names of the columns as text, since years and tuples name them too."""
-    return tuple(map(str, x.columns.tolist()))
 
 
 def _columns(x: Any) -> Iterator[Any]:

@@ -1,161 +1,193 @@
-"""Find the table in a delimited text file: its separator, its header and its rows."""
+"""Find the table among the rows of a file. Whatever is skipped is reported, and a row is never shifted."""
 
-import csv
 import itertools
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from rbfjax.data import cells
+from rbfjax.data.dialect import Row, head, is_rule
+from rbfjax.data.header import Top, count_filled
 from rbfjax.validation import warn
 
-SEPARATORS = "\t;|,"  # A tie goes to the first, since commas also occur in numbers and in prose.
-TOP = 200  # Lines in which the separator and the header are sought.
-CHUNK = 4096  # Rows held as Python strings at a time.
+CHUNK = 2048  # Rows that are packed into an array at a time. As many again wait, since notes may end them.
+_NOTES = 100  # Lines that the notes below a table may have.
 
-Row = tuple[int, list[str]]
+_may_be_remark = re.compile(r"#|[-=_+:]{2}").match
+_is_source = re.compile(r"(?i)(?:sources?|notes?|quelle|stand|last updated) ?:|©").match
+_is_total = re.compile(r"(?i)(grand )?totals?:?|sum:?").fullmatch
+_DECLARED_GAP = re.compile(r"(?i)missing[\w ]{0,20}[:=]\W{0,3}?(-9{2,}(?:\.9*0*)?)(?![\d.])")
 
 
 class Layout(NamedTuple):
-    """A header, the rows below it as text, and the line on which each row starts."""
+    """A table's columns as written, the line on which each row starts, and its own marks for gaps."""
 
-    names: list[str]
-    grid: np.ndarray
+    columns: dict[str, np.ndarray]
     lines: np.ndarray
-    separator: str
+    missing: list[str]
 
 
-def read_delimited(path: Path) -> Layout:
-    """Split a UTF-8 text file into cells. A row that does not fit the header is an error, never shifted."""
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        try:
-            top = list(itertools.islice(file, TOP))
-            separator = _separator(top)
-            rows = _rows(path, itertools.chain(top, file), separator)
-            first = list(itertools.islice(rows, TOP))
-            names, start = _header(path, first)
-            grid, lines = _grid(path, itertools.chain(first[start:], rows), len(names))
-        except UnicodeDecodeError:
-            raise ValueError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8" or as Parquet.') from None
-    return Layout(names, *_without_padding(path, grid, lines), separator)
-
-
-def _separator(top: list[str]) -> str:
-    """The separator that splits the most lines into one same number of fields."""
-    lines = [line.strip() for line in top if line.strip()]
-    if lines and not set(lines[0]) & set(SEPARATORS) and all(map(cells.COMMA.fullmatch, lines[1:])):
-        return "\t"  # One column, perhaps with decimal commas.
-    unquoted = re.sub(r'"[^"]*"', "text", "".join(top)).splitlines()
-
-    def agreement(separator: str) -> int:
-        width, count = _usual_width(line.split(separator) for line in unquoted)
-        return count if width > 1 else 0
-
-    best = max(SEPARATORS, key=agreement)
-    if agreement(best):
-        return best
-    last = lines[-1].split() if lines else []
-    spaced = len(last) > 1 and all(map(cells.is_number, last)) and not cells.is_number(lines[-1])
-    return " " if spaced else ","
-
-
-def _usual_width(rows: Iterable[list[str]]) -> tuple[int, int]:
-    """The commonest number of fields and how many rows have it, not counting lines of plain prose."""
-    widths = Counter(len(row) for row in rows if len(row) > 1 or any(map(cells.is_value, row)))
-    return max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
-
-
-def _rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line = 1
-    try:
-        for fields in reader:
-            yield line, fields
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(f"{path}, line {line}: a quotation mark is out of place ({error}).") from None
-
-
-def _header(path: Path, top: list[Row]) -> tuple[list[str], int]:
-    """The column names, and the index in `top` of the first row of data."""
-    filled = [[field.strip() for field in fields if field.strip()] for _, fields in top]
-    if not any(filled):
-        raise ValueError(f"{path} is empty. It needs a row of column names and rows of values.")
-    index = _first_row([fields for _, fields in top], filled)
-    line, names = top[index]
-    if index and len(filled[index - 1]) > 1 and any(map(cells.is_value, names)):
-        # That row holds data, so the short one above it is the header and not a title.
-        width, index = len(names), index - 1
-        if len(top[index][1]) != width:
-            raise ValueError(
-                f"{path}, line {top[index][0]}: the header has {len(top[index][1])} names, but line {line} "
-                f"has {width} fields. Give every column a name."
-            )
-        line, names = top[index]
-    if any(filled[:index]):
-        warn(f"{path}: the table starts on line {line}; the text above is skipped.")
-    numbered = len(names) > 1 and names == list(map(str, range(len(names))))  # As pandas names an array's.
-    if all(map(cells.is_value, filled[index])) and not numbered:
-        warn(f"{path} has no header, so its columns are called column_1 and so on.")
-        return [""] * len(names), index
-    names = list(map(cells.clean, names))
-    for place, name in enumerate(names):
-        if name and names.index(name) < place:
-            both = f'columns {names.index(name) + 1} and {place + 1} are both called "{name}"'
-            raise ValueError(f"{path}, line {line}: {both}. Give each its own name.")
-    return names, index + 1
-
-
-def _first_row(rows: list[list[str]], filled: list[list[str]]) -> int:
-    """Where the table starts. Titles above it are narrower, or are set apart by an empty row."""
-    width, _ = _usual_width(row for row, texts in zip(rows, filled, strict=True) if texts)
-    most = max(len(texts) for row, texts in zip(rows, filled, strict=True) if len(row) == width)
-    # A column of row names may lack a name of its own.
-    least = max(most - 1, min(most, 2))
-    wide = [index for index, row in enumerate(rows) if len(row) >= most and len(filled[index]) >= least]
-    for index in wide:
-        if index + 1 == len(rows) or cells.is_value(filled[index][0]):
-            break
-        words = not any(
-            cells.is_value(text) or text.lower() in cells.MISSING_NUMBER for text in rows[index][:most]
+def find_table(path: Path, rows: Iterator[Row]) -> Layout:
+    """The table among titles, comments, rules and notes. Exports that were joined become one."""
+    first = head(rows, lambda row: " ".join(row[1]))
+    top = Top(path, first)
+    header, start = top.find_header()
+    names = [""] * top.width if header is None else top.names(header)
+    names = [*map(cells.clean, names), *[""] * (top.width - len(names))]
+    if header is not None and not top.fits(top.names(header)):
+        counts = f"{len(top.names(header))} names, but the rows have {top.width} fields"
+        raise ValueError(f"{path}, line {top.lines[header]}: the header has {counts}.")
+    above = {index: row for index, row in enumerate(top.rows[:start]) if index != header and any(row)}
+    if above:
+        line = top.lines[start if header is None else header]
+        warn(
+            f"{path}: the table starts on line {line}, and the text above its rows is skipped. "
+            "If the names are on another line, give --header-line."
         )
-        if index and not filled[index - 1] and words and any(map(cells.is_value, rows[index + 1])):
-            return index
-    return wide[0]
+    missing = [mark for row in above.values() for mark in _DECLARED_GAP.findall(" ".join(row))]
+    if missing:
+        warn(f"{path}: {missing[0]} is read as missing, as the text above the table says.")
+    body = _Body(top, [] if header is None else top.rows[header], list(above.values()))
+    grid, lines = body.read(itertools.chain(first[start:], rows))
+
+    columns: dict[str, np.ndarray] = {}
+    for index, (name, column) in enumerate(zip(names, grid.T, strict=False)):
+        if name or (np.strings.strip(column) != "").any():
+            name = name or f"column_{index + 1}"
+            # A wide table may give its years again at the right.
+            if name in columns and not np.array_equal(columns[name], column):
+                both = f'columns {[*names, name].index(name) + 1} and {index + 1} are both called "{name}"'
+                raise ValueError(f"{path}, line {top.lines[header or 0]}: {both}. Give each its own name.")
+            columns.setdefault(name, column)
+    return Layout(columns, lines, missing)
 
 
-def _grid(path: Path, rows: Iterator[Row], width: int) -> tuple[np.ndarray, np.ndarray]:
-    blocks, lines = [np.empty((0, width), cells.TEXT)], []
-    while chunk := list(itertools.islice(rows, CHUNK)):
-        for line, fields in chunk:
+class _Body:
+    """Sorts the rows below the header into data and all else."""
+
+    def __init__(self, top: Top, header: list[str], titles: list[list[str]]) -> None:
+        self.top = top
+        # A header of nothing but numbers may be repeated by chance.
+        self.header = () if all(cells.is_value(name) for name in header if name) else _key(header)
+        self.titles = {_key(row) for row in titles if self.header}
+        self.openings = {key[0] for key in self.titles}
+        self.waiting: list[Row] = []
+        self.after_break: set[int] = set()
+        self.skipped: dict[str, list[int]] = defaultdict(list)
+
+    def read(self, rows: Iterator[Row]) -> tuple[np.ndarray, np.ndarray]:
+        """The cells of the data, and their lines."""
+        width, waiting, blocks = self.top.width, self.waiting, []
+        suspect, apart = {"", *self.header, *self.openings}, False
+        for row in rows:
+            fields = row[1]
+            plain = len(fields) == width and (first := fields[0].strip().casefold()) not in suspect
+            if not (plain and not _may_be_remark(first)) and self._skips(*row):
+                apart = True
+                continue
+            if apart:
+                self.after_break.add(row[0])
+                apart = False
+            waiting.append(row)
+            if len(waiting) == 2 * CHUNK:
+                blocks.append(self._pack(CHUNK))
+        self._end_export()
+        blocks.append(self._pack(len(waiting)))
+        grid, lines = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+        empty = self.skipped["empty rows"]
+        empty[:] = [line for line in empty if len(lines) and lines[0] < line < lines[-1]]
+        for what, where in self.skipped.items():
+            if where:
+                warn(f"{self.top.path}: {what} are skipped, {len(where):,} in all, first line {where[0]}.")
+        return grid, lines
+
+    def _skips(self, line: int, fields: list[str]) -> bool:
+        row = [field.strip() for field in fields]
+        if not any(row):
+            if self.top.width == 1:  # In a single column, an empty row is a gap.
+                fields[:] = [""]
+                return False
+            what = "empty rows"
+        elif (key := _key(row)) == self.header:
+            self._end_export()
+            what = "repeated headers"
+        elif self.top.is_remark(row) or key in self.titles:
+            what = "comments and titles"
+        elif is_rule(" ".join(row)) and not (self.top.width == 1 and len(row[0]) < 5):
+            what = "rules"
+        elif self.top.has_values and len(key) == len(self.header) and set(key) == set(self.header):
+            raise ValueError(
+                f"{self.top.path}, line {line}: the header comes again with its columns in another order. "
+                "Give both parts the same order."
+            )
+        else:
+            return False
+        self.skipped[what].append(line)
+        return True
+
+    def _end_export(self) -> None:
+        """Drop the notes and the totals below the last row of data."""
+        rows = [(line, [field.strip() for field in fields]) for line, fields in self.waiting[-_NOTES:]]
+        tail = list(itertools.takewhile(lambda row: self._may_be_note(row[1]), reversed(rows)))[::-1]
+        # Only an empty row or a rule tells some notes from a last row that has gaps or a typo.
+        notes = list(
+            itertools.dropwhile(lambda r: r[0] not in self.after_break and not self._is_note(r[1]), tail)
+        )
+        if sum(any(map(cells.is_value, row)) for _, row in notes) > 5:
+            notes = []  # This is another table.
+        self.skipped["notes below the table"] += [line for line, row in notes if any(row)]
+        del self.waiting[len(self.waiting) - len(notes) :]
+        while self.waiting and not any(self.waiting[-1][1]):
+            self.waiting.pop()
+        if self.waiting:
+            line, last = self.waiting[-1]
+            column, label = next((i, cell) for i, cell in enumerate(last) if cell.strip())
+            if (
+                _is_total(label.strip())
+                and sum(f[column : column + 1] == [label] for _, f in self.waiting) == 1
+            ):
+                warn(f'{self.top.path}, line {line}: the row "{label.strip()}" is skipped.')
+                self.waiting.pop()
+
+    def _may_be_note(self, row: list[str]) -> bool:
+        if not any(row) or self._is_note(row):
+            return True
+        if self.top.fits(row):
+            return self.top.has_values and count_filled(row) <= 2 and not self.top.evidence(row)[0]
+        words = " ".join(row).split()
+        return len(words) > 3 * sum(map(cells.is_value, words))
+
+    def _is_note(self, row: list[str]) -> bool:
+        if not any(row):
+            return False
+        if not self.top.fits(row):
+            titled = row[0].casefold() in self.openings
+            return bool(
+                titled or _is_source(row[0]) or (self.top.has_values and not any(map(cells.is_value, row)))
+            )
+        sentence = (
+            count_filled(row) == 1 < self.top.width and " " in row[0] and self.top.evidence(row) == (0, 1)
+        )
+        return sentence or bool(self.top.has_values and _is_source(row[0]) and count_filled(row) <= 2)
+
+    def _pack(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        rows, width = self.waiting[:count], self.top.width
+        del self.waiting[:count]
+        for line, fields in rows:
             if len(fields) != width:
-                if any(field.strip() for field in (fields[width:] if len(fields) > width else fields)):
+                if not self.top.fits([field.strip() for field in fields]):
                     raise ValueError(
-                        f"{path}, line {line}: {len(fields)} fields, but the header has {width}. Remove the "
-                        "line, or look for a missing separator or one that needs quotation marks."
+                        f"{self.top.path}, line {line}: {len(fields)} fields, but the header has {width}. "
+                        "Remove the line, or look for a missing separator or one that needs quotation marks."
                     )
                 fields[:] = (fields + [""] * width)[:width]
-            lines.append(line)
-        blocks.append(np.strings.strip(np.array([fields for _, fields in chunk], cells.TEXT)))
-    return np.concatenate(blocks), np.array(lines, int)
+        grid = np.array([fields for _, fields in rows], cells.TEXT).reshape(-1, width)
+        return grid, np.array([line for line, _ in rows], int)
 
 
-def _without_padding(path: Path, grid: np.ndarray, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Drop empty rows and a closing row of totals. In a single column, an empty row is a gap and stays."""
-    keep = (grid != "").any(axis=1)
-    if keep.any():
-        last = np.flatnonzero(keep)[-1]
-        if grid.shape[1] == 1:
-            keep[:last] = True
-        if (inner := np.flatnonzero(~keep[:last] & (keep.cumsum()[:last] > 0))).size:
-            warn(f"{path}: empty rows are skipped, {len(inner):,} in all, first line {lines[inner[0]]}.")
-        column = np.argmax(grid[last] != "")
-        label = grid[last, column]
-        if re.fullmatch(r"(?i)(grand )?totals?:?|sum:?", label) and (grid[:, column] == label).sum() == 1:
-            warn(f'{path}, line {lines[last]}: the row "{label}" is skipped.')
-            keep[last] = False
-    return (grid, lines) if keep.all() else (grid[keep], lines[keep])
+def _key(row: list[str]) -> tuple[str, ...]:
+    return tuple(cell.casefold() for cell in row if cell)

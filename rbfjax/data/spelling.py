@@ -27,6 +27,8 @@ def unify(labels: pd.Series) -> pd.Series:
 def conform(labels: pd.Series, known: Iterable[str]) -> pd.Series:
     """Replace a label that the model does not know by the one known label that it resembles."""
     spellings = _by_key(known)
+    if "NA" not in spellings["na"]:  # A few rows may not show that it marks a gap.
+        labels = labels.mask(labels == "NA")
     similar = {label: spellings[_key(label)] for label in labels.dropna().unique()}
     return _replace(labels, {new: old[0] for new, old in similar.items() if len(old) == 1 and old != [new]})
 

@@ -19,6 +19,7 @@ from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.padding import pad_rows
 from rbfjax.data.encoding import Encoder
 from rbfjax.data.repeats import copy_groups, distinct
+from rbfjax.data.task import holds_classes
 from rbfjax.network import Network
 from rbfjax.pipeline import Chain, Scaling, Shares, by_deviation, deviations
 from rbfjax.sweeps.model import SweptModel, as_columns
@@ -27,9 +28,6 @@ from rbfjax.sweeps.splits import Split, make_splits
 from rbfjax.sweeps.store import Record
 from rbfjax.sweeps.trial import Outcome, Part
 
-# Distinct whole numbers up to which a target is taken for class labels.
-_MOST_CLASSES = 10
-_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "complex", "empty")
 # How many copies of the data exist while a fold runs.
 _COPIES = 6
 
@@ -43,23 +41,6 @@ class Fold(NamedTuple):
     encoder: Encoder
     inputs: Scaling
     outputs: Scaling
-
-
-def _holds_classes(y: Any) -> bool:
-    """Whether targets are categories, are not numbers, or are a column of a few different integers."""
-    values = np.asarray(y)
-    kind = pd.api.types.infer_dtype(values.ravel())
-    if kind not in _NUMBERS or isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
-        return True
-    if kind != "integer" or values.size != len(values):
-        return False
-    distinct = len(pd.unique(values.ravel()))
-    if 2 < distinct <= min(_MOST_CLASSES, len(values) / 3):
-        validation.warn(f'The {distinct} values of y are taken for classes. Else give task="regression".')
-        return True
-    if _MOST_CLASSES < distinct <= len(values) / 10:
-        validation.warn('y is taken for a quantity. If it holds labels, give task="classification".')
-    return distinct == 2
 
 
 def _fingerprint(splits: list[Split]) -> str:
@@ -79,7 +60,7 @@ class SweepData:
         self.x = as_columns(x)
         n = len(self.x)
         validation.same_rows("y", np.shape(y), n)
-        self.classification = task == "classification" or (task == "auto" and _holds_classes(y))
+        self.classification = task == "classification" or (task == "auto" and holds_classes(y))
         self.classes: np.ndarray | None = None
         if self.classification:
             self.classes, self.y = validation.as_labels(y, n)

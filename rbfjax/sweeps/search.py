@@ -69,9 +69,12 @@ def sweep(
     if search == "random" and n_settings is None:
         n_settings = RANDOM_SETTINGS
     points = expand(DEFAULT_GRID if grid is None else grid, n_settings, random_state)
-    problem = SweepData(x, y, sample_weight, task, folds, groups, random_state)
     mesh = make_mesh(devices)
-    problem.resume_folds(from_first_host(stored_description(out if is_first_host(mesh) else None), mesh))
+    stored = from_first_host(stored_description(out if is_first_host(mesh) else None), mesh)
+    if task == "auto" and stored.get("metric") == "R²" and np.asarray(y).dtype.kind == "f":
+        task = "regression"  # Version 0.1 took 0.0 and 1.0 for a quantity, and a sweep goes on as it began.
+    problem = SweepData(x, y, sample_weight, task, folds, groups, random_state)
+    problem.resume_folds(stored)
     schedule = _schedule(problem, points, _seeds(seeds, random_state), halving=search == "halving")
     description = problem.fingerprints() | schedule._asdict()
 

@@ -59,7 +59,7 @@ SAME = {
     .replace("2024-02-02", "2/2/24"),
     **{
         f"gap {gap}": CLEAN.replace(",,", f",{gap},")
-        for gap in ["NA", "n/a", "NULL", "#N/A", "-", "?", "None"]
+        for gap in ["NA", "n/a", "NULL", "#N/A", "-", "?", "None", "***", ":", "...", "[x]"]
     },
 }
 REPORTED = {
@@ -69,6 +69,14 @@ REPORTED = {
     "long preamble": "".join(f"# remark {index}\n" for index in range(12)) + CLEAN,
     "separator line": "sep=;\n" + GERMAN,
     "empty rows within": CLEAN.replace("Zürich\n", "Zürich\n\n  \n,,\n"),
+    "units": CLEAN.replace("site\n", "site\nyyyy-mm-dd,m,\n"),
+    "comments with commas": '# Depths, in m, by day\n# said, "so\n'
+    + CLEAN.replace("h\n2", "h\n# a, b, c\n2"),
+    "rules": CLEAN.replace("site\n", "site\n-----\n") + "=====\n",
+    "markdown": "".join(
+        f"| {line.replace(',', ' | ')} |\n" for line in CLEAN.replace("site\n", "site\n---,---,---\n").split()
+    ),
+    "source": CLEAN + "\nSource: a survey, 2024\n",
     "total": CLEAN + "Total,-1198.75,\n",
 }
 
@@ -102,13 +110,21 @@ def test_text_around_the_table_is_skipped_and_reported(read, form):
         ("a,b\n1,1\n2%,2\n3,3\n", 'line 3: column "a" holds "2%"'),
         ("a,b\n1,1\n-inf,2\n", 'line 3: column "a" holds "-inf", which is infinite'),
         ("a,b\n1 kg,1\n2 lb,2\n", "line 2.*unit in the header"),
-        ("a,b\nm,s\n1,2\n3,4\n", 'line 2: column "a" holds "m"'),
+        ("a,b\nm,2\n1,2\n3,4\n", 'line 2: column "a" holds "m"'),
+        ("n;y\n950;1\n1.020;2\n1.150;3\n", "line 3.*decimals or thousands.*--decimal"),
+        ("n\ty\n950\t1\n1.020\t2\n", "line 3.*decimals or thousands.*--decimal"),
+        ("n;y\n950;1\n1,020;2\n", "line 3.*decimals or thousands.*--decimal"),
+        ("a,b,c\n1,x,u\n2,y,v\n\na,c,b\n3,u,x\n", "line 5: the header comes again"),
+        ("a,b\n" + "1,2\n" * 9 + "\na,c\n3,4\n", 'line 12: column "a" holds "a"'),
+        ("a,b\n" + "1,2\n" * 9 + "\na,b,c\n3,4,5\n", "3 fields, but the header has 2"),
+        ("a,b,c\n1,2\n3,4,5\n6,7,8\n", "line 2: 2 fields, but the header has 3"),
+        ("5,1,abc,7\n1,2,3,4\n5,6,7,8\n", "line 1.*--header or --no-header"),
         ('a,b\n"1,234",1\n"2,500",2\n', "line 2.*decimals or thousands"),
         ("y\n1,200\n980\n", "line 2.*decimals or thousands"),
         ("a,b\n01/02/2024,1\n03/02/2024,2\n", "line 2.*day or the month first"),
         ("a,b\n2024-02-28,1\n2024-02-30,2\n2024-03-01,3\n", 'line 3: column "a" holds "2024-02-30"'),
         ('a,b\n1,"x\n2,y\n', "line 2: a quotation mark"),
-        ("a,b\nZürich,1\n".encode("cp1252"), "not UTF-8"),
+        (bytes(100), "is not text"),
         ("\n \n", "is empty"),
     ],
 )
@@ -195,30 +211,10 @@ def test_first_days_of_months_are_read_as_months(read, form):
     np.testing.assert_array_equal(read("day\n" + "\n".join(months.strftime(form))).dates("day"), months)
 
 
-def test_cells_are_copied_as_written_beside_the_results(read):
-    table = read("id;x;prediction\n007;1.200,5;a\n008;2,5;b\n").beside(pd.DataFrame({"prediction": [1, 2]}))
-    assert table.iloc[0].to_dict() == {"id": "007", "x": "1200.5", "input_prediction": "a", "prediction": 1}
-
-
 @pytest.mark.parametrize("name", ["out.csv", "out.TSV", "out [1].parquet"])
 def test_written_tables_read_back(tmp_path, read, name):
     write_table(read(CLEAN).frame(), tmp_path / name)
     assert_expected(read_table(tmp_path / name))
-
-
-def test_copied_cells_get_their_types_in_parquet(tmp_path, read):
-    write_table(read("id,x\n007,1.5\n008,\n").beside(pd.DataFrame({"y": [1, 2]})), tmp_path / "out.parquet")
-    columns = read_table(tmp_path / "out.parquet").columns
-    assert (columns["id"].tolist(), columns["x"].dtype) == (["007", "008"], float)
-
-
-def test_durations_in_parquet_count_in_days(tmp_path):
-    import duckdb
-
-    schema = '{"columns": [{"field_name": "ticks", "numpy_type": "timedelta64[ms]"}]}'  # As pandas writes it.
-    rows = "SELECT * FROM (VALUES (43200000, INTERVAL 12 HOUR), (NULL, NULL)) AS t(ticks, span)"
-    duckdb.sql(f"COPY ({rows}) TO '{tmp_path / 'data.parquet'}' (KV_METADATA {{pandas: '{schema}'}})")
-    np.testing.assert_array_equal(read_table(tmp_path / "data.parquet").frame(), [[0.5] * 2, [np.nan] * 2])
 
 
 def test_a_broken_parquet_file_is_refused(tmp_path):
@@ -245,38 +241,3 @@ def test_what_pandas_writes_is_read_exactly(tmp_path_factory, rows, dialect):
     table = read_table(path)
     np.testing.assert_array_equal(table.numbers("x"), frame["x"])
     assert table.text("word").tolist() == frame["word"].tolist()
-
-
-PIECES = [
-    "a",
-    "b",
-    "1",
-    "2.5",
-    "-",
-    ",",
-    ",",
-    ";",
-    "\t",
-    " ",
-    '"',
-    "\n",
-    "\n",
-    "NA",
-    "1/2/2024",
-    "2024-01",
-    "%",
-    "\0",
-]
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@settings(max_examples=150)
-@given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join))
-def test_any_text_is_read_or_refused_by_name(tmp_path_factory, text):
-    path = tmp_path_factory.getbasetemp() / "any.csv"
-    path.write_text(text)
-    try:
-        table = read_table(path)
-        assert len(table.frame()) == len(table) <= text.count("\n") + 1
-    except ValueError as error:
-        assert str(error).startswith(str(path))

@@ -83,10 +83,18 @@ def test_dates_may_lie_centuries_away():
     np.testing.assert_array_equal(Encoder.fit(days).transform(days), days.astype(int))
 
 
-@pytest.mark.parametrize("form", ["{},5", "${}", "{}%"])
-def test_numbers_that_pandas_left_as_text_are_no_categories(form):
-    with pytest.raises(ValueError, match="holds numbers, but row 0"):
-        Encoder.fit(pd.DataFrame({"depth": [form.format(i % 30) for i in range(60)]}))
+@pytest.mark.parametrize(("form", "third"), [("{},5", 3.5), ("${}", 3), ("{}%", 0.03), ("1.{:03},5", 1003.5)])
+def test_numbers_that_pandas_left_as_text_are_read_as_in_a_file(form, third):
+    frame = pd.DataFrame({"depth": [form.format(i % 30) for i in range(60)] + ["?"]})
+    encoder = Encoder.fit(frame)
+    assert encoder.outputs == ["depth", "depth is missing"]
+    assert encoder.transform(frame)[3].tolist() == [third, 0]
+
+
+def test_a_few_new_rows_keep_the_decimal_mark_of_training():
+    encoder = Encoder.fit(pd.DataFrame({"n": [f"1.{i:03},5" for i in range(30)]}))
+    for same in "1.200", 1200.0:
+        assert encoder.transform(pd.DataFrame({"n": [same]})).tolist() == [[1200]]
 
 
 def test_a_typo_among_numbers_is_no_category():
@@ -154,9 +162,13 @@ def test_dates_held_as_text_are_dates_unless_day_and_month_could_be_swapped():
     written = pd.DataFrame({"day": days.dt.strftime("%Y-%m-%d")})
     encoder = Encoder.fit(written)
     assert encoder.transform(written)[:, 0].tolist() == list(range(30))
-    ambiguous = pd.DataFrame({"day": days.dt.strftime("%d.%m.%Y")})
+    german = pd.DataFrame({"day": days.dt.strftime("%d.%m.%Y")})
+    assert Encoder.fit(german).transform(german)[:, 0].tolist() == list(range(30))
+    ambiguous = pd.DataFrame(
+        {"day": [f"{1 + i % 7:02}/{1 + i % 11:02}/{1970 + i % 2 * 30}" for i in range(30)]}
+    )
     for read in (Encoder.fit, encoder.transform):
-        with pytest.raises(ValueError, match=r"day.*row 0 has '01\.01\.1970'.*to_datetime"):
+        with pytest.raises(ValueError, match=r"day.*row \d+ has .*month first.*to_datetime"):
             read(ambiguous)
 
 

@@ -1,0 +1,248 @@
+"""Tell names from data in the first rows of a file.
+
+A cell speaks for data if it is a value in a column of values, or a word that recurs in its column. It speaks
+for names if it is any other word in a column of values.
+"""
+
+import itertools
+import re
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from rbfjax.data import cells, hints
+from rbfjax.data.dates import is_date
+from rbfjax.data.dialect import Row, is_comment, is_content, is_rule, usual_width
+from rbfjax.validation import warn
+
+_DETAILS = 3  # Rows like "Latitude,47.3" that may stand above a header.
+_HEADINGS = 20  # Rows of words that a header may have beside it.
+_UNIT = re.compile(
+    r"(?i)[(\[].*[)\]]|.*[%°=].{0,4}|\w{1,3}/\w{1,3}|deg.*|utc|yyyy.*|[kcmµ]?[mgslw]|h|k?pa|#?yr|mo|dy"
+)
+
+
+class Top:
+    """The first rows of a file, and what they show of its table."""
+
+    def __init__(self, path: Path, rows: list[Row]) -> None:
+        self.path, self.lines, self.written = path, [line for line, _ in rows], [row for _, row in rows]
+        self.rows = [[cell.strip() for cell in row] for row in self.written]
+        content = [row for row in self.rows if is_content(" ".join(row))]
+        if not content:
+            raise ValueError(f"{path} is empty. It needs a row of column names and rows of values.")
+        self.width = usual_width(content)
+        usual = [row for row in content if len(row) == self.width] or content
+        self._used = max(max(i + 1 for i, cell in enumerate(row) if cell) for row in usual)
+        self.most = max(map(count_filled, usual))
+        self._columns = [i for i in range(self._used) if i < 40 or i >= self._used - 10]
+        self._table = table = [row for row in content if self.fits(row)]
+        self._seen = set(map(self._key, table))
+        self._counts = Counter(pair for key in self._seen for pair in enumerate(key))
+        kinds = [Counter(_kind(row[column]) for row in table[len(table) // 2 :]) for column in self._columns]
+        self._kinds = [k if k["number"] + k["date"] >= max(k["word"], 1) else None for k in kinds]
+        self.has_values = any(self._kinds)
+
+    def fits(self, row: list[str]) -> bool:
+        """Whether a row has the table's cells, give or take empty ones at its end."""
+        return len(row) >= self._used and not any(row[self.width :])
+
+    def _key(self, row: list[str]) -> tuple[str, ...]:
+        return tuple(row[column].casefold() for column in self._columns)
+
+    def evidence(self, row: list[str]) -> tuple[int, int]:
+        """How many cells of a row that fits speak for data, and how many for names."""
+        data = names = 0
+        key = self._key(row)
+        for place, (column, kinds) in enumerate(zip(self._columns, self._kinds, strict=True)):
+            kind = _kind(row[column])
+            # Among values, a word that recurs only once may be the name again.
+            recurs = self._counts[place, key[place]] > (key in self._seen) + (kinds is not None)
+            value = kinds is not None and (kind == "number" or (kind == "date" and kinds["date"] > 0))
+            data += value or (recurs and kind != "gap")
+            names += kinds is not None and kind != "gap" and not (value or recurs)
+        return data, names
+
+    def is_remark(self, row: list[str]) -> bool:
+        """Whether a row is a comment. One that starts with #1 or #ff0000 may be data."""
+        if not row or not row[0].startswith("#") or (cells.is_gap(row[0]) and row[0].strip("#")):
+            return False
+        return bool(is_comment(" ".join(row[:2]))) or not self.fits(row) or self.evidence(row)[1] > 0
+
+    def find_header(self) -> tuple[int | None, int]:
+        """The index of the row of names, if there is one, and that of the first row below the headings."""
+        votes = {
+            index: self.evidence(row)
+            for index, row in enumerate(self.rows)
+            if self.fits(row) and is_content(" ".join(row)) and not self.is_remark(row)
+        }
+        if line := hints.HEADER_LINE.get():
+            if line not in self.lines or not any(self.rows[self.lines.index(line)]):
+                raise ValueError(f"{self.path} has no names on line {line}. Correct --header-line.")
+            return self.lines.index(line), self._below(self.lines.index(line), votes)
+        if not votes:
+            return self._commented(len(self.rows)), len(self.rows)
+        first = self._first_data(votes)
+        header = None if hints.HEADER.get() is False else self._header(first, votes)
+        if header is not None:
+            return header, self._below(header, votes)
+        while first - 1 in votes and (votes[first - 1][0] or self._is_full(first - 1, 2)):
+            first -= 1
+        if hints.HEADER.get():
+            return first, first + 1
+        if hints.HEADER.get() is None:
+            above = self.rows[first - 1] if first else []
+            if count_filled(above) > 1 and is_content(" ".join(above)) and not self.is_remark(above):
+                raise ValueError(
+                    f"{self.path}, line {self.lines[first - 1]}: the header has {len(above)} names, but line "
+                    f"{self.lines[first]} has {len(self.rows[first])} fields. Give every column a name, "
+                    "or --no-header if that line is a title."
+                )
+            warn(
+                f"{self.path} has no header, so its columns are called column_1 and so on. "
+                f"If line {self.lines[first]} holds names, give --header."
+            )
+        return None, first
+
+    def _is_full(self, index: int, enough: int | None = None) -> bool:
+        """Whether a row is filled, unlike a title. A column of row labels may lack a name."""
+        row = self.rows[index]
+        return count_filled(row) >= (enough or max(self.most - 1, 2)) - (not row[0]) * (self.most == 2) or (
+            self.most == 1
+        )
+
+    def _first_data(self, votes: dict[int, tuple[int, int]]) -> int:
+        if not self.has_values:
+            return next(filter(self._is_full, votes), min(votes))
+        solid = [index for index, (data, names) in votes.items() if data and not names]
+        if not solid:
+            return max(votes, key=lambda index: votes[index][0])
+        # A few details may look like data, until a header follows them.
+        for count, (before, after) in enumerate(itertools.pairwise(solid[: _DETAILS + 1]), 1):
+            header = self.rows[after - 1]
+            apart = count_filled(header) > 2 or not all(map(any, self.rows[before:after]))
+            details = all(
+                count_filled(self.rows[i]) <= 2 and _kind(self.rows[i][0]) == "word" for i in solid[:count]
+            )
+            if details and apart and _only_names(votes.get(after - 1)) and header not in self.rows[:before]:
+                return after
+        return solid[0]
+
+    def _header(self, first: int, votes: dict[int, tuple[int, int]]) -> int | None:
+        if not self.has_values:
+            return first if 2 * votes[first][0] <= count_filled(self.rows[first]) else self._commented(first)
+        data_like = [index for index in votes if index < first and votes[index][0]]
+        above = [index for index in votes if index < [*data_like[_DETAILS:], first][0]]
+        named = [index for index in above if _only_names(votes[index])]
+        if full := list(filter(self._is_full, named)):
+            return self._among_headings(full[-1], named)
+        for index in [*filter(self._is_full, data_like[:1]), first]:
+            if self._has_numbers_for_names(index, *votes[index]):
+                warn(f"{self.path}: line {self.lines[index]} is taken for names. If not, give --no-header.")
+                return index
+        if partial := [index for index in named if self._is_full(index, 2)]:
+            return self._among_headings(partial[-1], named)
+        # As in ",name": only the columns of words have names.
+        unnamed = [i for i in above if votes[i] == (0, 0) and not self.rows[i][0] and self._is_full(i)]
+        return unnamed[-1] if unnamed else self._commented(first)
+
+    def _among_headings(self, index: int, named: list[int]) -> int:
+        """Of adjoining rows of words, the one with the names, rather than a title, a detail or the units."""
+        start, end = index, index + 1
+        while start - 1 in named:
+            start -= 1
+        while end in named:
+            end += 1
+        filled = {i: count_filled(self.rows[i]) for i in range(start, end)}
+        last = end - 1
+        while last > start and filled[last - 1] >= filled[last] - 1 and _are_units(self.rows[last]):
+            del filled[last]
+            last -= 1
+        fullest = [i for i in filled if filled[i] == max(filled.values())]
+        return last if last in fullest and end - start <= _HEADINGS else fullest[0]
+
+    def _has_numbers_for_names(self, index: int, data: int, names: int) -> bool:
+        """Whether the numbers in a row are years, wavelengths or 0, 1, 2, rather than measurements."""
+        row = self.rows[index]
+        valued = [column for column, kinds in zip(self._columns, self._kinds, strict=True) if kinds]
+        valued = [column for column in valued if _kind(row[column]) == "number"]
+        if names >= data or data > len(valued):  # The latter if a word recurs.
+            return names >= data
+        rows = [row, *(other for other in self._table if other != row)]
+        numbers = np.array([[cells.number(r[i].replace(",", "."), ".") for i in valued] for r in rows])
+        if _are_labels(numbers[0], numbers[1:], beside_words=names > 0):
+            return True
+        if names and not hints.HEADER.get():
+            raise ValueError(
+                f"{self.path}, line {self.lines[index]}: both words and numbers stand above columns of "
+                "numbers. Say whether they are names, with --header or --no-header."
+            )
+        return names > 0
+
+    def _commented(self, first: int) -> int | None:
+        """A comment that names the columns, as NumPy and NOAA write it. Their units may follow in another."""
+        found = None
+        for index in reversed(range(first)):
+            row = self.names(index)
+            if self.is_remark(self.rows[index]) and self.fits(row) and count_filled(row) >= self.most - 1:
+                spaced = any(cell.startswith(" ") for cell in self.written[index][1:])
+                prose = spaced and any(" " in cell.lstrip("# ") for cell in row)
+                if not (prose or self.evidence(row)[0] or self.width == 1):
+                    found = index
+                    if not _are_units(row):
+                        break
+            elif any(row) and not is_rule(" ".join(row)) and row != ["#"]:
+                break
+        return found
+
+    def names(self, index: int) -> list[str]:
+        """A row as names, without a # that only marks it as a comment."""
+        row = self.rows[index]
+        return row[1:] if row[:1] == ["#"] and len(row) > self.width else row
+
+    def _below(self, header: int, votes: dict[int, tuple[int, int]]) -> int:
+        """Pass over the rows of words between the names and the data, such as the units."""
+        end = header + 1
+        while end < len(self.rows) and (_only_names(votes.get(end)) or self._is_short_heading(end)):
+            end += 1
+        return end if end < len(self.rows) and end - header <= _HEADINGS else header + 1
+
+    def _is_short_heading(self, index: int) -> bool:
+        row = self.rows[index]
+        return any(row) and len(row) < self._used and self.has_values and not any(map(cells.is_value, row))
+
+
+def count_filled(row: list[str]) -> int:
+    """The number of cells that are not empty."""
+    return len(row) - row.count("")
+
+
+def _kind(cell: str) -> str:
+    if cells.is_gap(cell) or cell in (hints.MISSING.get() or ()):
+        return "gap"
+    return "number" if cells.is_quantity(cell) else "date" if is_date(cell) else "word"
+
+
+def _are_labels(row: np.ndarray, others: np.ndarray, *, beside_words: bool) -> bool:
+    """Whether numbers run in order, and unlike the rows below them."""
+    steps = np.diff(row).round(9)
+    if not ((steps > 0).all() or (steps < 0).all()):
+        return False
+    if len(row) > 2 and len(others) and np.allclose(np.diff(others[0]), steps):
+        return False
+    low, high = (extreme.reduce(others, initial=np.nan) for extreme in (np.fmin, np.fmax))
+    outside = 2 * np.sum((row < 2 * low - high) | (row > 2 * high - low)) > len(row)
+    years = ((row % 1 == 0) & (row >= 1800) & (row <= 2100)).all()
+    counting = len(row) > 1 + years and (abs(steps[:39]) == 1).all() and (years or row[0] == 0)
+    even = len(row) > 2 and len(set(steps[:39])) == 1
+    return bool(counting or (outside and (years or even or beside_words)) or (beside_words and len(row) > 2))
+
+
+def _only_names(vote: tuple[int, int] | None) -> bool:
+    return vote is not None and vote[0] == 0 < vote[1]
+
+
+def _are_units(row: list[str]) -> bool:
+    filled = [cell for cell in row if cell]
+    return len(set(filled)) < len(filled) or 2 * sum(bool(_UNIT.fullmatch(c)) for c in filled) >= len(filled)
