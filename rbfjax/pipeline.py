@@ -67,9 +67,9 @@ class Chain:
     def evaluate(self, x: np.ndarray, function: Callable[["Chain", Any], Any] = _call) -> Any:
         """The outputs, or a jitted `function(chain, x)`, for any number of rows, as float64 NumPy."""
         with jax.enable_x64():
-            if self not in _on_device:
-                _on_device[self] = jax.device_put(self)
-            return call_padded(partial(function, _on_device[self]), x)
+            if (held := _on_device.get(self)) is None:
+                held = _on_device[self] = jax.device_put(fresh_views(self))
+            return call_padded(partial(function, held), x)
 
 
 def _apply(stage: Any, x: Any) -> Any:
@@ -235,7 +235,9 @@ def for_float32(chain: Chain, *, encoded: bool = False) -> Chain:
         first = dataclasses.replace(first, origin=first.origin - offset)
     else:
         basis = first.basis
-        offset = far_offsets(np.median(basis.centers, axis=0), np.exp(-np.min(basis.log_spreads, axis=0)))
+        # However narrow the units, a column whose centers reach anywhere near 0 is left as it is.
+        scale = np.maximum(np.exp(np.min(basis.log_spreads, axis=0)), np.ptp(basis.centers, axis=0) / 64)
+        offset = far_offsets(np.mean(basis.centers, axis=0), 1 / scale)
         first = dataclasses.replace(first, basis=dataclasses.replace(basis, centers=basis.centers - offset))
     return Chain((Shift(offset, encoded), first, *chain.stages[1:]), chain.vector) if offset.any() else chain
 

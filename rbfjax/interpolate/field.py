@@ -56,6 +56,11 @@ class Field(Fitted):
     def form_(self) -> Chain:  # type: ignore[override]
         return Chain((self._interpolant,))
 
+    @property
+    def n_features_in_(self) -> int:
+        """The number of coordinates."""
+        return self._interpolant.width
+
     def pure_form(self) -> Any:
         """The surface as a callable pytree. It computes in JAX's precision, and warns if that falls short."""
         form, units = self._interpolant, self._interpolant.units
