@@ -116,15 +116,14 @@ def read_calendar(times: Any) -> tuple[Calendar, np.ndarray]:
     if getattr(times, "tz", None):
         details["zone"] = _zone(times)
     order = times.argsort()
-    best: Any = None
+    best: Candidate = np.inf, Calendar("number", 0, 1), 2 * order
     for candidate in _candidates(times[order]):
-        best = candidate if best is None or candidate[0] < best[0] else best
+        best = candidate if candidate[0] < best[0] else best
         if best[0] == 0:
             break
     _, calendar, positions = best
-    if len(times) < _LEAST_FILLED * positions[-1] or np.sum(np.diff(positions) == 1) < max(
-        _LEAST_FILLED * (len(times) - 1), 1
-    ):
+    neighbors = np.sum(np.diff(positions) == 1)
+    if len(times) < _LEAST_FILLED * positions[-1] or neighbors < max(_LEAST_FILLED * (len(times) - 1), 1):
         raise ValueError(
             f"The dates from {times.min()} to {times.max()} are not evenly spaced, even allowing for gaps. "
             "Resample them to one frequency, or pass the values alone to treat them as consecutive."

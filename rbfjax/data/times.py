@@ -218,7 +218,7 @@ def _refuse(values: Any, bad: Any, reason: str) -> None:
 def _from_numbers(index: Any) -> Any:
     numbers, name = index.to_numpy(float), index.name
     low, high, whole = numbers.min(), numbers.max(), not (numbers % 1).any()
-    if not np.isfinite(numbers).all():
+    if np.abs(numbers).max() > 2**62:
         return None
     if (
         re.search("date|datum", str(name).lower())

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.flatten_util import ravel_pytree
 
 from rbfjax import mlp
 from rbfjax._runtime.compiling import jit
@@ -70,14 +71,17 @@ def _fit_one(key: Array, x: Array, y: Array, weight: Array, decay: Array, shape:
         rest = dataclasses.replace(
             jax.tree.map(jnp.zeros_like, start), basis=start.basis, origin=start.origin
         )
-    total = weight.sum()
-
-    def penalties(network: Any) -> list[Array]:
-        return jax.tree.leaves(jax.tree.map(lambda a, b: jnp.sqrt(decay / total) * (a - b), network, rest))
-
-    optimizer = bfgs(sum(map(jnp.size, jax.tree.leaves(start))), total)
-    rows = x, y, weight
-    return fit_rows(_output, start, rows, shape.steps, optimizer, penalties=penalties, tolerance=1e-7).params
+    (flat, unravel), anchor, total = ravel_pytree(start), ravel_pytree(rest)[0], weight.sum()
+    descent = fit_rows(
+        lambda flat, x: _output(unravel(flat), x),
+        flat,
+        (x, y, weight),
+        shape.steps,
+        bfgs(flat.size, total),
+        penalties=lambda flat: [jnp.sqrt(decay / total) * (flat - anchor)],
+        tolerance=1e-7,
+    )
+    return unravel(descent.params)
 
 
 @partial(jit, static_argnames="shape")
