@@ -194,7 +194,10 @@ def _cells(table: Table, name: str) -> pd.Index:
     with contextlib.suppress(ValueError):
         if table.kind(name) == "number":
             return pd.Index(table.numbers(name))
-    return pd.Index(table.text(name))
+    text = pd.Index(table.text(name), dtype=object)
+    if part_of(name) == "hour" and text.str.fullmatch(r"\d\d?\.\d\d\.00", na=False).all():
+        return text.str.replace(".", ":")  # Italian and Finnish times of day.
+    return text
 
 
 def _steps_evenly(values: pd.Index, first: bool) -> bool:

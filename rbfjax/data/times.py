@@ -106,7 +106,7 @@ def time_columns(columns: Mapping[str, Any], first: str | None = None) -> list[s
 
     They hold numbers, text or dates. Raises `ValueError` if several columns of dates compete.
     """
-    columns = {name: pd.Index(values) for name, values in columns.items()}
+    columns = {name: pd.Index(values, name=name) for name, values in columns.items()}
     parts = {part_of(name): name for name in reversed(columns) if name != first}
     if first is None:
         dates = [name for name, values in columns.items() if holds_dates(values)]
@@ -187,6 +187,9 @@ def _holds_codes(values: Any) -> bool:
     """Whether numbers spell dates, as 20240131 does. Few measurements would all do so by chance."""
     if values.dtype.kind not in "iuf" or values.hasnans or values.nunique() < 6:
         return False
+    steps = np.diff(values)
+    if not names_time(values.name) and min(np.mean(steps > 0), np.mean(steps < 0)) > 0.2:
+        return False  # Prices in quarters of a point may look like years, but they go up and down.
     times = _from_numbers(values.rename(None))
     return times is not None and (times.dtype.kind == "M" or week_codes(times) is not None)
 

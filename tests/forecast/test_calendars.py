@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from rbfjax.cli.series import Roles, read_collection
 from rbfjax.data.calendar import read_calendar
+from rbfjax.data.times import time_columns
 from rbfjax.forecast.series import read_series
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -71,6 +72,7 @@ SPELLINGS = [{"date": day} for day in DAYS] + [
     {"year": "%Y", "doy": "%j"},
 ]
 CLOCKS = [{"Time": "%H:%M"}, {"time": "%I:%M %p"}, {"hour": "%H", "minute": "%M"}, {"at": "%H:%M:%S"}]
+CLOCKS += [{"Time": "%H.%M.%S"}]
 STARTS = st.dates(pd.Timestamp("1975").date(), pd.Timestamp("2024").date())
 SEEDED = settings(max_examples=120, derandomize=True, deadline=None, phases=[Phase.generate])
 
@@ -188,3 +190,8 @@ def test_damaged_labels_of_time_give_a_series_or_a_value_error(tmp_path):
             series = read_series(next(iter(found.values())))
             read += len(series.times(0, len(series) + 3)) <= 40
     assert 0 < read < 150
+
+
+def test_prices_that_could_be_years_are_no_times():
+    prices = 1900 + np.random.default_rng(0).permutation(40) / 4
+    assert time_columns({"step": range(40), "close": prices}) == ["step"]
