@@ -185,11 +185,13 @@ def holds_dates(values: Any) -> bool:
 
 def _holds_codes(values: Any) -> bool:
     """Whether numbers spell dates, as 20240131 does. Few measurements would all do so by chance."""
-    if values.dtype.kind not in "iuf" or values.hasnans or values.nunique() < 6:
+    if values.dtype.kind not in "iuf" or values.hasnans:
         return False
     steps = np.diff(values)
-    if not names_time(values.name) and min(np.mean(steps > 0), np.mean(steps < 0)) > 0.2:
-        return False  # Prices in quarters of a point may look like years, but they go up and down.
+    # Prices in quarters of a point may look like years, but they go up and down.
+    wavers = min(np.sum(steps > 0), np.sum(steps < 0)) > len(steps) / 5
+    if not names_time(values.name) and (wavers or values.nunique() < 6):
+        return False
     times = _from_numbers(values.rename(None))
     return times is not None and (times.dtype.kind == "M" or week_codes(times) is not None)
 
