@@ -87,7 +87,7 @@ def week_codes(codes: Any) -> list[np.ndarray] | None:
 
 def named_steps(index: Any) -> tuple[np.ndarray, int] | None:
     """The positions of rows that bear only the names of months or of days, and how many make a season."""
-    if index.inferred_type not in ("string", "categorical") or len(index) < 2:
+    if len(index) < 2 or not str(index[0])[:3].isalpha():
         return None
     names = index.astype(str).str.lower().str.strip(". ")
     for numbers, cycle in ((names.map(MONTHS), 12), (names.str[:3].map(_WEEKDAYS), 7)):

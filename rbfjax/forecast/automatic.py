@@ -18,7 +18,7 @@ from rbfjax.forecast.series import Series, read_series
 from rbfjax.forecast.smoother import MEMORY, smooth
 
 
-class _Plan(NamedTuple):
+class _CommitteePlan(NamedTuple):
     shape: Architecture
     members: int
     fewest_lags: int
@@ -26,8 +26,10 @@ class _Plan(NamedTuple):
     error_scale: float  # over the root mean square error; below 1, as Student's t is wider than its scale
 
 
-_CORRECTION = _Plan(Architecture(size=4, skip=True, steps=60), FOLDS, 4, (10.0, 1.0, 0.1, 0.01), 0.82)
-_CYCLE = _Plan(Architecture(size=6, steps=60), 4 * FOLDS, 12, (0.3, 0.03, 0.003), 0.85)
+_CORRECTION = _CommitteePlan(
+    Architecture(size=4, skip=True, steps=60), FOLDS, 4, (10.0, 1.0, 0.1, 0.01), 0.82
+)
+_CYCLE = _CommitteePlan(Architecture(size=6, steps=60), 4 * FOLDS, 12, (0.3, 0.03, 0.003), 0.85)
 # Real errors have heavier tails than normal ones: about those of Student's t with this many degrees.
 _FREEDOM = 5.0
 # Quarterly series strayed this much further than their one-step errors implied, in M1 and in R's packages.
@@ -94,7 +96,7 @@ def _lags(values: np.ndarray, period: int, fewest: int) -> tuple[int, ...]:
     return (*range(1, count), period if count < period < len(known) / 3 else count)
 
 
-def _fit_networks(values: np.ndarray, series: Series, plan: _Plan, seed: int) -> Autoregression:
+def _fit_networks(values: np.ndarray, series: Series, plan: _CommitteePlan, seed: int) -> Autoregression:
     """Networks that each leave out a block of rows, under the decay that suits those rows."""
     inputs = Inputs.measure(values, series.regressors, _lags(values, series.period, plan.fewest_lags))
     correcting, lead = plan is _CORRECTION, 0

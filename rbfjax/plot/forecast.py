@@ -1,5 +1,6 @@
 """Fan charts: a series, its forecast, and intervals that fade with their level."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,6 +36,8 @@ def fan_chart(
     """Draw a `forecast.Forecast` after the last `history` values: by default 120, or six horizons if more."""
     series, n = ahead.history, len(ahead.history)
     start = max(n - (max(120, 6 * len(ahead.point)) if history is None else history), 0)
+    if series.calendar and series.calendar.unit == "week":  # Codes such as 202252 leap at each new year.
+        series = dataclasses.replace(series, calendar=dataclasses.replace(series.calendar, unit="clock"))
     times = series.times(start, n + len(ahead.point))
     times = times.to_timestamp() if hasattr(times, "to_timestamp") else times
     times = np.asarray(times.tz_localize(None) if hasattr(times, "tz") else times)
