@@ -15,7 +15,7 @@ import numpy as np
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.precision import is_x64
 from rbfjax.data.frames import to_pandas
-from rbfjax.data.names import column_names, select_columns  # noqa: F401
+from rbfjax.data.names import select_columns
 
 _FEW_CLASSES = 20
 

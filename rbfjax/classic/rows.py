@@ -14,6 +14,7 @@ from rbfjax._runtime.padding import call_padded, pad_rows, padded_size
 from rbfjax._runtime.precision import in_float64
 from rbfjax.basis import Basis, activations, exact_distances, map_tiles, squared_distances
 from rbfjax.data import repeats
+from rbfjax.data.names import column_names
 from rbfjax.pipeline import deviations
 
 _GAP_SAMPLE = 128
@@ -78,7 +79,7 @@ def read_rows(x: Any, y: Any, sample_weight: Any = None, *, rescale: bool) -> Tr
         weight,
         scales,
         targets.shape[1:],
-        validation.column_names(x),
+        column_names(x),
     )
     return rows if weight.all() else rows.take(np.flatnonzero(weight))
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from rbfjax.data import cells, hints
+from rbfjax.data.dates import is_date
 
 SEPARATORS = "\t;|,"  # A tie goes to the first, since commas also occur in numbers and in prose.
 TOP = 200  # Lines in which the separator and the header are sought, besides remarks.
@@ -83,20 +84,34 @@ def _rows(path: Path, reader: Iterator[list[str]]) -> Iterator[Row]:
 
 def _separator(top: list[str]) -> str:
     """The separator that splits the most lines into one same number of cells."""
-    lines = re.sub(r'"[^"]*"', "text", "".join(top)).splitlines()
+    lines = re.sub(r'"[^"]*"', "quotation", "".join(top)).splitlines()
     scores = {separator: _agreement(lines, separator) for separator in SEPARATORS}
     if _has_only_decimal_commas(lines):
         scores = {"\t": 0}
     best = max(scores, key=lambda separator: (scores[separator], not scores[separator] and separator == ","))
-    spaced = [line for line in lines if any(map(cells.is_value, line.split()[:50]))]
-    if all(cells.is_quantity(line.strip()) or cells.is_value(line.strip()) for line in spaced):
+    if not lines or _is_one_column(lines):
         return best
+    spaced = [line for line in lines if any(map(cells.is_value, line.split()[:50]))]
     spaces = max(" ", _WIDE, key=lambda separator: _agreement(lines, separator))
     if best == "\t" and (tabbed := [line for line in lines if "\t" in line]):
         # Tabs that only help to align leave several numbers in a cell, or differ in number.
         crowded = re.match(r"\s*[-\d.]+ {2,}[-\d.]+", tabbed[-1])
         return " " if crowded or _agreement(tabbed, " ") > _agreement(tabbed, "\t") else best
-    return spaces if _agreement(spaced, spaces) > 2 * scores[best] else best
+    agreeing = _agreement(spaced or lines, spaces)
+    return spaces if agreeing > 2 * scores[best] and (spaced or agreeing == len(lines) > 2) else best
+
+
+def _is_one_column(lines: list[str]) -> bool:
+    """Whether the spaces lie within cells, as in 1 200, 31 Jan 2024 and 12 kg."""
+    words, values = (
+        len(lines[0].split()),
+        [line.strip() for line in lines[len(lines) // 2 :] if _has_digit(line)],
+    )
+    if words > 2 and all(len(line.split()) == words and not is_date(line) for line in lines):
+        return False
+    return bool(values) and all(
+        map(cells.is_quantity if words == 1 else cells.is_number, itertools.filterfalse(is_date, values))
+    )
 
 
 def _has_only_decimal_commas(lines: list[str]) -> bool:

@@ -38,9 +38,10 @@ class Top:
         self.most = max(map(count_filled, usual))
         self._columns = [i for i in range(self._used) if i < 40 or i >= self._used - 10]
         self._table = table = [row for row in content if self.fits(row)]
-        self._seen = set(map(self._key, table))
+        self._seen = {self._key(row): row for row in table}
+        late = list(self._seen.values())[len(self._seen) // 2 :]
         self._counts = Counter(pair for key in self._seen for pair in enumerate(key))
-        kinds = [Counter(_kind(row[column]) for row in table[len(table) // 2 :]) for column in self._columns]
+        kinds = [Counter(_kind(row[column]) for row in late) for column in self._columns]
         self._kinds = [k if k["number"] + k["date"] >= max(k["word"], 1) else None for k in kinds]
         self.has_values = any(self._kinds)
 
@@ -131,7 +132,12 @@ class Top:
 
     def _header(self, first: int, votes: dict[int, tuple[int, int]]) -> int | None:
         if not self.has_values:
-            return first if 2 * votes[first][0] <= count_filled(self.rows[first]) else self._commented(first)
+            row = self.rows[first]
+            if 2 * votes[first][0] > count_filled(row) or self._table.count(row) > 2:
+                return self._commented(first)
+            if votes[first][0] or len(self._counts) > len(self._table) * len(self._columns) / 2:
+                self._doubt(first)  # Words that seldom recur say little.
+            return first
         data_like = [index for index in votes if index < first and votes[index][0]]
         above = [index for index in votes if index < [*data_like[_DETAILS:], first][0]]
         named = [index for index in above if _only_names(votes[index])]
@@ -139,13 +145,17 @@ class Top:
             return self._among_headings(full[-1], named)
         for index in [*filter(self._is_full, data_like[:1]), first]:
             if self._has_numbers_for_names(index, *votes[index]):
-                warn(f"{self.path}: line {self.lines[index]} is taken for names. If not, give --no-header.")
+                self._doubt(index)
                 return index
         if partial := [index for index in named if self._is_full(index, 2)]:
             return self._among_headings(partial[-1], named)
         # As in ",name": only the columns of words have names.
         unnamed = [i for i in above if votes[i] == (0, 0) and not self.rows[i][0] and self._is_full(i)]
         return unnamed[-1] if unnamed else self._commented(first)
+
+    def _doubt(self, index: int) -> None:
+        if not hints.HEADER.get() and len(self._table) > 1:
+            warn(f"{self.path}: line {self.lines[index]} is taken for names. If not, give --no-header.")
 
     def _among_headings(self, index: int, named: list[int]) -> int:
         """Of adjoining rows of words, the one with the names, rather than a title, a detail or the units."""
@@ -224,6 +234,7 @@ def _kind(cell: str) -> str:
     return "number" if cells.is_quantity(cell) else "date" if is_date(cell) else "word"
 
 
+@np.errstate(invalid="ignore", over="ignore")
 def _are_labels(row: np.ndarray, others: np.ndarray, *, beside_words: bool) -> bool:
     """Whether numbers run in order, and unlike the rows below them."""
     steps = np.diff(row).round(9)
@@ -234,7 +245,8 @@ def _are_labels(row: np.ndarray, others: np.ndarray, *, beside_words: bool) -> b
     low, high = (extreme.reduce(others, initial=np.nan) for extreme in (np.fmin, np.fmax))
     outside = 2 * np.sum((row < 2 * low - high) | (row > 2 * high - low)) > len(row)
     years = ((row % 1 == 0) & (row >= 1800) & (row <= 2100)).all()
-    counting = len(row) > 1 + years and (abs(steps[:39]) == 1).all() and (years or row[0] == 0)
+    counting = (row == np.arange(len(row)))[:40].all() and len(row) > 1
+    counting |= years and len(row) > 2 and (abs(steps) <= 10).all()
     even = len(row) > 2 and len(set(steps[:39])) == 1
     return bool(counting or (outside and (years or even or beside_words)) or (beside_words and len(row) > 2))
 

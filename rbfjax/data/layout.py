@@ -63,6 +63,8 @@ def find_table(path: Path, rows: Iterator[Row]) -> Layout:
                 both = f'columns {[*names, name].index(name) + 1} and {index + 1} are both called "{name}"'
                 raise ValueError(f"{path}, line {top.lines[header or 0]}: {both}. Give each its own name.")
             columns.setdefault(name, column)
+    if not columns:
+        raise ValueError(f"{path} has no column that holds anything.")
     return Layout(columns, lines, missing)
 
 
@@ -150,7 +152,7 @@ class _Body:
                 _is_total(label.strip())
                 and sum(f[column : column + 1] == [label] for _, f in self.waiting) == 1
             ):
-                warn(f'{self.top.path}, line {line}: the row "{label.strip()}" is skipped.')
+                self.skipped["totals"].append(line)
                 self.waiting.pop()
 
     def _may_be_note(self, row: list[str]) -> bool:

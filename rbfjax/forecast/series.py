@@ -7,6 +7,7 @@ import numpy as np
 
 from rbfjax import validation
 from rbfjax.data.frames import to_pandas
+from rbfjax.data.names import column_names, select_columns
 from rbfjax.records import storable
 
 if TYPE_CHECKING:
@@ -136,7 +137,7 @@ def read_series(y: Any, period: float | None = None, xreg: Any = None, like: Ser
         if not dates.isin(own).any():
             raise ValueError("xreg and y have no date in common. Give them the same index.")
         xreg = xreg.set_axis(own).reindex(dates)
-    xreg = validation.select_columns(xreg, like.regressor_names if like else None, "xreg")
+    xreg = select_columns(xreg, like.regressor_names if like else None, "xreg")
     regressors = np.empty((len(values), 0)) if xreg is None else validation.as_numbers(xreg, "xreg")
     regressors = regressors[:, None] if regressors.ndim == 1 else regressors
     if regressors.ndim != 2 or len(regressors) != len(values):
@@ -155,7 +156,7 @@ def read_series(y: Any, period: float | None = None, xreg: Any = None, like: Ser
         grid[positions] = np.column_stack([values, regressors])
         values, regressors = grid[:, 0], grid[:, 1:]
     season = max(float(season), 1.0)
-    names = like.regressor_names if like else validation.column_names(xreg)
+    names = like.regressor_names if like else column_names(xreg)
     name = getattr(y, "name", None)
     series = Series(values, season, regressors, names, calendar, None if name is None else str(name))
     series.refuse(np.isinf(values), "which is infinite. Correct it, or mark it as missing with NaN.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from rbfjax import kernels, validation
+from rbfjax.data.names import column_names
 from rbfjax.interpolate import checks, dense, repeats, selection
 from rbfjax.interpolate.field import Field, double_precision
 from rbfjax.interpolate.interpolant import Interpolant, Units, real_columns, value_range
@@ -64,7 +65,7 @@ class RBFInterpolator(Field):
         rescale: bool | Literal["auto"] = False,
     ) -> None:
         self.y = validation.as_matrix(y, "y (the sites)")
-        self.columns = validation.column_names(y)
+        self.columns = column_names(y)
         n, dimensions = self.y.shape
         columns, shape, is_complex = _as_values(d, n)
         profile = checks.usable_kernel(kernel)

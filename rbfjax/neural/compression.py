@@ -10,6 +10,7 @@ from jax import Array
 
 from rbfjax import mlp, validation
 from rbfjax.basis import Basis, squared_distances
+from rbfjax.data.names import column_names, select_columns
 from rbfjax.mlp import MLP
 from rbfjax.neural.models import Model, Training, describe
 from rbfjax.pipeline import Chain, Scaling
@@ -90,7 +91,7 @@ class Compression(Model):
     limit: float
 
     def _scaled(self, x: Any) -> np.ndarray:
-        values = validation.as_numbers(validation.select_columns(x, self.columns), "x")
+        values = validation.as_numbers(select_columns(x, self.columns), "x")
         rows = self._rows(np.where(np.isnan(values), 0, values))
         missing = np.isnan(values).reshape(rows.shape)
         needed = self.search.anchors.shape[1]
@@ -149,4 +150,4 @@ def compression(
     rows = scaling(validation.as_matrix(x))
     limit = 2 * float(np.quantile(search.errors(rows[:: 1 + len(rows) // 2048]), 0.99))
     chain = Chain((scaling, encoder, search.decoder, scaling.inverse))
-    return Compression(title, chain, training, validation.column_names(x), search, max(limit, 1e-12))
+    return Compression(title, chain, training, column_names(x), search, max(limit, 1e-12))

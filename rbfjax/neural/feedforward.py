@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rbfjax import losses, validation
+from rbfjax.data.names import column_names
 from rbfjax.data.repeats import copy_groups
 from rbfjax.neural.fitting import (
     Hidden,
@@ -98,7 +99,7 @@ def newff(
         weight=weight,
     )
     chain = Chain((inputs, network, outputs.inverse), targets.ndim == 1)
-    return Model("Multilayer perceptron", chain, training, validation.column_names(x))
+    return Model("Multilayer perceptron", chain, training, column_names(x))
 
 
 def patternnet(
@@ -142,6 +143,4 @@ def patternnet(
         weight=weight,
         errors=losses.cross_entropies,
     )
-    return Classifier(
-        "Multilayer perceptron", Chain((inputs, network)), training, validation.column_names(x), classes
-    )
+    return Classifier("Multilayer perceptron", Chain((inputs, network)), training, column_names(x), classes)

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from rbfjax import mlp, validation
+from rbfjax.data.names import column_names
 from rbfjax.data.repeats import copy_groups
 from rbfjax.mlp import MLP
 from rbfjax.neural.fitting import Hidden, choose_ridge, error_unit, fit, hold_out, new_mlp, new_predictor
@@ -117,7 +118,7 @@ def input_compression(
     `units` ("rbf", "sigmoid", "tanh" or "relu") beside a linear term. The other settings are `newff`'s,
     but by default the ridge is chosen on the held-out rows.
     """
-    rows, names = validation.as_matrix(x), validation.column_names(x)
+    rows, names = validation.as_matrix(x), column_names(x)
     targets = validation.as_targets(y, len(rows))
     if not len(groups) or any(
         isinstance(group, str) or np.ndim(group) != 1 or not len(group) for group in groups

@@ -10,6 +10,7 @@ import numpy as np
 
 from rbfjax import validation
 from rbfjax._runtime.precision import namespace
+from rbfjax.data.names import column_names
 from rbfjax.data.windows import lagged
 from rbfjax.neural.fitting import Hidden, hold_out
 from rbfjax.neural.input_compression import Indices, fit_predictor, position
@@ -112,7 +113,7 @@ def moving_window(
     runs, because neighbors in time are alike. The other settings are `input_compression`'s.
     """
     check_times(u, y)
-    signals, names = validation.as_matrix(u, "u"), validation.column_names(u)
+    signals, names = validation.as_matrix(u, "u"), column_names(u)
     targets = validation.as_targets(y, len(signals))
     windows = as_windows("lags", lags, names, signals.shape[1])
     validation.count(

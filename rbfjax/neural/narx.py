@@ -13,6 +13,7 @@ from rbfjax import validation
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax._runtime.precision import fresh_views, in_float64
+from rbfjax.data.names import column_names, select_columns
 from rbfjax.data.windows import lagged
 from rbfjax.neural.fitting import Hidden, choose_ridge, error_unit, fit, hold_out, new_predictor
 from rbfjax.neural.input_compression import PATIENCE
@@ -98,9 +99,7 @@ class Recurrent(Model):
         check_times(x, y)
         u = validation.as_matrix(x, "u", n_features=self.windows.width, columns=self.columns)
         back, first = self.chain.stages[-1], self.warmup
-        known = validation.as_numbers(
-            validation.select_columns([] if y is None else y, self.output_columns), "y"
-        )
+        known = validation.as_numbers(select_columns([] if y is None else y, self.output_columns), "y")
         if not first <= len(np.atleast_1d(known)) <= len(u):
             raise ValueError(
                 f"y must hold the measured outputs for at least the first {first} and at most all {len(u)} "
@@ -156,7 +155,7 @@ def narx(
         epochs, validation_fraction, ridge, n_starts, random_state: As in `input_compression`.
     """
     check_times(u, y)
-    signals, names = validation.as_matrix(u, "u"), validation.column_names(u)
+    signals, names = validation.as_matrix(u, "u"), column_names(u)
     targets = validation.as_targets(y, len(signals))
     windows = as_windows("input_lags", input_lags, names, signals.shape[1])
     lags = as_lags("output_lags", output_lags, 1)
@@ -194,4 +193,4 @@ def narx(
     network, training = choose_ridge(train, ridge, held)
     title = "NARX trained " + ("one step ahead" if horizon == 1 else f"on free runs of {horizon} steps")
     chain = Chain((inputs, network, outputs.inverse), targets.ndim == 1)
-    return Recurrent(title, chain, training, names, windows, lags, validation.column_names(y))
+    return Recurrent(title, chain, training, names, windows, lags, column_names(y))

@@ -15,6 +15,7 @@ from rbfjax import mlp, validation
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.interrupts import interruptibly
 from rbfjax.basis import as_rows
+from rbfjax.data.names import column_names
 from rbfjax.fitted import Classifying
 from rbfjax.mlp import MLP
 from rbfjax.neural.fitting import record
@@ -114,6 +115,4 @@ def perceptron(
     if training.stop != Stop.GOAL:
         message = f"No epoch separated the classes; at best {training.loss:.1%} of the rows were wrong."
         validation.warn(f"{message} Use patternnet for classes that no plane separates.")
-    return Perceptron(
-        "Perceptron", Chain((scaling, descent.params)), training, validation.column_names(x), classes
-    )
+    return Perceptron("Perceptron", Chain((scaling, descent.params)), training, column_names(x), classes)

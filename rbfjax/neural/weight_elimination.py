@@ -13,6 +13,7 @@ from rbfjax import mlp, validation
 from rbfjax._runtime.compiling import quick_jit
 from rbfjax._runtime.interrupts import interruptibly
 from rbfjax._runtime.precision import dot
+from rbfjax.data.names import column_names
 from rbfjax.mlp import MLP
 from rbfjax.neural.fitting import Hidden, count_weights, error_unit, layer_sizes, new_mlp, take_rows
 from rbfjax.neural.models import Model, Training, describe
@@ -208,7 +209,7 @@ def weight_elimination(
     network = _compact(jax.tree.map(lambda stacked: stacked[stage], path))
     chain = Chain((inputs, network, outputs.inverse), targets.ndim == 1)
     training = Training(Stop.STEPS, stage, errors)
-    names = validation.column_names(x)
+    names = column_names(x)
     return Pruned("Weight elimination", chain, training, names, schedule, path, _deletions(path, schedule))
 
 

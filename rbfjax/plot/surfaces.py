@@ -10,6 +10,7 @@ from matplotlib.collections import EllipseCollection
 from matplotlib.colors import ListedColormap
 
 from rbfjax import validation
+from rbfjax.data.frames import to_pandas
 from rbfjax.plot import style
 from rbfjax.plot.tables import MAX_POINTS, label
 from rbfjax.wrapped import as_fitted
@@ -56,7 +57,7 @@ def decision_surface(
 
     The other inputs are held at their median, or at their commonest category.
     """
-    model = as_fitted(model)
+    model, x = as_fitted(model), to_pandas(x)
     table = _table(model, x)
     if y is not None:
         validation.same_rows("y", np.shape(y), len(table))
@@ -118,4 +119,5 @@ def _some(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _table(model: Any, x: Any) -> pd.DataFrame:
+    x = to_pandas(x)
     return x if isinstance(x, pd.DataFrame) else pd.DataFrame(x, columns=model.input_names(np.shape(x)[1]))

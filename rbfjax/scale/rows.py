@@ -20,6 +20,7 @@ from jax.sharding import Mesh, NamedSharding
 from rbfjax import validation
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.padding import pad_rows
+from rbfjax.data.frames import to_pandas
 from rbfjax.scale.devices import AXIS, SPLIT, WHOLE, Devices, device_memory, make_mesh, on_cpu, place
 
 T = TypeVar("T")
@@ -37,6 +38,7 @@ def chunk_size(chunk_rows: int | None, width: int) -> int:
 
 def sliceable(values: Any) -> Any:
     """Arrays on disk (NumPy, HDF5, Zarr) as they are; anything else as a NumPy array."""
+    values = to_pandas(values)
     return values if hasattr(values, "dtype") and not hasattr(values, "iloc") else np.asarray(values)
 
 

@@ -78,8 +78,17 @@ def test_a_rare_spelling_joins_the_usual_one_but_short_codes_do_not(read):
     assert (set(x["city"]), set(x["gene"])) == ({"Bern", "Basel"}, {"aa", "AA"})
 
 
-def test_classes_keep_their_leading_zeros(read):
-    assert set(read({"y": ["01", "02"] * 30}).y) == {"01", "02"}
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "labels",
+    [("01", "02"), ("+1", "-1"), ("1.0", "0.0"), ("1.1", "1.10"), ("NA", "EU"), ("1" * 19, "1" * 18 + "2")],
+)
+def test_classes_are_predicted_as_they_are_written(read, labels):
+    assert set(map(str, read({"y": labels * 30}, task="classification").y)) == set(labels)
+
+
+def test_one_class_may_be_written_with_and_without_a_point(read):
+    assert set(read({"y": ["1", "1.0", "0"] * 20}).y) == {0, 1}
 
 
 def test_options_name_columns(read):
