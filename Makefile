@@ -5,7 +5,16 @@ CONSTRAINTS ?= constraints.txt
 RUN := $(VENV)/bin/python
 INSTALL := $(RUN) -m pip install --quiet --constraint $(CONSTRAINTS)
 
-.PHONY: reproduce reproduce-all check-results figures docs test lint bench clean
+# What `test-lowest` and `test-newest` run: the tests that lean hardest on other libraries.
+SHORT_TESTS := tests/test_released_files.py tests/data tests/cli/test_main.py tests/cli/test_fit.py \
+	tests/estimators/test_preparation.py tests/runtime/test_compiling.py tests/runtime/test_interrupts.py
+# The newest Python that runs, of those on the PATH or in pyenv. JAX's newest needs 3.12.
+NEWEST_PYTHON ?= $(shell for minor in 14 13 12; do \
+	for python in python3.$$minor "$$(pyenv root 2>/dev/null)"/versions/3.$$minor.*/bin/python; do \
+	"$$python" -c '' 2>/dev/null && echo "$$python" && exit; done; done)
+INSTALL_SHORT := -m pip install --quiet --no-compile --upgrade --upgrade-strategy eager --editable ".[test]"
+
+.PHONY: reproduce reproduce-all check-results figures docs test test-lowest test-newest lint bench clean
 
 reproduce: $(VENV)/.installed  ## The three classical comparisons, offline
 	$(RUN) -m experiments xor sunspots learned_centers
@@ -25,6 +34,19 @@ docs: $(VENV)/.installed  ## Rewrite the API reference from the docstrings
 test: $(VENV)/.installed
 	$(RUN) -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
+# Nothing is byte-compiled on installing, so let the tests keep what they compile.
+test-lowest test-newest: export PYTHONDONTWRITEBYTECODE :=
+
+test-lowest:  ## A short set of tests, on the lowest versions that pyproject.toml allows
+	$(PYTHON) -m venv $(VENV)-lowest
+	$(PYTHON) .ci/lowest.py > $(VENV)-lowest/constraints.txt
+	$(VENV)-lowest/bin/python $(INSTALL_SHORT) --constraint $(VENV)-lowest/constraints.txt
+	$(VENV)-lowest/bin/python -m pytest --quiet $(SHORT_TESTS)
+
+test-newest:  ## The same on the newest versions, where there is a Python for them
+	$(if $(NEWEST_PYTHON),"$(NEWEST_PYTHON)" -m venv $(VENV)-newest && $(VENV)-newest/bin/python $(INSTALL_SHORT) \
+		&& $(VENV)-newest/bin/python -m pytest --quiet $(SHORT_TESTS),@echo "Skipped: no Python 3.12 or later.")
+
 lint: $(VENV)/.installed
 	$(RUN) -m ruff check .
 	$(RUN) -m ruff format --check .
@@ -36,7 +58,7 @@ bench: $(VENV)/.installed  ## Time every feature beside the peers that are insta
 	$(RUN) -m paper_figures benchmarks
 
 clean:
-	rm -rf $(VENV)
+	rm -rf $(VENV) $(VENV)-lowest $(VENV)-newest
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -117,7 +117,7 @@ def _numbers(column: Column, values: Any) -> np.ndarray:
     elif values.dtype == object and pd.api.types.infer_dtype(values, skipna=True) == "timedelta":
         values = pd.to_timedelta(values)
     if values.dtype.kind == "m":
-        values = values / pd.Timedelta(days=1)
+        values = values / pd.Timedelta(days=1).as_unit("s")
     if values.dtype.kind not in "biuf":
         values = _written_numbers(column, values)
     numbers = np.asarray(values, np.float64)

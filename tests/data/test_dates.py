@@ -45,7 +45,9 @@ def test_what_strftime_writes_is_read_back(start, day, clock):
     ],
 )
 def test_spellings_of_one_day(cell):
-    assert is_date(cell) and read_dates([cell, None, ""]).equals(pd.DatetimeIndex(["2024-04-01", None, None]))
+    assert is_date(cell) and read_dates([cell, None, ""]).equals(
+        pd.DatetimeIndex(["2024-04-01", None, None]).as_unit("us")
+    )
 
 
 @pytest.mark.parametrize(
