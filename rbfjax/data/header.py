@@ -69,14 +69,17 @@ class Top:
         """Whether a row is a comment. One that starts with #1 or #ff0000 may be data."""
         if not row or not row[0].startswith("#") or (cells.is_gap(row[0]) and row[0].strip("#")):
             return False
-        return bool(is_comment(" ".join(row[:2]))) or not self.fits(row) or self.evidence(row)[1] > 0
+        if not self.fits(row) or (row[0] != "#" and is_comment(row[0])):
+            return True
+        data, names = self.evidence(row)
+        return names > 0 or (row[0] == "#" and not data)
 
     def find_header(self) -> tuple[int | None, int]:
         """The index of the row of names, if there is one, and that of the first row below the headings."""
         votes = {
             index: self.evidence(row)
             for index, row in enumerate(self.rows)
-            if self.fits(row) and is_content(" ".join(row)) and not self.is_remark(row)
+            if self.fits(row) and any(row) and not is_rule(" ".join(row)) and not self.is_remark(row)
         }
         if line := hints.HEADER_LINE.get():
             if line not in self.lines or not any(self.rows[self.lines.index(line)]):
@@ -214,12 +217,14 @@ class Top:
     def _below(self, header: int, votes: dict[int, tuple[int, int]]) -> int:
         """Pass over the rows of words between the names and the data, such as the units."""
         end = header + 1
-        while end < len(self.rows) and (_only_names(votes.get(end)) or self._is_short_heading(end)):
+        while end < len(self.rows) and (_only_names(votes.get(end)) or self._is_subheading(end)):
             end += 1
         return end if end < len(self.rows) and end - header <= _HEADINGS else header + 1
 
-    def _is_short_heading(self, index: int) -> bool:
+    def _is_subheading(self, index: int) -> bool:
         row = self.rows[index]
+        if self.width > 1 and set(row) - {""} == {"-"}:  # The units of columns that have none.
+            return True
         return any(row) and len(row) < self._used and self.has_values and not any(map(cells.is_value, row))
 
 

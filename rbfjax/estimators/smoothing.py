@@ -9,6 +9,7 @@ from rbfjax._runtime.precision import in_float64
 from rbfjax.classic import tuning
 from rbfjax.classic.rows import gaussians, is_small
 from rbfjax.classic.smoother import Smoother, smooth_small, suits_float32
+from rbfjax.data.names import match
 from rbfjax.data.repeats import copy_groups
 from rbfjax.estimators.base import TableEstimator
 from rbfjax.pipeline import Chain
@@ -39,7 +40,9 @@ class SmoothingEstimator(TableEstimator):
         """`spread` for each encoded column, as a row. A dict or a series is matched to columns by name."""
         spread = self.spread
         if hasattr(spread, "keys") and hasattr(self, "feature_names_in_"):
-            spread = [spread[name] for name in self.feature_names_in_ if name in spread]
+            given = {str(name): value for name, value in spread.items()}
+            found = match(self.feature_names_in_, given)
+            spread = [given[found[name]] for name in self.feature_names_in_ if name in found]
         if np.shape(spread) not in ((), (self.n_features_in_,)):
             raise ValueError(
                 f"spread needs one number, or one for each of the {self.n_features_in_} columns."

@@ -148,6 +148,8 @@ LAYOUTS = {
     "details": ("Station,Bern\nLatitude,46.9\n\nsite,y\nA,1\nB,2\n", "y", [1, 2]),
     "wavelengths": ("400,402,404\n0.1,0.2,0.3\n0.2,0.1,0.5\n", "402", [0.2, 0.1]),
     "a number sign as a name": ("#,y\n1,5\n2,6\n", "y", [5, 6]),
+    "a number sign beside years": ("#,2020,2021,2022\n1,5,6,7\n2,6,1,3\n", "2021", [6, 1]),
+    "a number sign as a label": ("key,y\n#,5\na,6\n#,7\n", "y", [5, 6, 7]),
     "number signs in data": ("color,y\n#ff0000,1\n#00ff00,2\nred,3\n#N/A,4\n", "y", [1, 2, 3, 4]),
     "pandas' series": (",y\n0,1.5\n1,2.5\n", "y", [1.5, 2.5]),
     "last rows with gaps": ("city,y\nBern,1\nRome,2\nOslo,3\nNew York,\n", "y", [1, 2, 3, NAN]),

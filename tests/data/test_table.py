@@ -70,6 +70,7 @@ REPORTED = {
     "separator line": "sep=;\n" + GERMAN,
     "empty rows within": CLEAN.replace("Zürich\n", "Zürich\n\n  \n,,\n"),
     "units": CLEAN.replace("site\n", "site\nyyyy-mm-dd,m,\n"),
+    "dashes for units": CLEAN.replace("site\n", "site\n,-,\n"),
     "comments with commas": '# Depths, in m, by day\n# said, "so\n'
     + CLEAN.replace("h\n2", "h\n# a, b, c\n2"),
     "rules": CLEAN.replace("site\n", "site\n-----\n") + "=====\n",
