@@ -179,6 +179,8 @@ def write_table(frame: pd.DataFrame, path: Path | None, beside: Table | None = N
         if column.dtype.kind == "O" and any(map(is_formula, map(str, column.tolist()))):
             frame.isetitem(place, column.map(_inert))
     if path is None:
+        if sys.stdout is None:
+            raise ValueError("Standard output is closed. Give --out.")
         with _printing(sys.stdout):
             frame.to_csv(sys.stdout.buffer, index=False)
         return

@@ -245,11 +245,11 @@ def _are_labels(row: np.ndarray, others: np.ndarray, *, beside_words: bool) -> b
     steps = np.diff(row).round(9)
     if not ((steps > 0).all() or (steps < 0).all()):
         return False
-    if len(row) > 2 and len(others) and np.allclose(np.diff(others[0]), steps):
-        return False
     low, high = (extreme.reduce(others, initial=np.nan) for extreme in (np.fmin, np.fmax))
     outside = 2 * np.sum((row < 2 * low - high) | (row > 2 * high - low)) > len(row)
     years = ((row % 1 == 0) & (row >= 1800) & (row <= 2100)).all()
+    if len(row) > 2 and len(others) and np.allclose(np.diff(others[0]), steps):
+        return bool(years and outside)
     counting = (row == np.arange(len(row)))[:40].all() and len(row) > 1
     counting |= years and len(row) > 2 and (abs(steps) <= 10).all()
     even = len(row) > 2 and len(set(steps[:39])) == 1

@@ -20,7 +20,7 @@ _NOTES = 100  # Lines that the notes below a table may have.
 _may_be_remark = re.compile(r"#|[-=_+:]{2}").match
 _is_source = re.compile(r"(?i)(?:sources?|notes?|quelle|stand|last updated) ?:|©").match
 _is_total = re.compile(r"(?i)(grand )?totals?:?|sum:?").fullmatch
-_DECLARED_GAP = re.compile(r"(?i)missing[\w ]{0,20}[:=]\W{0,3}?(-9{2,}(?:\.9*0*)?)(?![\d.])")
+_DECLARED_GAP = re.compile(r"(?i)missing[\w ]{0,99}[:=]\W{0,3}?(-9{2,}(?:\.9*0*)?)(?![\d.])")
 
 
 class Layout(NamedTuple):
