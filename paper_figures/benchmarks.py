@@ -22,6 +22,8 @@ HEADER = [
 
 def tables(areas: dict[str, Any]) -> dict[str, Table]:
     rows = [row for result in areas.values() for row in result["timings"]["cases"]]
+    sampled = [row for row in rows if "samples" in row["contenders"][OURS]]
+    rows = [row for row in rows if row not in sampled]
     machines = sorted({f"{result['device']}, JAX {result['versions']['jax']}" for result in areas.values()})
     caption = (
         "Warm, cold and MB read rbfjax / fastest peer. Times are seconds. A speed-up under 1 is a loss. "
@@ -31,7 +33,22 @@ def tables(areas: dict[str, Any]) -> dict[str, Table]:
         "benchmarks": Table(HEADER, [_cells(row) for row in rows], caption, labels=4),
         "benchmarks-headlines": _headlines(rows, machines),
         "benchmarks-rate": _rates([row for row in rows if row.get("operations")]),
+        "benchmarks-process": _growth(sampled),
     }
+
+
+def _growth(rows: list[Row]) -> Table:
+    """The most that a process held in each third of a long run."""
+    cells = []
+    for row in rows:
+        samples = row["contenders"][OURS]["samples"]
+        thirds = [samples[k * len(samples) // 3 : (k + 1) * len(samples) // 3] for k in range(3)]
+        peaks = (
+            " / ".join(_short(max(s[name] for s in third)) for third in thirds) for name in ("maps", "mb")
+        )
+        cells.append([row["feature"], row["shape"], *peaks])
+    caption = "The most that the process held in the first, second and last third of the run."
+    return Table(["job", "input", "memory maps", "MB"], cells, caption, labels=2)
 
 
 def _headlines(rows: list[Row], machines: list[str]) -> Table:

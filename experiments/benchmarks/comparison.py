@@ -14,7 +14,7 @@ def label(row: Row) -> str:
 def speedups(row: Row, state: str = "warm") -> dict[str, float]:
     """Each measured peer's cold or warm time over ours, the fastest peer first."""
     times = {name: measured[state] for name, measured in row["contenders"].items() if state in measured}
-    ours = times.pop(OURS)
+    ours = times.pop(OURS, 0)
     return {name: times[name] / ours for name in sorted(times, key=times.__getitem__)}
 
 

@@ -84,6 +84,16 @@ class SelfTimed:
     seconds: float
 
 
+@dataclass(frozen=True)
+class Sampled:
+    """The job of a contender that has watched its own process. Its samples are kept, and nothing is timed."""
+
+    samples: list[dict[str, float]]
+
+    def __call__(self) -> list[dict[str, float]]:
+        return self.samples
+
+
 def command(program: str, *arguments: str) -> Contender:
     """Make a contender of a command line. Programs of this environment come before those on the PATH."""
 
@@ -128,7 +138,7 @@ def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(function, *arguments).result()
 
 
-def _time_contender(module: str, index: int, name: str, folder: str) -> dict[str, float]:
+def _time_contender(module: str, index: int, name: str, folder: str) -> dict[str, Any]:
     contender = import_module(module).cases()[index].contenders[name]
     os.chdir(folder)
     # Empty caches make the first call cold, for the command line and torch.compile too.
@@ -138,6 +148,8 @@ def _time_contender(module: str, index: int, name: str, folder: str) -> dict[str
 
     start = time.perf_counter()
     job = contender(**inputs)
+    if isinstance(job, Sampled):
+        return {"samples": job()}
     first = _seconds(job)
     cold = time.perf_counter() - start
 
