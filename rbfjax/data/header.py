@@ -4,6 +4,7 @@ A cell speaks for data if it is a value in a column of values, or a word that re
 for names if it is any other word in a column of values.
 """
 
+import bisect
 import itertools
 import re
 from collections import Counter
@@ -26,10 +27,11 @@ _UNIT = re.compile(
 class Top:
     """The first rows of a file, and what they show of its table."""
 
-    def __init__(self, path: Path, rows: list[Row]) -> None:
+    def __init__(self, path: Path, rows: list[Row], separator: str) -> None:
         self.path, self.lines, self.written = path, [line for line, _ in rows], [row for _, row in rows]
         self.rows = [[cell.strip() for cell in row] for row in self.written]
-        content = [row for row in self.rows if is_content(" ".join(row))]
+        self._spaced, start = separator == " ", bisect.bisect_left(self.lines, hints.HEADER_LINE.get() or 0)
+        content = [row for row in self.rows[start:] or self.rows if is_content(" ".join(row))]
         if not content:
             raise ValueError(f"{path} is empty. It needs a row of column names and rows of values.")
         self.width = usual_width(content)
@@ -42,8 +44,9 @@ class Top:
         late = list(self._seen.values())[len(self._seen) // 2 :]
         self._counts = Counter(pair for key in self._seen for pair in enumerate(key))
         kinds = [Counter(_kind(row[column]) for row in late) for column in self._columns]
-        self._kinds = [k if k["number"] + k["date"] >= max(k["word"], 1) else None for k in kinds]
-        self.has_values = any(self._kinds)
+        self._kinds = [k if k["number"] + k["date"] + k["unit"] >= max(k["word"], 1) else None for k in kinds]
+        self._valued = list(itertools.compress(self._columns, self._kinds))
+        self.has_values = bool(self._valued)
 
     def fits(self, row: list[str]) -> bool:
         """Whether a row has the table's cells, give or take empty ones at its end."""
@@ -60,7 +63,7 @@ class Top:
             kind = _kind(row[column])
             # Among values, a word that recurs only once may be the name again.
             recurs = self._counts[place, key[place]] > (key in self._seen) + (kinds is not None)
-            value = kinds is not None and (kind == "number" or (kind == "date" and kinds["date"] > 0))
+            value = kinds is not None and (kind == "number" or (kind in ("date", "unit") and kinds[kind] > 0))
             data += value or (recurs and kind != "gap")
             names += kinds is not None and kind != "gap" and not (value or recurs)
         return data, names
@@ -81,6 +84,7 @@ class Top:
             for index, row in enumerate(self.rows)
             if self.fits(row) and any(row) and not is_rule(" ".join(row)) and not self.is_remark(row)
         }
+        votes |= {index: (1, votes[index][1]) for index in votes if self._has_remark_for_value(index, votes)}
         if line := hints.HEADER_LINE.get():
             if line not in self.lines or not any(self.rows[self.lines.index(line)]):
                 raise ValueError(f"{self.path} has no names on line {line}. Correct --header-line.")
@@ -108,6 +112,16 @@ class Top:
                 f"If line {self.lines[first]} holds names, give --header."
             )
         return None, first
+
+    def _has_remark_for_value(self, index: int, votes: dict[int, tuple[int, int]]) -> bool:
+        """Whether a row like "Bern,n.d." stands below names, rather than below a title."""
+        if not (_only_names(votes[index]) and _only_names(votes.get(index - 1)) and self._is_full(index - 1)):
+            return False
+        row, words = self.rows[index], {self.rows[index][column] for column in self._valued} - {""}
+        titled = " " in self.rows[index - 1][0] or " " in [cell[:1] for cell in self.written[index - 1]]
+        return (
+            len(words) == 1 and count_filled(row) > votes[index][1] and not (titled or _are_units([*words]))
+        )
 
     def _is_full(self, index: int, enough: int | None = None) -> bool:
         """Whether a row is filled, unlike a title. A column of row labels may lack a name."""
@@ -178,20 +192,18 @@ class Top:
     def _has_numbers_for_names(self, index: int, data: int, names: int) -> bool:
         """Whether the numbers in a row are years, wavelengths or 0, 1, 2, rather than measurements."""
         row = self.rows[index]
-        valued = [column for column, kinds in zip(self._columns, self._kinds, strict=True) if kinds]
-        valued = [column for column in valued if _kind(row[column]) == "number"]
+        valued = [column for column in self._valued if _kind(row[column]) == "number"]
         if names >= data or data > len(valued):  # The latter if a word recurs.
             return names >= data
-        rows = [row, *(other for other in self._table if other != row)]
+        rows = [row, *(other for other in self._table if other is not row)]
         numbers = np.array([[cells.number(r[i].replace(",", "."), ".") for i in valued] for r in rows])
-        if _are_labels(numbers[0], numbers[1:], beside_words=names > 0):
-            return True
-        if names and not hints.HEADER.get():
+        labels = _are_labels(numbers[0], numbers[1:], names, named=count_filled(row) > len(valued))
+        if labels is None and not hints.HEADER.get():
             raise ValueError(
-                f"{self.path}, line {self.lines[index]}: both words and numbers stand above columns of "
-                "numbers. Say whether they are names, with --header or --no-header."
+                f"{self.path}, line {self.lines[index]}: this row may hold names or values. "
+                "Say which, with --header or --no-header."
             )
-        return names > 0
+        return labels is not False
 
     def _commented(self, first: int) -> int | None:
         """A comment that names the columns, as NumPy and NOAA write it. Their units may follow in another."""
@@ -212,7 +224,7 @@ class Top:
     def names(self, index: int) -> list[str]:
         """A row as names, without a # that only marks it as a comment."""
         row = self.rows[index]
-        return row[1:] if row[:1] == ["#"] and len(row) > self.width else row
+        return row[1:] if row[:1] == ["#"] and self._spaced else row
 
     def _below(self, header: int, votes: dict[int, tuple[int, int]]) -> int:
         """Pass over the rows of words between the names and the data, such as the units."""
@@ -236,24 +248,39 @@ def count_filled(row: list[str]) -> int:
 def _kind(cell: str) -> str:
     if cells.is_gap(cell) or cell in (hints.MISSING.get() or ()):
         return "gap"
+    if re.fullmatch(r"\d+ ?[A-Za-z]+", cell):  # A name like 10m or 1st, unless the column has more.
+        return "unit"
     return "number" if cells.is_quantity(cell) else "date" if is_date(cell) else "word"
 
 
 @np.errstate(invalid="ignore", over="ignore")
-def _are_labels(row: np.ndarray, others: np.ndarray, *, beside_words: bool) -> bool:
-    """Whether numbers run in order, and unlike the rows below them."""
-    steps = np.diff(row).round(9)
+def _are_labels(row: np.ndarray, others: np.ndarray, words: int, *, named: bool) -> bool | None:
+    """Whether a row's numbers run in order and unlike those below; None if that is open.
+
+    Beside them it has so many `words` above numbers, and is `named` if it has any other word.
+    """
+    steps, unlike = np.diff(row).round(9)[:39], None if words else False
     if not ((steps > 0).all() or (steps < 0).all()):
-        return False
+        return unlike
     low, high = (extreme.reduce(others, initial=np.nan) for extreme in (np.fmin, np.fmax))
     outside = 2 * np.sum((row < 2 * low - high) | (row > 2 * high - low)) > len(row)
-    years = ((row % 1 == 0) & (row >= 1800) & (row <= 2100)).all()
-    if len(row) > 2 and len(others) and np.allclose(np.diff(others[0]), steps):
-        return bool(years and outside)
-    counting = (row == np.arange(len(row)))[:40].all() and len(row) > 1
-    counting |= years and len(row) > 2 and (abs(steps) <= 10).all()
-    even = len(row) > 2 and len(set(steps[:39])) == 1
-    return bool(counting or (outside and (years or even or beside_words)) or (beside_words and len(row) > 2))
+    if _are_years(row) and (
+        outside or (len(steps) > 0 and max(abs(steps)) <= 10 and not _are_years(others[:1]))
+    ):
+        return True
+    if len(row) > 2 and len(others) and np.allclose(np.diff(others[0])[:39], steps):
+        return unlike
+    if len(row) > 1 and row[0] == 0 and (steps == 1).all():  # As pandas names the columns of an array.
+        continued = (np.diff(others[:, 0], prepend=0) > 0).all() or (others == row).all(axis=1).any()
+        return None if continued and not words else True
+    even = len(row) > 2 and len(set(steps)) == 1
+    if (outside and (even or words)) or (words and len(row) > 2):
+        return True
+    return None if even and named else unlike
+
+
+def _are_years(numbers: np.ndarray) -> bool:
+    return bool(((numbers % 1 == 0) & (numbers >= 1800) & (numbers <= 2100)).all())
 
 
 def _only_names(vote: tuple[int, int] | None) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rbfjax.data import cells
+from rbfjax.data import cells, hints
 from rbfjax.data.dialect import Row, head, is_rule
 from rbfjax.data.header import Top, count_filled
 from rbfjax.validation import warn
@@ -31,10 +31,11 @@ class Layout(NamedTuple):
     missing: list[str]
 
 
-def find_table(path: Path, rows: Iterator[Row]) -> Layout:
+def find_table(path: Path, rows: Iterator[Row], separator: str) -> Layout:
     """The table among titles, comments, rules and notes. Exports that were joined become one."""
-    first = head(rows, lambda row: " ".join(row[1]))
-    top = Top(path, first)
+    given = hints.HEADER_LINE.get() or 0
+    first = head(rows, lambda row: " ".join(row[1]) * (row[0] >= given))
+    top = Top(path, first, separator)
     header, start = top.find_header()
     names = [""] * top.width if header is None else top.names(header)
     names = [*map(cells.clean, names), *[""] * (top.width - len(names))]
@@ -43,10 +44,15 @@ def find_table(path: Path, rows: Iterator[Row]) -> Layout:
         raise ValueError(f"{path}, line {top.lines[header]}: the header has {counts}.")
     above = {index: row for index, row in enumerate(top.rows[:start]) if index != header and any(row)}
     if above:
-        line = top.lines[start if header is None else header]
+        line = top.lines[min(start, len(first) - 1) if header is None else header]
+        if not given and _hold_a_table([row for row in above.values() if not top.is_remark(row)]):
+            raise ValueError(
+                f"{path} has a table on line {line}, and one with other columns above it. Keep one in the "
+                f"file, or give --header-line {line} to read the lower one."
+            )
         warn(
-            f"{path}: the table starts on line {line}, and the text above its rows is skipped. "
-            "If the names are on another line, give --header-line."
+            f"{path}: titles, comments and units are skipped, {len(above):,} in all, first line "
+            f"{top.lines[min(above)]}. If the table does not start on line {line}, give --header-line."
         )
     missing = [mark for row in above.values() for mark in _DECLARED_GAP.findall(" ".join(row))]
     if missing:
@@ -139,8 +145,8 @@ class _Body:
         notes = list(
             itertools.dropwhile(lambda r: r[0] not in self.after_break and not self._is_note(r[1]), tail)
         )
-        if sum(any(map(cells.is_value, row)) for _, row in notes) > 5:
-            notes = []  # This is another table.
+        if _hold_a_table([row for _, row in notes]):
+            notes = []
         self.skipped["notes below the table"] += [line for line, row in notes if any(row)]
         del self.waiting[len(self.waiting) - len(notes) :]
         while self.waiting and not any(self.waiting[-1][1]):
@@ -189,6 +195,13 @@ class _Body:
                 fields[:] = (fields + [""] * width)[:width]
         grid = np.array([fields for _, fields in rows], cells.TEXT).reshape(-1, width)
         return grid, np.array([line for line, _ in rows], int)
+
+
+def _hold_a_table(rows: list[list[str]]) -> bool:
+    """Whether rows in a run have values in the same places. Details like "Latitude,47.3" run only so long."""
+    shapes = ([cells.is_value(cell) for cell in row if cell][:50] for row in rows if any(row))
+    runs = ((shape, len(list(run))) for shape, run in itertools.groupby(shapes))
+    return any(any(shape) and length > (10 if shape == [False, True] else 2) for shape, length in runs)
 
 
 def _key(row: list[str]) -> tuple[str, ...]:

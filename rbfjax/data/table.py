@@ -35,7 +35,7 @@ def read_table(path: Path) -> "Table":
         rows: Any = enumerate(sources.read_workbook(path), 1)
     else:
         rows, separator = split(path, sources.read_text(path))
-    written, lines, declared = find_table(path, rows)
+    written, lines, declared = find_table(path, rows, separator)
     return Table(path, dict(written), lines, separator, missing + declared, written)
 
 
