@@ -48,7 +48,9 @@ WITHOUT_HEADER = {
     "mushroom": "p,x,s,n\ne,x,s,y\ne,b,s,w\np,x,y,w\n",
     "sorted words": "a,b,c,d\n" * 5 + "e,f,g,h\n",
     "votes": "republican,n,y,?\ndemocrat,?,y,y\ndemocrat,n,y,n\nrepublican,n,n,y\n",
-    "car": "".join(f"{a},{b},{c},acc\n" for a in ("high", "low") for b in ("5more", 2, 3) for c in ("more", 2, 4)),
+    "car": "".join(
+        f"{a},{b},{c},acc\n" for a in ("high", "low") for b in ("5more", 2, 3) for c in ("more", 2, 4)
+    ),
     "ecoli": "AAT_ECOLI   0.49  0.29  cp\nACEA_ECOLI  0.07  0.40  cp\nFTSN_ECOLI  0.00  0.51  im\n",
     "mpg": '18.0   8   307.0   1\t"a, b"\n15.0   8   ?       1\t"buick 320"\n26.0   4   97.0  2\t"vw"\n',
     "seeds": "15.26\t14.84\t1\n14.11\t14.1\t\t1\n14.29\t14.09\t2\n",
