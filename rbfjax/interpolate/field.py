@@ -58,7 +58,7 @@ class Field(Fitted):
 
     @property
     def n_features_in_(self) -> int:
-        """The number of coordinates."""
+        """The number of inputs."""
         return self._interpolant.width
 
     def pure_form(self) -> Any:
