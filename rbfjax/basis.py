@@ -9,11 +9,14 @@ from typing import Any, Literal, TypeVar
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from rbfjax import kernels
+from rbfjax._runtime import xla
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.layers import known_to_flax, over_leading_axes
 from rbfjax._runtime.precision import as_float, dot, namespace
 from rbfjax._runtime.tiling import fits_one_tile, map_rows
 from rbfjax.records import storable
@@ -21,17 +24,11 @@ from rbfjax.records import storable
 T = TypeVar("T")
 Distances = Literal["auto", "exact", "product"]
 
-# Up to this many, differences cost no more than the product, and spare compiling both. By features:
-_FEW_DIFFERENCES = {1: 2**18, 2: 2**17}
-_FEWEST_DIFFERENCES = 2**13
-# Up to here a sum over features is fastest when written out term by term.
-_UNROLLED_FEATURES = 4
-_UNROLLED_FOR_ONE = 16  # with a single center, as when k-means++ adds one
-
 
 @storable("basis.Basis")
+@known_to_flax
 @jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Basis:
     """Radial units φ(r²), with r = ‖(I + L)((x − center) / spread)‖.
 
@@ -51,10 +48,14 @@ class Basis:
     log_spreads: Array
     shear: Array | None = None
     mask: Array | None = None
-    kernel: kernels.Kernel = dataclasses.field(default=kernels.gaussian, metadata={"static": True})
+    kernel: kernels.Kernel = kernels.gaussian
     normalized: bool = dataclasses.field(default=False, metadata={"static": True})
     distances: Distances = dataclasses.field(default="auto", metadata={"static": True})
     anchor: Array | None = None
+
+    def __call__(self, x: ArrayLike) -> Array:
+        """The units' outputs, with shape (…, centers), for inputs of shape (…, features)."""
+        return _activations(self, x)
 
     @property
     def spreads(self) -> Array:
@@ -118,6 +119,11 @@ def as_rows(x: ArrayLike, basis: Basis | None = None) -> Array:
     return x if basis is None else x.astype(jnp.result_type(x, basis.centers))
 
 
+def as_points(x: ArrayLike, basis: Basis) -> ArrayLike:
+    """`x` with the features on its last axis. For one feature, a vector is a column of samples."""
+    return namespace(x).reshape(x, (-1, 1)) if basis.centers.shape[1] == 1 == np.ndim(x) else x
+
+
 def _whitening(basis: Basis) -> Array:
     """For each rotated unit, the matrix that maps x − center to a vector of length r."""
     assert basis.shear is not None
@@ -178,24 +184,13 @@ def squared_distances(basis: Basis, x: Any) -> Any:
 def exact_distances(x: Any, centers: Any, scales: Array | None = None) -> Any:
     """Σ((x − center) · scale)² for each row and center. Takes NumPy arrays and leading batch axes too."""
     d = x.shape[-1]
-    if d > (_UNROLLED_FEATURES if centers.shape[-2] > 1 else _UNROLLED_FOR_ONE):
+    if not xla.unrolls(centers.shape[-2], d):
         offsets = x[..., :, None, :] - centers[..., None, :, :]
         return ((offsets if scales is None else offsets * scales) ** 2).sum(axis=-1)
     gaps = (x[..., k, None] - centers.mT[..., k, None, :] for k in range(d))
     if scales is not None:
         gaps = (gap * scales.T[k % scales.shape[1]] for k, gap in enumerate(gaps))
     return reduce(operator.add, (gap**2 for gap in gaps))
-
-
-@jax.custom_batching.custom_vmap
-def _for_all_trials(condition: Array) -> Array:
-    """The condition itself; under `vmap`, whether it holds for every trial, so that one branch runs."""
-    return condition
-
-
-@_for_all_trials.def_vmap
-def _(size: int, batched: list[bool], condition: Array) -> tuple[Array, bool]:
-    return _for_all_trials(jnp.all(condition)), False
 
 
 def cancellation(basis: Basis) -> Array:
@@ -212,7 +207,7 @@ def cancellation(basis: Basis) -> Array:
 def _product_is_accurate(basis: Basis) -> Array:
     """Whether cancellation leaves r² good to about 1e-5 in float32 and 1e-11 in float64."""
     cancelled = cancellation(basis)
-    return _for_all_trials(cancelled < jnp.finfo(cancelled.dtype).eps ** -0.3)
+    return xla.for_all_trials(cancelled < jnp.finfo(cancelled.dtype).eps ** -0.3)
 
 
 def with_distances(function: Callable[[Basis], T], basis: Basis, n_rows: int) -> T:
@@ -223,8 +218,7 @@ def with_distances(function: Callable[[Basis], T], basis: Basis, n_rows: int) ->
     def using(distances: Distances) -> T:
         return function(dataclasses.replace(basis, distances=distances))
 
-    m, d = basis.centers.shape
-    if not basis.kernel.smooth or n_rows * m * d <= _FEW_DIFFERENCES.get(d, _FEWEST_DIFFERENCES):
+    if not basis.kernel.smooth or xla.few_differences(n_rows, *basis.centers.shape):
         return using("exact")
     exact: Callable[[], T] = partial(using, "exact")
     if fits_one_tile(n_rows, dataclasses.replace(basis, distances="exact").width):
@@ -252,7 +246,32 @@ def units(basis: Basis, x: Array) -> Array:
     return values / jnp.where(total == 0, 1, total)
 
 
+def weighted_units(basis: Basis, x: Array, weights: Array) -> Array:
+    """units · weights on one tile of rows, for weights of shape (centers,) or (centers, outputs)."""
+    if weights.size != len(weights):
+        return dot(units(basis, x), weights)
+    vector, profile = weights.ravel().astype(jnp.result_type(weights, x)), basis.kernel.profile
+    if basis.distances != "product" or basis.normalized or jax.tree.leaves(basis.kernel):
+        outputs = xla.weigh(profile, units(basis, x), vector)
+    else:
+        vector = vector if basis.mask is None else jnp.where(basis.mask > 0, vector, 0)
+        powers, coefficients = expand(basis, x)
+        outputs = xla.weighted_sum(profile, powers, coefficients.astype(powers.dtype), vector)
+    return outputs.reshape(len(x), *weights.shape[1:])
+
+
+def map_points(function: Callable[[Basis, Array], Array], basis: Basis, x: ArrayLike) -> Array:
+    """`map_tiles` for inputs of shape (…, features)."""
+    return over_leading_axes(
+        lambda rows: map_tiles(function, basis, as_rows(rows, basis)), x, basis.centers.shape[1]
+    )
+
+
 @jit
+def _activations(basis: Basis, x: ArrayLike) -> Array:
+    return map_points(units, basis, x)
+
+
 def activations(basis: Basis, x: ArrayLike) -> Array:
-    """The hidden layer's outputs, with shape (rows, centers)."""
-    return map_tiles(units, basis, as_rows(x, basis))
+    """The hidden layer's outputs, with shape (rows, centers). `x` is read as `predict` reads it."""
+    return basis(as_points(x, basis))

@@ -14,6 +14,7 @@ from jax.typing import ArrayLike
 
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.tiling import fold_rows
+from rbfjax._runtime.xla import first_smallest
 from rbfjax.basis import Basis, as_rows, make_basis, squared_distances
 from rbfjax.losses import row_weights
 
@@ -63,21 +64,6 @@ def _seed(key: Array, x: Array, weight: Array, n_centers: int) -> Array:
 
     uniforms = jax.random.uniform(draw_key, (n_centers,), jnp.float32)
     return jax.lax.scan(add, jnp.full_like(weight, jnp.inf), uniforms)[1]
-
-
-def first_smallest(values: Array) -> Array:
-    """Each row's `argmin`, passing over NaN."""
-    values = jax.lax.stop_gradient(values)
-    if jax.default_backend() != "cpu":
-        return jnp.argmin(jnp.where(jnp.isnan(values), jnp.inf, values), axis=1)
-
-    # A CPU goes through a row in order. Without argmin's clauses for ties and NaN it needs no branch,
-    # which makes k-means several times faster.
-    def keep(best: tuple[Array, Array], other: tuple[Array, Array]) -> tuple[Array, Array]:
-        return jax.tree.map(partial(jnp.where, other[0] < best[0]), other, best)
-
-    columns = jax.lax.broadcasted_iota(jnp.int32, values.shape, 1)
-    return jax.lax.reduce((values, columns), (jnp.array(jnp.inf, values.dtype), jnp.int32(0)), keep, (1,))[1]
 
 
 def assign(centers: Array, x: Array, mask: Array | None = None) -> Array:

@@ -9,21 +9,25 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import jax
 from jax import Array
 
-from rbfjax._runtime.exponential import decay
 from rbfjax._runtime.precision import namespace
+from rbfjax._runtime.xla import decay
 
 Profile = Callable[[Array], Array]
 
 
+@jax.tree_util.register_pytree_with_keys_class
 @dataclasses.dataclass(frozen=True)
 class Kernel:
     """A radial profile and what solvers need to know about it.
 
+    It is a pytree, whose leaves are the profile's parameters.
+
     Attributes:
         name: The name that `get` accepts.
-        profile: φ as an elementwise function of r².
+        profile: φ as an elementwise function of r², or a callable pytree such as `jax.tree_util.Partial`.
         smooth: Whether a rounding error in r² near 0, even one that makes it negative, stays small in φ.
         log_profile: ln φ, for profiles that underflow far from a center.
         degree: The lowest degree of polynomial tail that makes interpolation unique; −1 for none.
@@ -42,6 +46,25 @@ class Kernel:
     def __call__(self, r2: Array) -> Array:
         """Evaluate the profile at squared scaled distances."""
         return self.profile(r2)
+
+    def tree_flatten_with_keys(self) -> tuple[list[Any], Any]:
+        """The parameters, and all else. Functions inside a profile, as in Equinox, are no parameters."""
+        leaves, structure = jax.tree.flatten(self.profile)
+        if all(map(callable, leaves)):
+            return [], self
+        functions = tuple(leaf if callable(leaf) else None for leaf in leaves)
+        numbers = [leaf for leaf in leaves if not callable(leaf)]
+        rest = dataclasses.replace(self, profile=(structure, functions))  # type: ignore[arg-type]
+        return [(jax.tree_util.SequenceKey(index), leaf) for index, leaf in enumerate(numbers)], rest
+
+    @classmethod
+    def tree_unflatten(cls, rest: Any, parameters: Any) -> "Kernel":
+        """The kernel with these parameters."""
+        if not parameters:
+            return rest
+        (structure, functions), numbers = rest.profile, iter(parameters)
+        leaves = [next(numbers) if function is None else function for function in functions]
+        return dataclasses.replace(rest, profile=structure.unflatten(leaves))
 
     def __repr__(self) -> str:
         return f"Kernel({self.name!r})"
@@ -121,6 +144,30 @@ KERNELS: dict[str, Kernel] = {
 
 KernelLike = str | Kernel | Profile
 
+_REGISTERED: dict[str, Kernel] = {}
+
+
+def _spelled(name: str) -> str:
+    return name.lower().replace("-", "_").replace(" ", "_").removesuffix("_spline")
+
+
+def register(name: str, function: Profile, **properties: Any) -> Kernel:
+    """Name a kernel of your own, so that networks with it can be saved, loaded and swept.
+
+    `function` takes r², or is a callable pytree, whose parameters are then saved with each network.
+    `properties` are those of `Kernel`. A process that loads such a network registers the kernel first.
+
+    >>> register("cauchy", lambda r2: 1 / (1 + r2), smooth=True) is get("cauchy")
+    True
+    """
+    if _spelled(name) in KERNELS:
+        raise ValueError(f'"{name}" is a built-in kernel. Choose another name.')
+    if not callable(function):
+        raise TypeError(f"A kernel is a function of r², not {function!r}.")
+    kernel = function if isinstance(function, Kernel) else Kernel(name, function)
+    _REGISTERED[_spelled(name)] = dataclasses.replace(kernel, name=name, **properties)
+    return _REGISTERED[_spelled(name)]
+
 
 def get(kernel: KernelLike) -> Kernel:
     """Look up a kernel by name, or wrap a function of r².
@@ -131,8 +178,45 @@ def get(kernel: KernelLike) -> Kernel:
     if isinstance(kernel, Kernel):
         return kernel
     if callable(kernel):
-        return Kernel(getattr(kernel, "__name__", "custom"), kernel)
-    name = str(kernel).lower().replace("-", "_").replace(" ", "_").removesuffix("_spline")
-    if name not in KERNELS:
-        raise ValueError(f"Unknown kernel {kernel!r}. Use a function of r², or one of: {', '.join(KERNELS)}.")
-    return KERNELS[name]
+        own = Kernel(getattr(kernel, "__name__", "custom"), kernel)
+        return dataclasses.replace(_registered_as(own) or own, profile=kernel)
+    known = KERNELS | _REGISTERED
+    if (name := _spelled(str(kernel))) not in known:
+        raise ValueError(
+            f"Unknown kernel {kernel!r}. Use a function of r², or one of: {', '.join(known)}. "
+            "rbfjax.kernels.register names one of your own."
+        )
+    return known[name]
+
+
+def _registered_as(kernel: Kernel) -> Kernel | None:
+    """The registered kernel that differs from this one only in its parameters, or that it gives some to."""
+    for known in _REGISTERED.values():
+        same = jax.tree.structure(known) == jax.tree.structure(
+            dataclasses.replace(known, profile=kernel.profile)
+        )
+        if same or (
+            isinstance(kernel.profile, jax.tree_util.Partial) and kernel.profile.func is known.profile
+        ):
+            return known
+    return None
+
+
+def describe(kernel: Kernel) -> tuple[str, Any] | None:
+    """The name and the parameters from which `rebuild` makes the kernel; None unless it is registered."""
+    if KERNELS.get(kernel.name) is kernel:
+        return kernel.name, []
+    if (known := _registered_as(kernel)) is None:
+        return None
+    profile: Any = kernel.profile
+    applied = getattr(profile, "func", None) is known.profile
+    return known.name, (profile.args, profile.keywords) if applied else jax.tree.leaves(kernel)
+
+
+def rebuild(name: str, parameters: Any) -> Kernel:
+    """The kernel that `describe` described."""
+    known = get(name)
+    if isinstance(parameters, list):
+        return jax.tree.unflatten(jax.tree.structure(known), parameters)
+    arguments, keywords = parameters
+    return dataclasses.replace(known, profile=jax.tree_util.Partial(known.profile, *arguments, **keywords))

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from rbfjax import validation
+from rbfjax._runtime.layers import known_to_flax
 from rbfjax._runtime.precision import dot
 from rbfjax.records import storable
 
@@ -25,8 +26,9 @@ _ACTIVE_RANGE = {"tanh": 2.0, "sigmoid": 4.0}
 
 
 @storable("mlp.MLP")
+@known_to_flax
 @jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class MLP:
     """Layers h ← activation(h · weights + bias), plus x · skip at the output if there is a skip connection.
 
@@ -41,6 +43,10 @@ class MLP:
     biases: tuple[Array, ...]
     skip: Array | None = None
     activations: tuple[str, ...] = dataclasses.field(default=(), metadata={"static": True})
+
+    def __call__(self, x: Array) -> Array:
+        """The outputs, with shape (…, outputs), for inputs of shape (…, features)."""
+        return apply(self, x)
 
 
 def _nguyen_widrow(draw: Array, activation: str) -> tuple[Array, Array]:

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from rbfjax import mlp, network
+from rbfjax import mlp
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.padding import call_padded
 from rbfjax._runtime.precision import as_float, dot, fresh_views, namespace
@@ -50,7 +50,7 @@ class Chain:
             outputs = self(x.reshape(-1, width))
             return outputs if len(leading) == 1 else outputs.reshape(leading + outputs.shape[1:])
         for stage in fresh_views(self.stages):
-            x = _apply(stage, x)
+            x = stage(x)
         return x[:, 0] if self.vector else x
 
     def __getitem__(self, part: slice) -> "Chain":
@@ -70,12 +70,6 @@ class Chain:
             if (held := _on_device.get(self)) is None:
                 held = _on_device[self] = jax.device_put(fresh_views(self))
             return call_padded(partial(function, held), x)
-
-
-def _apply(stage: Any, x: Any) -> Any:
-    if isinstance(stage, network.Network):
-        return network.predict(stage, x)
-    return mlp.apply(stage, x) if isinstance(stage, mlp.MLP) else stage(x)
 
 
 @storable("pipeline.Skip")

@@ -14,9 +14,8 @@ import numpy as np
 import safetensors
 
 import rbfjax
-from rbfjax import records
+from rbfjax import kernels, records
 from rbfjax.files import PathLike, atomic
-from rbfjax.kernels import KERNELS, Kernel
 from rbfjax.migrations import FROM_VERSION_1
 
 VERSION = 2
@@ -169,12 +168,12 @@ class _Writer:
             return {"scalar": self._array(np.asarray(value), place)}
         if isinstance(value, np.ndarray | jax.Array) and not np.ma.isMaskedArray(value):
             return self._array(np.asarray(value), place)
-        if isinstance(value, Kernel) and KERNELS.get(value.name) is value:
-            return {"kernel": value.name}
-        if isinstance(value, Kernel) or inspect.isroutine(value):
+        if isinstance(value, kernels.Kernel | jax.tree_util.Partial) or inspect.isroutine(value):
+            if described := kernels.describe(kernels.get(value)):
+                return {"kernel": described[0], "parameters": self.encode(described[1], place)}
             raise ValueError(
-                f"{place} is your own function, and a model file holds no code. Use a built-in kernel by its "
-                "name, or save the model's arrays and rebuild it around your function."
+                f"{place} is your own function, and a model file holds no code. If it is a kernel, name it "
+                "with rbfjax.kernels.register, here and before loading."
             )
         raise ValueError(
             f"{place} is a {type(value).__name__}, which a model file cannot hold. It holds rbfjax's "
@@ -245,7 +244,7 @@ class _Reader(NamedTuple):
             case {"float": text}:
                 return float(text)
             case {"kernel": name}:
-                return KERNELS[name]
+                return kernels.rebuild(name, self.decode(node.get("parameters", [])))
             case {"scalar": array}:
                 return self.decode(array)[()]
             case {"array": name}:

@@ -82,9 +82,10 @@ def _checked(name: str, value: Any) -> Any:
         return value if isinstance(value, str) else bool(value)
     if name == "kernel":
         kernel = kernels.get(value)
-        if kernels.KERNELS.get(kernel.name) is not kernel:
-            raise ValueError("A sweep takes built-in kernels. For your own, write a trial for map_trials.")
-        return kernel.name
+        described = kernels.describe(kernel)
+        if described is None or described != kernels.describe(kernels.get(described[0])):
+            raise ValueError("A sweep takes kernels by name. Name your own with rbfjax.kernels.register.")
+        return described[0]
     if isinstance(value, bool) or not isinstance(value, Real):
         raise ValueError(f"{name} must be a number, not {value!r}.")
     validation.positive(name, value, zero=name == "ridge")

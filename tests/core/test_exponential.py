@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 
-from rbfjax._runtime.exponential import MANY_VALUES, decay
+from rbfjax._runtime.xla import MANY_VALUES, decay
 
 S = np.linspace(-1, 80, MANY_VALUES, dtype=np.float32)
 

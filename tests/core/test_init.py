@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 
 import rbfjax
 from rbfjax import centers, ridge, spreads
-from rbfjax._runtime import tiling
+from rbfjax._runtime import tiling, xla
 from tests.core import naive
 
 KEY = jax.random.key(0)
@@ -54,8 +54,8 @@ def test_first_smallest_matches_numpy_on_ties_infinities_and_nan(shape, backend,
     values = np.random.default_rng(0).choice([*range(-2, 20), np.inf, np.nan], (3, *shape)).astype("f4")
     values[0, 0], values[1, 0] = np.inf, np.nan
     expected = np.where(np.isnan(values), np.inf, values).argmin(axis=2)
-    np.testing.assert_array_equal(jax.jit(jax.vmap(centers.first_smallest))(values), expected)
-    np.testing.assert_array_equal(centers.first_smallest(values[0]), expected[0])
+    np.testing.assert_array_equal(jax.jit(jax.vmap(xla.first_smallest))(values), expected)
+    np.testing.assert_array_equal(xla.first_smallest(values[0]), expected[0])
 
 
 def test_kmeans_centers_move_with_their_rows():
