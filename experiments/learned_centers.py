@@ -92,7 +92,7 @@ def ellipsoids(network: Network) -> Network:
 def mlp_outputs(key: Array, mask: Array, data: Split) -> Array:
     """Train one layer of tanh units, on cross-entropy for classes, and give its outputs on the test rows."""
     x, y = data.train
-    errors = losses.squared_errors if y.shape[1] == 1 else losses.cross_entropies
+    errors = losses.mse.row_errors if y.shape[1] == 1 else losses.cross_entropy.row_errors
 
     def outputs(network: mlp.MLP, x: Array) -> Array:
         return mlp.apply(

@@ -19,6 +19,7 @@ from .basis import Basis as Basis
 from .basis import activations as activations
 from .basis import make_basis as make_basis
 from .initialize import init as init
+from .initialize import layer as layer
 from .network import Network as Network
 from .network import predict as predict
 from .storage import load as load

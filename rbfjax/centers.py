@@ -16,7 +16,7 @@ from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.tiling import fold_rows
 from rbfjax._runtime.xla import first_smallest
 from rbfjax.basis import Basis, as_rows, make_basis, squared_distances
-from rbfjax.losses import row_weights
+from rbfjax.objective import row_weights
 
 # Seeding passes over its rows once for each center, so beyond this many it works on a sample.
 _SEEDING_ROWS = 16384

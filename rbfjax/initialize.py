@@ -1,7 +1,7 @@
-"""The two-stage fit: place centers, set spreads, solve for the weights."""
+"""New networks: the two-stage fit to data, and a random layer that needs none."""
 
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import chex
 import jax
@@ -9,13 +9,16 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from rbfjax import kernels, spreads, validation
+from rbfjax import kernels, losses, spreads, validation
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.precision import as_float, dot
 from rbfjax.basis import Basis, Distances, as_rows, make_basis
+from rbfjax.batches import Rows
 from rbfjax.centers import kmeans, sample
-from rbfjax.losses import row_weights
 from rbfjax.network import Network
-from rbfjax.ridge import DEFAULT_RIDGE, column_statistics, solve_weights
+from rbfjax.objective import row_weights
+from rbfjax.reweighting import Reweighting
+from rbfjax.ridge import column_statistics
 
 Layout = Literal["shared", "center", "feature", "center_feature", "rotated"]
 
@@ -43,18 +46,20 @@ def _init(
     key: Array,
     x: Array,
     y: Array,
+    loss: losses.Loss,
+    kernel: kernels.Kernel,
     numbers: dict[str, Array],
     *,
     n_centers: int,
     rules: tuple[str | None, str | None],
     layout: str,
     neighbors: int,
-    shape: tuple[kernels.Kernel, bool, Distances],
+    shape: tuple[bool, Distances],
     bias: bool,
     linear: bool,
 ) -> Network:
     x = as_rows(x)
-    weight, (kernel, normalized, distances) = row_weights(x, numbers["sample_weight"]), shape
+    weight, (normalized, distances) = row_weights(x, numbers["sample_weight"]), shape
     n_active = numbers["n_active"]
     mask = None if n_active is None else (jnp.arange(n_centers) < n_active).astype(x.dtype)
 
@@ -78,7 +83,16 @@ def _init(
     build = partial(make_basis, centers, kernel=kernel, normalized=normalized, mask=mask, distances=distances)
     given = build(spread)
     basis = build(_lay_out(given.spreads, given, layout), rotated=layout == "rotated")
-    return solve_weights(basis, x, y, numbers["ridge"], sample_weight=weight, bias=bias, linear=linear)
+    y = as_float(y).astype(x.dtype)
+    n_outputs = loss.outputs_for(y[0].size)
+    zeros = jnp.zeros(y.shape[1:] if n_outputs == y[0].size else n_outputs, x.dtype)
+    tail = (jnp.zeros_like(zeros, shape=(x.shape[1], *zeros.shape)), dot(weight, x) / jnp.sum(weight))
+    weights = jnp.zeros_like(zeros, shape=(n_centers, *zeros.shape))
+    blank = Network(basis, weights, zeros if bias else None, *(tail if linear else ()))
+    rows, solver = Rows(x, y, weight), Reweighting.of(loss, y, weight, numbers["ridge"])
+    network = solver.started(blank, rows)
+    solver = solver.calibrated(network, rows, fixed_basis=True) if numbers["ridge"] is None else solver
+    return network if loss.quadratic else solver.settled(network, rows)
 
 
 def init(
@@ -96,7 +110,8 @@ def init(
     normalized: bool = False,
     bias: bool = True,
     linear: bool = False,
-    ridge: ArrayLike = DEFAULT_RIDGE,
+    loss: losses.LossLike = "mse",
+    ridge: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     n_active: ArrayLike | None = None,
     distances: Distances = "auto",
@@ -106,9 +121,10 @@ def init(
     Args:
         key: A JAX random key.
         x: Inputs, with shape (rows, features), or (rows,) for one feature.
-        y: Targets, with shape (rows,) or (rows, outputs). For classes, pass one-hot rows.
+        y: Targets, with shape (rows,) or (rows, outputs). For classes, pass one-hot rows, or
+            indices with the loss "cross_entropy".
         n_centers: The number of units; reduced, with a warning, to the number of rows.
-        kernel: A name from `kernels.KERNELS`, or a function of r².
+        kernel: A built-in or registered name, a function of r², or a callable pytree with parameters.
         centers: "kmeans", "sample" for random rows, or the centers themselves.
         spread: "nearest" for the distance to the `neighbors` nearest centers, "largest" for the largest
             distance between centers over the root of their number, or values as `make_basis` takes them.
@@ -120,7 +136,9 @@ def init(
         normalized: Divide the units by their sum.
         bias: Add a constant.
         linear: Add a linear function of the inputs.
-        ridge: The penalty on the weights, as in `losses`.
+        loss: What the weights minimize, as in `train`. It also sets the outputs, such as log rates.
+        ridge: The penalty on the weights, as in `losses`. By default 1e-4 for squared error; other losses
+            choose it from the noise.
         sample_weight: One weight for each row.
         n_active: Use only this many centers and mask the others. It may be traced, unlike `n_centers`.
         distances: See `Basis`.
@@ -132,6 +150,9 @@ def init(
     x, y, sample_weight = validation.training_data(x, y, sample_weight)
     validation.if_known(validation.positive, "ridge", ridge, zero=True)
     validation.if_known(validation.positive, "spread", None if spread_rule else spread)
+    loss = losses.get(loss)[0] or losses.mse
+    if not isinstance(y, jax.core.Tracer):
+        loss.check(y)
     if center_rule is None:
         n_centers = len(jnp.asarray(centers))
     elif n_centers > len(x):
@@ -150,13 +171,49 @@ def init(
     return _init(
         key,
         x,
-        y,
+        loss.as_targets(y),
+        loss,
+        kernels.get(kernel),
         numbers,
         n_centers=n_centers,
         rules=(center_rule, spread_rule),
         layout=layout,
         neighbors=neighbors,
-        shape=(kernels.get(kernel), normalized, distances),
+        shape=(normalized, distances),
         bias=bias,
         linear=linear,
+    )
+
+
+def layer(
+    key: Array,
+    n_features: int,
+    n_centers: int,
+    n_outputs: int | None = None,
+    kernel: kernels.KernelLike = "gaussian",
+    *,
+    layout: Layout = "center",
+    normalized: bool = False,
+    dtype: Any = float,
+) -> Network:
+    """A random network that needs no data, for inputs of about unit variance such as another layer's outputs.
+
+    Centers are standard normal, and spreads start equal, at their typical `spreads.nearest` times 2. Without
+    `n_outputs` the network gives one number for each input, and no axis of outputs.
+
+    >>> layer(jax.random.key(0), 3, 16, 2)(jnp.zeros((5, 7, 3))).shape
+    (5, 7, 2)
+    """
+    validation.one_of("layout", layout, _LAYOUTS)
+    m, d = validation.count("n_centers", n_centers), validation.count("n_features", n_features)
+    outputs = () if n_outputs is None else (validation.count("n_outputs", n_outputs),)
+    centers, weights = (
+        jax.random.normal(key, (m, *shape), jnp.float32).astype(dtype)
+        for key, shape in zip(jax.random.split(key), [(d,), outputs], strict=True)
+    )
+    build = partial(make_basis, centers, kernel=kernel, normalized=normalized)
+    given = build((1 if normalized else 2) * spreads.nearest(centers, default=d**0.5))
+    spread = _lay_out(_lay_out(given.spreads, given, "shared"), given, layout)
+    return Network(
+        build(spread, rotated=layout == "rotated"), weights / m**0.5, jnp.zeros(outputs, weights.dtype)
     )

@@ -192,9 +192,8 @@ def get(kernel: KernelLike) -> Kernel:
 def _registered_as(kernel: Kernel) -> Kernel | None:
     """The registered kernel that differs from this one only in its parameters, or that it gives some to."""
     for known in _REGISTERED.values():
-        same = jax.tree.structure(known) == jax.tree.structure(
-            dataclasses.replace(known, profile=kernel.profile)
-        )
+        structure: Any = jax.tree.structure(known)
+        same = structure == jax.tree.structure(dataclasses.replace(known, profile=kernel.profile))
         if same or (
             isinstance(kernel.profile, jax.tree_util.Partial) and kernel.profile.func is known.profile
         ):

@@ -69,6 +69,7 @@ def predict(network: Network, x: ArrayLike) -> Array:
 
     It is `network(x)`, except that a network with one feature takes a vector as a column of samples.
 
+    >>> import jax.numpy as jnp
     >>> from rbfjax import make_basis
     >>> network = Network(make_basis(jnp.zeros((1, 2)), spreads=2.0), weights=jnp.ones(1))
     >>> round(float(predict(network, jnp.array([0.0, 2.0]))), 4)  # exp(-1)

@@ -45,8 +45,13 @@ def declared(cls: Any) -> tuple[str, ...]:
 
 
 def fields(value: Any) -> dict[str, Any]:
-    """What a file holds of an instance. An estimator has its fitted attributes only after a fit."""
+    """What a file holds of an instance. An estimator has its fitted attributes only after a fit.
+
+    A class whose settings may be functions leaves them out in a method `without_code`.
+    """
     cls: Any = type(value)
+    if hasattr(cls, "without_code"):
+        value = value.without_code()
     names = declared(cls) if _is_record(cls) else [name for name in declared(cls) if name in vars(value)]
     return {name: getattr(value, name) for name in names}
 

@@ -15,10 +15,8 @@ from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.precision import as_float, dot, namespace
 from rbfjax._runtime.tiling import fold_rows
 from rbfjax.basis import Basis, as_rows, units, with_distances
-from rbfjax.losses import row_weights
 from rbfjax.network import Network
-
-DEFAULT_RIDGE = 1e-4
+from rbfjax.objective import DEFAULT_RIDGE, row_weights
 
 
 class Moments(NamedTuple):

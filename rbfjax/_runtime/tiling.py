@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
@@ -57,13 +58,18 @@ def _tile(rows: T, weight: Array, width: int, index: Array) -> tuple[T, Array]:
     return tile, jnp.where(jnp.arange(size, dtype=index.dtype) >= index * size - start, weight, 0)
 
 
-def _fold(part: Callable[[Array], T], count: int, merge: Callable[[T, T], T] | None = None) -> T:
-    """Merge `part(0)`, …, `part(count - 1)` into zeros."""
+def fold_parts(part: Callable[[Array], T], count: Any, merge: Callable[[T, T], T] | None = None) -> T:
+    """Merge `part(0)`, …, `part(count - 1)` into zeros. With a traced count there is no reverse mode."""
     merge = merge or partial(jax.tree.map, jnp.add)
-    indices = jnp.arange(count, dtype=jnp.int32)
-    part = jax.jit(jax.checkpoint(part))  # Traced once, for the shapes and for the loop.
-    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(part, indices[0]))
-    return jax.lax.scan(lambda total, index: (merge(total, part(index)), None), zeros, indices)[0]
+    # Traced once, for the shapes and for the loop.
+    part = jax.jit(jax.checkpoint(part) if isinstance(count, int) else part)
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(part, np.int32(0)))
+    return jax.lax.fori_loop(
+        np.int32(0),
+        np.int32(count) if isinstance(count, int) else count,
+        lambda index, total: merge(total, part(index)),
+        zeros,
+    )
 
 
 def map_rows(function: Callable[[Any], T], rows: Any, width: int) -> T:
@@ -94,7 +100,7 @@ def fold_rows(
     _, count, _ = _plan(rows, width)
     if count == 1:
         return function(rows, weight)
-    return _fold(lambda index: function(*_tile(rows, weight, width, index)), count, merge)
+    return fold_parts(lambda index: function(*_tile(rows, weight, width, index)), count, merge)
 
 
 def sum_rows(
@@ -116,7 +122,7 @@ def sum_rows(
 
     @jax.custom_jvp
     def total(leaves: list[Array]) -> Array:
-        return _fold(partial(part, leaves), count)
+        return fold_parts(partial(part, leaves), count)
 
     @partial(total.defjvp, symbolic_zeros=True)
     def total_jvp(primals: tuple[list[Array]], tangents: tuple[list[Array]]) -> tuple[Array, Array]:
@@ -126,7 +132,7 @@ def sum_rows(
         def moved(moving: dict[int, Array], index: Array) -> Array:
             return part([moving.get(i, leaf) for i, leaf in enumerate(leaves)], index)
 
-        value, gradient = _fold(partial(jax.value_and_grad(moved), moving), count)
+        value, gradient = fold_parts(partial(jax.value_and_grad(moved), moving), count)
         slopes = (jnp.sum(gradient[i] * dots[i]).astype(value.dtype) for i in moving)
         return value, sum(slopes, jnp.zeros_like(value))
 

@@ -14,8 +14,8 @@ from rbfjax._runtime.compiling import quick_jit
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.padding import call_padded, pad_rows
 from rbfjax._runtime.precision import in_float64, is_x64
-from rbfjax.basis import Basis, make_basis, map_tiles, squared_distances
 from rbfjax._runtime.xla import first_smallest
+from rbfjax.basis import Basis, make_basis, map_tiles, squared_distances
 from rbfjax.centers import cluster_sums
 from rbfjax.classic.rows import gaussians, read_rows, shared_size
 from rbfjax.classic.smoother import kernel_mean

@@ -1,7 +1,6 @@
 """What every estimator shares: scikit-learn's life cycle, around a model of a table."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -14,12 +13,11 @@ from sklearn.exceptions import NotFittedError
 from rbfjax import validation
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.memory import require_memory
+from rbfjax._runtime.progress import Progress
 from rbfjax._runtime.threads import one_blas_thread
 from rbfjax.data.encoding import Encoder, as_table
 from rbfjax.fitted import TableModel
 from rbfjax.pipeline import Chain
-
-Progress = Callable[[int, int], None]
 
 
 @jit

@@ -141,6 +141,6 @@ def patternnet(
         optimizer=optimizer,
         patience=patience,
         weight=weight,
-        errors=losses.cross_entropies,
+        errors=losses.cross_entropy.row_errors,
     )
     return Classifier("Multilayer perceptron", Chain((inputs, network)), training, column_names(x), classes)

@@ -15,6 +15,7 @@ from jax import Array
 from rbfjax import initialize, losses, mlp, validation
 from rbfjax._runtime.compiling import quick_jit
 from rbfjax._runtime.interrupts import interruptibly
+from rbfjax._runtime.optimizers import StaticOptimizer
 from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax._runtime.precision import in_float64
 from rbfjax._runtime.threads import solving_often
@@ -24,7 +25,6 @@ from rbfjax.neural.models import Training
 from rbfjax.pipeline import Scaling
 from rbfjax.training import Damping, Descent, Stop
 from rbfjax.training.marquardt import check_size
-from rbfjax.training.recipe import Recipe
 from rbfjax.training.supervised import WEIGHTS, Examples, Outputs, apply, fit_rows, leaves_named
 
 Hidden = int | Sequence[int]
@@ -127,7 +127,7 @@ def _fit(
     outputs: Outputs,
     errors: Outputs,
     decayed: tuple[str, ...],
-    recipe: Recipe | None,
+    recipe: StaticOptimizer | None,
     epochs: int,
     stop_after: Array,
 ) -> Descent:
@@ -176,7 +176,7 @@ def fit(
     unit: float = 1.0,
     weight: np.ndarray | None = None,
     outputs: Outputs = apply,
-    errors: Outputs = losses.squared_errors,
+    errors: Outputs = losses.mse.row_errors,
     decayed: tuple[str, ...] = WEIGHTS,
 ) -> tuple[Any, Training]:
     """Train `new(0)`, …, `new(n_starts − 1)` on scaled data, and keep the best on the `held` rows.
@@ -188,7 +188,9 @@ def fit(
     if not isinstance(optimizer, tuple):
         validation.one_of("optimizer", optimizer, ("lm", "lbfgs"))
         optimizer = Damping() if optimizer == "lm" else optax.lbfgs()
-    damping, recipe = (optimizer, None) if isinstance(optimizer, Damping) else (Damping(), Recipe(optimizer))
+    damping, recipe = (
+        (optimizer, None) if isinstance(optimizer, Damping) else (Damping(), StaticOptimizer(optimizer))
+    )
     damping.check()
     patience = (50 if recipe else 6) if patience is None else validation.count("patience", patience)
     stopping = {"goal": goal / unit, "patience": patience, "tolerance": 1e-10}

@@ -7,9 +7,8 @@ can be sliced by rows, such as `np.memmap`, and return NumPy. Two options are co
 - `chunk_rows`: read this many rows at a time. By default, rows stay on the devices if they fit easily.
 """
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -19,16 +18,18 @@ from jax import Array
 from jax.sharding import Mesh
 
 import rbfjax
-from rbfjax import centers, kernels, validation
+from rbfjax import centers, kernels, losses, validation
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.padding import pad_rows, padded_size
-from rbfjax.basis import Basis
+from rbfjax.batches import Rows
 from rbfjax.network import Network
-from rbfjax.ridge import DEFAULT_RIDGE, Moments, basis_moments, merge, solve_network
+from rbfjax.objective import Loss
+from rbfjax.reweighting import Reweighting
 from rbfjax.scale.devices import SPLIT, Devices, make_mesh, over_devices, place
 from rbfjax.scale.rows import Source, SplitRows, Survey, chunk_size, distribute, read, sliceable
 from rbfjax.training import Fit
+from rbfjax.training.descent import AllRows
 
 # The sample that starts k-means and sets the optimizer's scales: at least this many rows, and per center.
 SAMPLE_ROWS = 2**16
@@ -37,33 +38,12 @@ _ROWS_PER_CENTER = 64
 _MINIBATCH_NUMBERS = 2**25
 
 
-class _Objective(NamedTuple):
-    """What `rbfjax.train` needs of all the rows."""
-
-    rows: SplitRows
-    weight: Array
-
-    def loss(self, loss: Callable[..., Array], network: Network, ridge: Array) -> Array:
-        def part(network: Network, total: Array, ridge: Array, x: Array, y: Array, weight: Array) -> Array:
-            share = jnp.sum(weight) / total
-            return share * loss(network, x, y, jnp.where(share > 0, weight, 1), share * ridge)
-
-        value, gradient = self.rows.fold(jax.value_and_grad(part), network, self.weight, ridge)
-        # The change is zero, but carries the gradient that the pass over the rows has already taken.
-        change = jax.tree.map(jnp.subtract, network, jax.lax.stop_gradient(network))
-        return value + sum(jax.tree.leaves(jax.tree.map(lambda a, b: jnp.sum(a * b), gradient, change)))
-
-    def solved(self, network: Network, ridge: Array) -> Network:
-        basis, origin = network.basis, network.origin
-        if network.linear is not None and origin is None:
-            origin = jnp.zeros_like(basis.centers[0])
-
-        def part(basis: Basis, origin: Array | None, x: Array, y: Array, weight: Array) -> Moments:
-            return basis_moments(basis, x, y, weight, origin)
-
-        sums = self.rows.fold(part, basis, origin, merge=merge)
-        shape = network.weights.shape[1:]
-        return solve_network(basis, sums, ridge, shape, bias=network.bias is not None, origin=origin)
+@jit
+def _settled(loss: Loss, network: Network, some: Any, rows: SplitRows, ridge: Any) -> Network:
+    solver = Reweighting.of(loss, some.y, some.weight, ridge)
+    return (solver.calibrated(network, some, fixed_basis=True) if ridge is None else solver).settled(
+        network, rows
+    )
 
 
 @jit
@@ -118,7 +98,7 @@ def init(
     n_centers: int = 64,
     kernel: kernels.KernelLike = "gaussian",
     *,
-    ridge: float = DEFAULT_RIDGE,
+    ridge: float | None = None,
     passes: int = 2,
     sample_weight: Any = None,
     devices: Devices = None,
@@ -139,12 +119,13 @@ def init(
         start = rbfjax.init(
             key, sample.x, sample.y, n_centers, kernel, ridge=ridge, sample_weight=sample.weight, **options
         )
-        everything = _Objective(rows, source.dtype.type(sample.total))
-        return jax.device_get(jax.jit(_Objective.solved)(everything, jax.device_get(start), ridge))
+        loss = losses.get(options.get("loss", "mse"))[0] or losses.mse
+        some = Rows._make(a.astype(source.dtype) for a in sample[:3])
+        return jax.device_get(_settled(loss, jax.device_get(start), some, rows, ridge))
 
 
 def train(
-    network: Network,
+    network: Network | Fit,
     x: Any,
     y: Any,
     optimizer: optax.GradientTransformation | None = None,
@@ -163,7 +144,7 @@ def train(
     `steps * batch_size` rows, or of 2**25 numbers if that is less; the final weights and loss use all rows.
     """
     source = Source(x, y, sample_weight)
-    _require_room(len(network.centers), source)
+    _require_room(len((network.network if isinstance(network, Fit) else network).centers), source)
     size = SAMPLE_ROWS
     if batch_size is not None:
         drawn = validation.count("batch_size", batch_size) * validation.count("steps", steps, minimum=0)
@@ -171,7 +152,7 @@ def train(
     sample = source.survey(size, key)
     with distribute(source, devices, chunk_rows) as rows:
         options |= {"batch_size": batch_size, "key": key, "sample_weight": sample.weight}
-        everything = _Objective(rows, source.dtype.type(sample.total))
+        everything = AllRows(rows, source.dtype.type(sample.total))
         fit = rbfjax.train(
             jax.device_get(network), sample.x, sample.y, optimizer, steps, all_rows=everything, **options
         )

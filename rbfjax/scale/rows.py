@@ -20,6 +20,7 @@ from jax.sharding import Mesh, NamedSharding
 from rbfjax import validation
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.padding import pad_rows
+from rbfjax._runtime.tiling import fold_parts
 from rbfjax.data.frames import to_pandas
 from rbfjax.scale.devices import AXIS, SPLIT, WHOLE, Devices, device_memory, make_mesh, on_cpu, place
 
@@ -159,23 +160,19 @@ class SplitRows:
         """`function(*params, x, y, weight)` over all rows, as in `tiling.fold_rows`. Not differentiable."""
         merge = merge or partial(jax.tree.map, jnp.add)
 
-        @jax.jit  # Traced once, for the shapes and for the loop.
-        def part(params: Any, table: Array) -> T:
-            return function(*params, *_columns(table, self.n_features, self.output_shape))
-
         def on_device(table: Array | None, number: Any, chunks: Any, params: Any) -> T:
-            chunk = jax.ShapeDtypeStruct(self.chunk_shape, self.dtype)
-            zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(part, params, chunk))
-            device = jax.lax.axis_index(AXIS) if self.mesh.size > 1 else 0
+            def part(table: Array) -> T:
+                return function(*params, *_columns(table, self.n_features, self.output_shape))
 
-            def add_chunk(index: Array, total: T) -> T:
-                return merge(total, part(params, self._fetch(number, device * chunks + index)))
+            def chunk(index: Array) -> T:
+                device = jax.lax.axis_index(AXIS) if self.mesh.size > 1 else 0
+                return part(self._fetch(number, device * chunks + index))
 
-            total = jax.lax.fori_loop(0, chunks, add_chunk, zeros) if table is None else part(params, table)
+            total = fold_parts(chunk, chunks, merge) if table is None else part(table)
             if self.mesh.size == 1:
                 return total
             # Every device merges in the same order, so their copies of the parameters never drift apart.
-            totals = jax.lax.all_gather(total, AXIS)
+            totals, zeros = jax.lax.all_gather(total, AXIS), jax.tree.map(jnp.zeros_like, total)
             return jax.lax.scan(lambda a, b: (merge(a, b), None), zeros, totals)[0]
 
         specs: dict[str, Any] = {"in_specs": (SPLIT, WHOLE, WHOLE, WHOLE), "out_specs": WHOLE}

@@ -185,7 +185,9 @@ class SweepData:
         """The front door to a trial's network, without its padding."""
         n_centers = min(settings.n_centers, fold.n_fitted)
         basis = dataclasses.replace(network.basis, mask=None, distances="auto")
-        basis, weights = jax.tree.map(lambda a: np.array(a[:n_centers]), (basis, network.weights))
+        parts = {"centers": basis.centers, "log_spreads": basis.log_spreads, "shear": basis.shear}
+        parts, weights = jax.tree.map(lambda a: np.array(a[:n_centers]), (parts, network.weights))
+        basis = dataclasses.replace(basis, **parts)  # type: ignore[arg-type]
         network = dataclasses.replace(network, basis=basis, weights=weights)
         last = Shares(settings.loss == "cross_entropy") if self.classification else fold.outputs.inverse
         return SweptModel(fold.encoder, Chain((fold.inputs, network, last)), self.classes, settings.in_use())

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from rbfjax._runtime.progress import Progress
 from rbfjax.sweeps.settings import Settings
 from rbfjax.sweeps.store import Record
-
-Progress = Callable[[int, int], Any]
 
 SCORES = ["score", "train_score", "rmse"]
 # The fold of the last fit, which holds no rows out.

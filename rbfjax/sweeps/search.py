@@ -11,6 +11,7 @@ from jax.sharding import Mesh
 from rbfjax import validation
 from rbfjax._runtime.interrupts import step_limit
 from rbfjax._runtime.memory import require_memory
+from rbfjax._runtime.progress import reporting
 from rbfjax.files import PathLike
 from rbfjax.scale.devices import Devices, from_first_host, is_first_host, make_mesh
 from rbfjax.sweeps.problem import SweepData
@@ -78,9 +79,11 @@ def sweep(
     schedule = _schedule(problem, points, _seeds(seeds, random_state), halving=search == "halving")
     description = problem.fingerprints() | schedule._asdict()
 
+    if not callable(progress):
+        progress = is_first_host(mesh) and (sys.stderr.isatty() if progress is None else progress)
     with (
         _shared_store(out, description, mesh) as store,
-        _reporting(progress, is_first_host(mesh)) as report,
+        reporting(progress, "Trials") as report,
         step_limit() as limit,
     ):
         runner = Runner(problem, schedule, refit, devices, limit)
@@ -166,19 +169,3 @@ def _shared_store(folder: PathLike | None, description: dict[str, Any], mesh: Me
         if isinstance(records, str):
             raise ValueError(records)
         yield store._replace(records=records)
-
-
-@contextmanager
-def _reporting(progress: bool | Progress | None, first_host: bool) -> Iterator[Progress]:
-    if callable(progress):
-        yield progress
-    elif first_host and (progress or (progress is None and sys.stderr.isatty())):
-        from rich import console
-        from rich import progress as bars
-
-        columns = *bars.Progress.get_default_columns(), bars.MofNCompleteColumn()
-        with bars.Progress(*columns, console=console.Console(stderr=True), redirect_stdout=False) as bar:
-            task = bar.add_task("Trials", total=None)
-            yield lambda done, total: bar.update(task, completed=done, total=total)
-    else:
-        yield lambda done, total: None

@@ -13,7 +13,6 @@ from rbfjax import kernels, validation
 from rbfjax._runtime.memory import require_memory
 from rbfjax.initialize import Layout
 from rbfjax.ridge import DEFAULT_RIDGE
-from rbfjax.training.fit import LOSSES
 
 Grid = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
@@ -64,7 +63,7 @@ _CHOICES: dict[str, Any] = {
     "linear": (False, True),
     "solve": (False, True),
     "optimizer": OPTIMIZERS,
-    "loss": LOSSES,
+    "loss": ("mse", "huber", "cross_entropy"),
     "precision": ("float32", "float64"),
 }
 

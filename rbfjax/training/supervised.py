@@ -20,11 +20,12 @@ from rbfjax._runtime.tiling import sum_rows
 from rbfjax.basis import as_rows
 from rbfjax.mlp import MLP
 from rbfjax.network import Network, forward
-from rbfjax.ridge import column_statistics
-from rbfjax.training.coordinates import PARTS, coordinates, learned_parts, typical_size
-from rbfjax.training.fit import Fit
+from rbfjax.objective import row_weights
+from rbfjax.reweighting import target_statistics
+from rbfjax.training.coordinates import PARTS, coordinates, learned_parts
 from rbfjax.training.loop import Descent, Stop, minimize
 from rbfjax.training.marquardt import Damping, check_size, gauss_newton, marquardt
+from rbfjax.training.result import Fit
 
 Outputs = Callable[[Any, Any], Array]
 Examples = tuple[Any, Array, Array]  # inputs (an array, or a pytree of them), targets, weights
@@ -47,7 +48,7 @@ def leaves_named(tree: Any, names: Collection[str]) -> list[Array]:
 
 
 def mean_error(
-    outputs: Outputs, model: Any, rows: Examples, errors: Outputs = losses.squared_errors
+    outputs: Outputs, model: Any, rows: Examples, errors: Outputs = losses.mse.row_errors
 ) -> Array:
     """The weighted mean over rows of `errors(outputs(model, x), y)`, a tile at a time."""
     x, y, weight = rows
@@ -67,7 +68,7 @@ def fit_rows(
     optimizer: optax.GradientTransformation | Damping,
     *,
     build: Callable[[Any], Any] = lambda params: params,
-    errors: Outputs = losses.squared_errors,
+    errors: Outputs = losses.mse.row_errors,
     penalties: Callable[[Any], list[Array]] = lambda _: [],
     held_out: Examples | None = None,
     **stopping: Any,
@@ -132,14 +133,14 @@ def _levenberg_marquardt(
     def as_floats(x: Array, y: Array, sample_weight: Array | None) -> Examples:
         x = as_rows(x) if isinstance(model, MLP | Network) else as_float(x)
         x = x.astype(dtype)
-        return x, as_float(y).astype(dtype), losses.row_weights(x, sample_weight)
+        return x, as_float(y).astype(dtype), row_weights(x, sample_weight)
 
     dtype = jnp.result_type(as_float(data[0]), *jax.tree.leaves(model))
     model = jax.tree.map(lambda a: jnp.asarray(a, dtype), model)
     x, y, weight = rows = as_floats(*data)
     params, build = model, lambda params: params
     if isinstance(model, Network):
-        y_scale = typical_size(column_statistics(y.reshape(len(y), -1), weight)[1])
+        y_scale = losses.mse.scale(target_statistics(y, weight))
         frame = coordinates(model, learn, x, weight, y_scale)
         params, build = frame.start(), frame.to_network
 
@@ -204,7 +205,7 @@ def levenberg_marquardt(
     >>> round(float(fit.network["rate"]), 3), fit.reason
     (3.0, 'reached the goal')
     """
-    learn = learned_parts(learn)
+    learn = learned_parts(learn, model)
     data = validation.training_data(x, y, sample_weight)
     held_out = None if validation_data is None else validation.training_data(*validation_data)
     for name, value in {"goal": goal, "tolerance": tolerance, "ridge": ridge}.items():

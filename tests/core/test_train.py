@@ -9,8 +9,8 @@ from scipy.optimize import rosen
 
 import rbfjax
 from rbfjax import Stop, losses
+from rbfjax._runtime.optimizers import StaticOptimizer
 from rbfjax.training import minimize
-from rbfjax.training.recipe import Recipe
 from tests.core import naive
 
 KEY = jax.random.key(0)
@@ -92,7 +92,7 @@ def test_cross_entropy_learns_a_ring():
     labels = (np.linalg.norm(X - 0.5, axis=1) < 0.35).astype(int)
     network = rbfjax.init(KEY, X, np.eye(2)[labels], 8)
     fit = rbfjax.train(network, X, labels, loss="cross_entropy")
-    assert fit.loss < 0.2 * fit.history[0]
+    assert fit.loss < 0.2 * losses.cross_entropy(network, X, labels)
     assert (
         np.mean(naive.predict(fit.network, FRESH).argmax(1) == (np.linalg.norm(FRESH - 0.5, axis=1) < 0.35))
         > 0.9
@@ -141,7 +141,7 @@ def test_an_equal_optimizer_compiles_nothing(start, compilations):
     assert not compilations
     others = [optax.adam(0.05), optax.adam(0.04), optax.adam(0.05, b1=0.8), optax.adamw(0.05), optax.lbfgs()]
     others += [optax.adam(lambda _: 0.05) for _ in range(2)]
-    assert len({Recipe(optimizer) for optimizer in others}) == len(others)
+    assert len({StaticOptimizer(optimizer) for optimizer in others}) == len(others)
 
 
 def test_minimize_reaches_a_goal_on_any_pytree(x64):

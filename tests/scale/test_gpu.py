@@ -21,7 +21,7 @@ def test_every_product_of_a_trial_asks_for_full_precision():
     part = Part(np.ones((9, 3)), np.ones((9, 2)), np.ones(9))
     program = jax.jit(Program(settings, classification=True, same_size=True, same_steps=True))
     text = program.lower(
-        jax.random.key(0), np.ones((4, 3)), Numbers.of(settings, np.ones(1), 2, 9), part, part
+        jax.random.key(0), np.ones((4, 3)), Numbers.of(settings, np.ones(1), 2, 9), part, part, 2
     ).as_text()
     products = [line for line in text.splitlines() if "dot_general" in line]
     assert products and all("HIGHEST, HIGHEST" in line for line in products)

@@ -21,7 +21,7 @@ def _signature(value: Any) -> Any:
     return id(value)
 
 
-class Recipe:
+class StaticOptimizer:
     """An optimizer as a static argument of `jit`.
 
     Each call of `optax.adam(0.05)` makes new functions, which `jit` would take for a new optimizer.
@@ -35,4 +35,4 @@ class Recipe:
         return hash(self._signature)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Recipe) and self._signature == other._signature
+        return isinstance(other, StaticOptimizer) and self._signature == other._signature
