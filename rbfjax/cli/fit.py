@@ -14,7 +14,7 @@ from rbfjax.cli.methods import METHODS, find_method, fit_method, parse_settings
 from rbfjax.cli.options import Data, Drop, Goal, Keep, Seed, Target, TaskKind, Text, Weight
 
 if TYPE_CHECKING:
-    from rbfjax.cli.scores import HeldOut
+    from rbfjax.cli.scores import HeldOutRows
     from rbfjax.cli.task import Task
 
 HOLDOUT = 0.2
@@ -89,31 +89,33 @@ def fit(
         output.say(f"Drew {plot}.")
 
 
-def _out_of_fold(model: Any) -> tuple[HeldOut | None, float | None]:
+def _out_of_fold(model: Any) -> tuple[HeldOutRows | None, float | None]:
     """An ensemble's members each hold rows out, which gives a score without a second fit."""
     import numpy as np
 
-    from rbfjax.cli.scores import HeldOut
+    from rbfjax.cli.scores import HeldOutRows
 
     if (found := model.out_of_fold()) is None:
         return None, None
     (predicted, baseline), classes = found, model.labels()
     rows = np.flatnonzero(~np.isnan(predicted).reshape(len(predicted), -1).any(axis=1))
     predicted = predicted[rows] if classes is None else classes[predicted[rows].argmax(axis=1)]
-    return (HeldOut(rows, predicted, "out of fold"), baseline) if len(rows) > 1 else (None, None)
+    return (HeldOutRows(rows, predicted, "out of fold"), baseline) if len(rows) > 1 else (None, None)
 
 
-def _set_aside(task: Task, fraction: float, seed: int, train: Callable[[Task, str], Any]) -> HeldOut | None:
+def _set_aside(
+    task: Task, fraction: float, seed: int, train: Callable[[Task, str], Any]
+) -> HeldOutRows | None:
     from rbfjax.cli import scores
 
     fitted, held = scores.split(task, fraction, seed)
     if min(len(fitted), len(held)) < 2:
         return None
     model = train(task.rows(fitted), "Fitting again without the held-out rows")
-    return scores.HeldOut(held, model.predict(task.rows(held).x), "set aside from a second fit")
+    return scores.HeldOutRows(held, model.predict(task.rows(held).x), "set aside from a second fit")
 
 
-def _draw(model: Any, task: Task, held: HeldOut | None) -> Any:
+def _draw(model: Any, task: Task, held: HeldOutRows | None) -> Any:
     actual, predicted = (task.y[held.rows], held.predicted) if held else (task.y, model.predict(task.x))
     return rbfjax.plot.overview(
         model,

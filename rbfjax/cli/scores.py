@@ -11,7 +11,7 @@ from rbfjax.data.repeats import copy_groups
 from rbfjax.validation import warn
 
 
-class HeldOut(NamedTuple):
+class HeldOutRows(NamedTuple):
     """Predictions for some rows of a task, and how those rows were kept from the fit."""
 
     rows: np.ndarray
@@ -31,7 +31,7 @@ def split(task: Task, fraction: float, seed: int) -> tuple[np.ndarray, np.ndarra
     return np.flatnonzero(~held), np.flatnonzero(held)
 
 
-def describe(task: Task, held: HeldOut, linear: float | None) -> list[str]:
+def describe(task: Task, held: HeldOutRows, linear: float | None) -> list[str]:
     """The lines of the score table. `linear` is the score of a linear model, where one is known."""
     actual = task.y[held.rows]
     weight = None if task.sample_weight is None else task.sample_weight[held.rows]

@@ -119,7 +119,7 @@ def read_dates(cells: Iterable[Any], day_first: bool | None = None, *, local: bo
     filled[filled] = column[filled] != ""
     if all(map(_ISO.fullmatch, map(str, column[filled]))):
         with contextlib.suppress(ValueError):  # The slow way names the cell at fault.
-            return pd.DatetimeIndex(np.where(filled, column, None).astype("M8[us]"))
+            return pd.DatetimeIndex(np.where(filled, column, "NaT").astype("M8[us]"))
     codes, distinct = pd.factorize(np.where(filled, column, ""))
     day, clock, offset = np.array([_split(str(cell)) for cell in distinct], object).reshape(-1, 3).T
     day_codes, days = pd.factorize(day)

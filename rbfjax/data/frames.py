@@ -8,15 +8,21 @@ def to_pandas(data: Any) -> Any:
 
     Columns go one at a time through NumPy, since those libraries' own conversions need pyarrow.
     """
-    if type(data).__module__.partition(".")[0] in ("builtins", "numpy", "pandas", "jax", "jaxlib"):
+    if hasattr(data, "iloc") or type(data).__module__.partition(".")[0] in (
+        "builtins",
+        "numpy",
+        "jax",
+        "jaxlib",
+    ):
         return data
     import narwhals as nw
-    import pandas as pd
 
     wrapped = nw.from_native(data, allow_series=True, pass_through=True)
     if isinstance(wrapped, nw.LazyFrame):
         raise TypeError(f"A {type(data).__name__} is a query, not a table. Collect its rows first.")
     if isinstance(wrapped, nw.DataFrame):
+        import pandas as pd
+
         return pd.DataFrame({column.name: _series(column) for column in wrapped.iter_columns()}, copy=False)
     return _series(wrapped) if isinstance(wrapped, nw.Series) else data
 

@@ -41,7 +41,7 @@ def _read_bytes(path: Path) -> bytes:
             if suffix != ".zip":
                 return _read_all(path, _OPENERS[suffix](file) if suffix in _OPENERS else file)
             with zipfile.ZipFile(file) as archive:
-                sizes = {member.filename: member.file_size for member in archive.infolist()}
+                sizes = {m.filename: m.file_size for m in archive.infolist() if "__MACOSX/" not in m.filename}
                 return _read_all(path, archive.open(_choose(path, sizes, "file")))
         except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
             raise ValueError(f"{path} cannot be read as a whole {suffix} file: {error}.") from None

@@ -130,7 +130,7 @@ def test_rows_without_weight_are_not_held_out(read):
 def test_a_model_worse_than_a_constant_is_called_so(read):
     task = read({})
     with pytest.warns(UserWarning, match="worse than a constant"):
-        scores.describe(task, scores.HeldOut(STEPS, -task.y, ""), None)
+        scores.describe(task, scores.HeldOutRows(STEPS, -task.y, ""), None)
 
 
 def test_scores_agree_with_scikit_learn(read):
@@ -139,6 +139,6 @@ def test_scores_agree_with_scikit_learn(read):
     task = read({"w": STEPS + 1}, weight="w")
     rows, predicted = STEPS[::2], 0.5 * task.y[::2]
     pair, weight = (task.y[rows], predicted), task.sample_weight[rows]
-    line = scores.describe(task, scores.HeldOut(rows, predicted, ""), None)[1]
+    line = scores.describe(task, scores.HeldOutRows(rows, predicted, ""), None)[1]
     assert f"{metrics.r2_score(*pair, sample_weight=weight):.3f}" in line
     assert f"{metrics.root_mean_squared_error(*pair, sample_weight=weight):.4g}" in line

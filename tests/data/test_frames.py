@@ -72,6 +72,11 @@ def test_an_arrow_table_is_a_frame():
     assert validation.as_matrix(table, columns=["a", "b"]).tolist() == [[1, 2]]
 
 
+def test_a_subclass_of_pandas_keeps_its_index():
+    series = type("Prices", (pd.Series,), {"__module__": "prices"})([1.0], index=["a"])
+    assert to_pandas(series) is series
+
+
 def test_years_name_columns_too():
     frame = pd.DataFrame([[1.0, 2.0], [0.0, 1.0], [3.0, 0.0], [2.0, 2.0]], columns=[2020, 2021])
     model = rbfjax.interpolate.RBFInterpolator(frame, np.arange(4.0))
