@@ -1,7 +1,10 @@
 """Each law, crossed with the one list of all models."""
 
 import pickle
+import re
+from collections import Counter
 from functools import cached_property, partial
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -42,6 +45,8 @@ def in_units_of_the_form(name, model, rows):
     """What the pure form must give, from the model's own methods."""
     if name == "interpolant":
         return np.asarray(model(rows))
+    if name == "newsom":
+        return np.exp(-(((rows.to_numpy()[:, None] - model.centers) / model.scales) ** 2).sum(axis=2))
     if name == "perceptron":
         return rows.to_numpy() @ model.weights + model.bias
     if model.labels() is None:
@@ -49,7 +54,7 @@ def in_units_of_the_form(name, model, rows):
     return model.predict_proba(rows) if model.has_probabilities() else model.decision_function(rows)
 
 
-@pytest.mark.parametrize("name", [name for name in OF_ROWS if name not in [*OF_SIGNALS, "newsom"]])
+@pytest.mark.parametrize("name", [name for name in OF_ROWS if name not in OF_SIGNALS])
 def test_the_pure_form_equals_predict_under_jit_vmap_and_grad(name):
     rows, model = catalog.MODELS[name][0], catalog.fitted(name)
     model = model if name == "interpolant" else as_fitted(model)
@@ -129,6 +134,13 @@ def test_the_pure_form_is_right_on_unix_times_in_float32(name):
     with jax.enable_x64():
         close(jax.jit(form)(new))
     close(model.predict(new))
+
+
+def test_no_two_classes_share_a_name():
+    sources = [path.read_text(encoding="utf-8") for path in Path(rbfjax.__file__).parent.rglob("*.py")]
+    counts = Counter(name for source in sources for name in re.findall(r"^class (\w+)", source, re.MULTILINE))
+    assert len(counts) > 50
+    assert [name for name, count in counts.items() if count > 1] == []
 
 
 def test_narrow_units_on_an_ordinary_column_leave_it_as_it_is():

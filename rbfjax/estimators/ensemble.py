@@ -32,7 +32,7 @@ _STEEPEST = 4.0  # A standardized slope beyond this must be cancelled by another
 _WIDEST_TAIL = 1024
 
 
-class Settings(NamedTuple):
+class EnsembleSettings(NamedTuple):
     """An estimator's checked parameters. None leaves the choice to the data."""
 
     n_centers: int | None
@@ -41,7 +41,7 @@ class Settings(NamedTuple):
     kernel: Kernel
 
 
-class Training(NamedTuple):
+class TrainedEnsemble(NamedTuple):
     """The parts of the model that were learned, and what the rows that were held out say of them."""
 
     warp: Warp
@@ -58,10 +58,10 @@ def train_ensemble(
     z: np.ndarray,
     y: np.ndarray,
     rows: Arrangement,
-    settings: Settings,
+    settings: EnsembleSettings,
     rng: np.random.Generator,
     progress: Callable[[int, int], None] | None,
-) -> Training:
+) -> TrainedEnsemble:
     """Fit standardized inputs and targets: average the members, then blend in a linear model if it helps."""
     warp = fit_warp(z)
     u, linear = warp.apply_in_bulk(z), fit_linear(z, y, rows.weight)
@@ -91,12 +91,12 @@ def train_ensemble(
         held_out, share = linear.held_out, 0.0
     network = _average(members, settings.kernel, 1 - share)
     network = dataclasses.replace(network, bias=network.bias + share * linear.bias)
-    return Training(
+    return TrainedEnsemble(
         warp, network, share * linear.slopes, held_out, linear.held_out, share, len(members), members[0].curve
     )
 
 
-def _recipe(u: np.ndarray, y: np.ndarray, rows: Arrangement, settings: Settings) -> Recipe:
+def _recipe(u: np.ndarray, y: np.ndarray, rows: Arrangement, settings: EnsembleSettings) -> Recipe:
     """Start the spreads equal, but narrower along the features that a linear model relies on."""
     (n, d), some = u.shape, slice(None, None, -(-len(u) // 8192))
     sample = u[some].astype(float)

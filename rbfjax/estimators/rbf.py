@@ -8,7 +8,7 @@ import numpy as np
 
 from rbfjax import kernels, validation
 from rbfjax.estimators.base import Progress, TableEstimator
-from rbfjax.estimators.ensemble import Settings, train_ensemble
+from rbfjax.estimators.ensemble import EnsembleSettings, train_ensemble
 from rbfjax.estimators.rows import arrange
 from rbfjax.pipeline import Chain, Scaling, Skip, by_deviation
 
@@ -57,7 +57,7 @@ class RBFEstimator(TableEstimator):
         self.kernel = kernel
         self.random_state = random_state
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> EnsembleSettings:
         counts = [
             None if value is None else validation.count(name, value)
             for name, value in [("n_centers", self.n_centers), ("n_members", self.n_members)]
@@ -68,14 +68,16 @@ class RBFEstimator(TableEstimator):
             raise ValueError(
                 f"The {kernel.name} kernel grows with distance. Use one of: {', '.join(usable)}."
             )
-        return Settings(counts[0], counts[1], validation.count("steps", self.steps, minimum=0), kernel)
+        return EnsembleSettings(
+            counts[0], counts[1], validation.count("steps", self.steps, minimum=0), kernel
+        )
 
     def _fit(
         self,
         table: Any,
         targets: np.ndarray,
         weight: np.ndarray,
-        settings: Settings,
+        settings: EnsembleSettings,
         progress: Progress | None,
     ) -> None:
         seed = self.random_state
