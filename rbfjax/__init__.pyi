@@ -8,6 +8,7 @@ from . import losses as losses
 from . import mlp as mlp
 from . import neural as neural
 from . import plot as plot
+from . import posterior as posterior
 from . import ridge as ridge
 from . import scale as scale
 from . import selection as selection

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 from jax import Array
 
 from rbfjax._runtime.precision import namespace
@@ -219,3 +220,33 @@ def rebuild(name: str, parameters: Any) -> Kernel:
         return jax.tree.unflatten(jax.tree.structure(known), parameters)
     arguments, keywords = parameters
     return dataclasses.replace(known, profile=jax.tree_util.Partial(known.profile, *arguments, **keywords))
+
+
+def _mixture(logits: Any, r2: Array) -> Array:
+    xp = namespace(logits, r2)
+    shares = xp.exp(logits - logits.max())
+    shares = (shares / shares.sum()).astype(xp.result_type(r2, 1.0))
+    analytic, twice, once, rough = shares
+
+    def matern(r: Array) -> Array:
+        a = 3 * r
+        return (twice + once + rough + a * (twice + once + a * (twice / 3))) * xp.exp(-a)
+
+    series = twice + once + rough, -1.5 * twice - 4.5 * once
+    return analytic * xp.exp(-r2) + of_radius(matern, series)(r2)
+
+
+def _smooth_mixture(logits: Any, r2: Array) -> Array:
+    return _mixture(namespace(logits).append(logits, -np.inf), r2)
+
+
+mixture = register("mixture", jax.tree_util.Partial(_mixture, np.zeros(4)), derivatives=0)
+"""A weighted mean of the Gaussian and the Matérn profiles of order 5/2, 3/2 and 1/2, these three in a = 3r.
+
+Its parameters are the logarithms of the weights, so descent can choose how smooth a function is.
+"""
+
+smooth_mixture = register(
+    "smooth_mixture", jax.tree_util.Partial(_smooth_mixture, np.zeros(3)), smooth=True, derivatives=2
+)
+"""`mixture` without the order 1/2, which has a cusp at its center."""

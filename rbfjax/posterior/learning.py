@@ -1,0 +1,184 @@
+"""A prior by marginal likelihood: of all the rows at once, or of blocks of near neighbors."""
+
+import dataclasses
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jax.flatten_util import ravel_pytree
+from jax.typing import ArrayLike
+
+from rbfjax import kernels, validation
+from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.threads import solving_often
+from rbfjax.basis import as_rows, exact_distances
+from rbfjax.batches import Rows
+from rbfjax.objective import row_weights
+from rbfjax.posterior.likelihood import Evidence, evidence
+from rbfjax.posterior.prior import Prior, observations
+from rbfjax.ridge import column_statistics
+from rbfjax.training import minimize
+from rbfjax.training.bfgs import bfgs
+
+# Adam's rate for the logarithms, and the share of it at which each row of a full metric moves.
+_RATE, _MIXING_PACE = 0.25, 0.2
+# The deviations of weak normal priors on the logarithms of the spreads, and on a full metric's entries.
+_SPREAD_DOUBT, _MIXING_DOUBT = 2.0, 0.5
+
+
+class _Parameters(NamedTuple):
+    """A prior's distance from the start, in units that suit any data."""
+
+    log_scales: Array
+    mixing: Array | None
+    kernel: kernels.Kernel
+    log_noise: Array
+    log_amplitude: Array
+
+    @property
+    def _shear(self) -> Any:
+        return _MIXING_PACE * self.mixing / len(self.log_scales) ** 0.5  # type: ignore[operator]
+
+    def prior(self, start: Prior, least_noise: Array) -> Prior:
+        metric = start.metric * jnp.exp(self.log_scales)
+        if self.mixing is not None:
+            metric = metric[:, None] * (jnp.eye(len(metric), dtype=metric.dtype) + self._shear)
+        noise = least_noise + start.noise * jnp.exp(self.log_noise)
+        return Prior(metric, self.kernel, start.amplitude * jnp.exp(self.log_amplitude), noise, start.bias)
+
+    def penalty(self) -> Array:
+        mixing = 0 if self.mixing is None else jnp.sum((self._shear / _MIXING_DOUBT) ** 2)
+        return (jnp.sum((self.log_scales / _SPREAD_DOUBT) ** 2) + mixing) / 2
+
+
+def _start(rows: Rows, kernel: kernels.Kernel, full: bool, bias: bool) -> tuple[Prior, _Parameters]:
+    """Spreads of about the distance between two rows, and a little noise."""
+    (x, y, weight), d = rows, rows.x.shape[1]
+    deviation, (level, scatter) = column_statistics(x, weight)[1], column_statistics(y, weight)
+    metric = (deviation > 0) / jnp.where(deviation > 0, deviation, 1) / jnp.sqrt(2 * d)
+    amplitude = jnp.mean(scatter**2 + (0 if bias else level**2))
+    noise = 0.02 * weight.sum() / jnp.sum(weight > 0)
+    kernel, zero = jax.tree.map(lambda a: jnp.asarray(a, x.dtype), kernel), jnp.zeros((), x.dtype)
+    start = Prior(metric, kernel, jnp.where(amplitude > 0, amplitude, 1), noise, bias)
+    mixing = jnp.zeros((d, d), x.dtype) if full else None
+    return start, _Parameters(jnp.zeros_like(metric), mixing, kernel, zero, zero)
+
+
+def _least_noise(weight: Array, size: int) -> Array:
+    """Less noise than this is lost in the rounding of a covariance of so many rows."""
+    count = jnp.sum(weight > 0)
+    return jnp.minimum(count, size) * jnp.finfo(weight.dtype).eps * weight.sum() / count
+
+
+def _settings(kernel: kernels.KernelLike, metric: str) -> tuple[kernels.Kernel, bool]:
+    validation.one_of("metric", metric, ["diagonal", "full"])
+    if (kernel := kernels.get(kernel)).degree >= 0:
+        raise ValueError(f"A covariance must be positive definite, and {kernel.name} is not. Try matern52.")
+    return kernel, metric == "full"
+
+
+def learn(
+    x: ArrayLike,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+    *,
+    kernel: kernels.KernelLike = "mixture",
+    metric: str = "diagonal",
+    bias: bool = True,
+    steps: int = 60,
+) -> Prior:
+    """The most likely prior for all the rows at once, by BFGS. Each step takes cubic time.
+
+    Args:
+        x: Inputs in any units, with shape (rows, features).
+        y: Targets, with shape (rows,) or (rows, outputs). Outputs share one amplitude, so scale them alike.
+        sample_weight: One weight for each row.
+        kernel: A positive definite kernel. Its parameters are learned too: those of "mixture" and
+            "smooth_mixture" choose how smooth the function is.
+        metric: "diagonal" for a spread along each feature, or "full" for a matrix.
+        bias: Whether the function has an unknown level, rather than a level of 0.
+        steps: The most updates to take.
+    """
+    run = partial(_learn, x, y, sample_weight, *_settings(kernel, metric), bias, steps)
+    return solving_often(jnp.shape(x)[0], run)
+
+
+@partial(jit, static_argnames=("full", "bias", "steps"))
+def _learn(x: Any, y: Any, weight: Any, kernel: kernels.Kernel, full: bool, bias: bool, steps: int) -> Prior:
+    rows = observations(x, y, weight)
+    (start, first), least = _start(rows, kernel, full, bias), _least_noise(rows.weight, len(rows.x))
+    flat, unravel = ravel_pytree(first)
+
+    def objective(flat: Array) -> Array:
+        found = evidence(unravel(flat).prior(start, least), rows)
+        loss = unravel(flat).penalty() - found.log_likelihood(found.amplitude)
+        return loss / jnp.maximum(found.freedom, 1)
+
+    best = minimize(objective, flat, bfgs(flat.size, 4.0), steps, patience=3).params
+    prior = unravel(best).prior(start, least)
+    return dataclasses.replace(prior, amplitude=evidence(prior, rows).amplitude)
+
+
+def neighborhoods(key: Array, x: ArrayLike, count: int, size: int, sample_weight: Any = None) -> Array:
+    """The row numbers (count, size) of blocks, each of the rows nearest to one that is drawn by weight.
+
+    Rows of weight 0 come last. Pass `prior.project(x)` for neighbors in a prior's metric.
+    """
+    x = as_rows(x)
+    weight = row_weights(x, sample_weight)
+    seeds = jax.random.choice(key, len(x), (count,), p=weight / weight.sum())
+    return jax.lax.top_k(jnp.where(weight > 0, -exact_distances(x[seeds], x), -jnp.inf), size)[1]
+
+
+def learn_locally(
+    key: Array,
+    x: ArrayLike,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+    *,
+    kernel: kernels.KernelLike = "mixture",
+    metric: str = "full",
+    bias: bool = True,
+    steps: int = 60,
+    blocks: int = 4,
+    block_size: int = 256,
+) -> Prior:
+    """The most likely prior for blocks of near neighbors, by Adam, in time linear in the rows.
+
+    Each step draws `blocks` new ones of `block_size` rows, which are neighbors in the metric so far.
+    The other arguments are those of `learn`. With `bias`, each block has a level of its own.
+    """
+    size = min(block_size, jnp.shape(x)[0])
+    shape = (1 if size == jnp.shape(x)[0] else blocks), size
+    run = partial(_learn_locally, key, x, y, sample_weight, *_settings(kernel, metric), bias, steps, shape)
+    return solving_often(size, run)
+
+
+@partial(jit, static_argnames=("full", "bias", "steps", "shape"))
+def _learn_locally(
+    key: Array, x: Any, y: Any, weight: Any, kernel: Any, full: bool, bias: bool, steps: int, shape: tuple
+) -> Prior:
+    rows = observations(x, y, weight)
+    (start, first), least = _start(rows, kernel, full, bias), _least_noise(rows.weight, shape[1])
+    rows = rows._replace(x=rows.x - rows.x[0])
+
+    def draw(parameters: _Parameters, step: Array) -> Rows:
+        projected = parameters.prior(start, least).project(rows.x)
+        chosen = neighborhoods(jax.random.fold_in(key, step), projected, shape[0], shape[1], rows.weight)
+        return jax.tree.map(lambda a: a[chosen], rows)
+
+    def objective(parameters: _Parameters, drawn: Rows) -> Array:
+        prior = parameters.prior(start, least)
+        found = Evidence(*map(jnp.sum, jax.vmap(partial(evidence, prior))(drawn)))
+        values = jnp.sum(rows.weight > 0) * rows.y.shape[1]
+        loss = -found.log_likelihood(prior.amplitude) / jnp.maximum(found.freedom, 1)
+        return loss + parameters.penalty() / values
+
+    rate = optax.linear_schedule(_RATE, _RATE / 10, steps - steps // 2, steps // 2)
+    optimizer = optax.adam(rate, b1=0.8, b2=0.9)
+    return minimize(objective, first, optimizer, steps, prepare=draw, keep_last=True).params.prior(
+        start, least
+    )
