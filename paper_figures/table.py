@@ -10,15 +10,7 @@ import rich.table
 from numpy.typing import ArrayLike
 from rich.text import Text
 
-from rbfjax.files import latex_text
-
-# pdfLaTeX reads ±, ×, ² and dashes as they are, but these only as mathematics.
-_SYMBOLS = {"−": "-", "≤": r"\le", "≥": r"\ge", "≈": r"\approx", "∞": r"\infty", "√": r"\surd"}
-_GREEK = {"α": "alpha", "β": "beta", "γ": "gamma", "ε": "varepsilon", "λ": "lambda", "μ": "mu", "σ": "sigma"}
-_MATH = str.maketrans(
-    {symbol: f"${code}$" for symbol, code in _SYMBOLS.items()}
-    | {letter: f"$\\{name}$" for letter, name in _GREEK.items()}
-)
+from rbfjax.sweeps.tabular import booktabs, latex_cell
 
 
 def mean_sd(values: ArrayLike, style: str = ".1f") -> str:
@@ -51,11 +43,8 @@ class Table:
 
     def latex(self) -> str:
         """Set a booktabs tabular. The caption is a comment, since the paper writes its own."""
-        escaped = (" & ".join(map(latex_text, row)) for row in [self.header, *self.rows])
-        header, *rows = (line.translate(_MATH) + r" \\" for line in escaped)
-        lines = [f"% {line}" for line in self.caption.splitlines()]
-        lines += [rf"\begin{{tabular}}{{{self.alignment}}}", r"\toprule", header, r"\midrule"]
-        return "\n".join([*lines, *rows, r"\bottomrule", r"\end{tabular}", ""])
+        header, *rows = ([latex_cell(cell) for cell in row] for row in [self.header, *self.rows])
+        return booktabs(self.alignment, [header], rows, comment=self.caption)
 
     def markdown(self) -> str:
         cells = [[re.sub(r"([\\|*`<])", r"\\\1", cell) for cell in row] for row in [self.header, *self.rows]]

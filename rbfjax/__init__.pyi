@@ -25,6 +25,7 @@ from .network import Network as Network
 from .network import predict as predict
 from .storage import load as load
 from .storage import save as save
+from .sweeps import study as study
 from .sweeps import sweep as sweep
 from .training import Fit as Fit
 from .training import Stop as Stop

@@ -50,6 +50,9 @@ def sweep(
     search: Annotated[
         Search, typer.Option(help="halving gives more effort to better settings.")
     ] = Search.grid,
+    scoring: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A scikit-learn scorer, such as roc_auc.")
+    ] = None,
     settings: Annotated[int | None, typer.Option(min=1, help="Draw this many settings at random.")] = None,
     folds: Annotated[int, typer.Option(min=2, help="The number of folds.")] = 5,
     seeds: Annotated[int, typer.Option(min=1, help="Runs of each setting in each fold.")] = 1,
@@ -98,6 +101,7 @@ def sweep(
             # Stored sweeps know the class 1.0 as 1.
             problem.y.astype(int) if problem.classification and problem.y.dtype.kind == "f" else problem.y,
             values,
+            scoring=scoring,
             search=search.value,
             n_settings=settings,
             folds=folds,

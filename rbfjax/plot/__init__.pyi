@@ -5,6 +5,8 @@ from .classic import u_matrix as u_matrix
 from .forecast import fan_chart as fan_chart
 from .forecast import fan_charts as fan_charts
 from .interpolate import contours as contours
+from .studies import critical_difference as critical_difference
+from .studies import study_curves as study_curves
 from .style import save as save
 from .surfaces import centers as centers
 from .surfaces import decision_surface as decision_surface

@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 
 from rbfjax import validation
 from rbfjax.plot import style
-from rbfjax.sweeps.result import SweepResult, value_text
+from rbfjax.sweeps.result import SweepResult
+from rbfjax.sweeps.tabular import plot_label, value_text
 
 # A numeric setting with more values than this, or one that never repeats a value, as in a random search,
 # is cut into at most this many bins.
@@ -44,7 +45,7 @@ def _levels(values: pd.Series, *, on_grid: bool = False) -> tuple[np.ndarray, li
         values = values.groupby(pd.qcut(values, bins, duplicates="drop"), observed=True).transform("median")
         values = values.map(lambda value: float(f"{value:.3g}"))
     places, levels = pd.factorize(values, sort=True, use_na_sentinel=False)
-    return places, [value_text(level) for level in levels]
+    return places, [plot_label(value_text(level)) for level in levels]
 
 
 def _label(name: str) -> str:
@@ -52,7 +53,7 @@ def _label(name: str) -> str:
 
 
 def _metric(result: SweepResult) -> str:
-    return result.metric.replace("R²", "$R^2$")
+    return plot_label(result.metric).replace("R²", "$R^2$")
 
 
 def sweep_heat_map(
@@ -131,12 +132,13 @@ def sweep_curves(result: SweepResult, top: int = 5, ax: Axes | None = None) -> A
     with style.axes(ax) as ax:
         for _, row in trained.astype(object).iterrows():
             mean = curves[curves["setting"] == row["setting"]].groupby("step")["loss"].mean()
-            ax.plot(mean.index, mean, label=", ".join(value_text(row[name]) for name in names))
-        ax.set(xlabel="Step", ylabel="Training objective", yscale="log")
+            ax.plot(mean.index, mean, label=plot_label(", ".join(value_text(row[name]) for name in names)))
+        positive = curves["loss"].min() > 0  # A likelihood's need not be.
+        ax.set(xlabel="Step", ylabel="Training objective", yscale="log" if positive else "linear")
         if names:
             # Curves fall from the upper left, which leaves room above their ends.
             low, high = ax.get_ylim()
-            ax.set_ylim(low, high * (high / low) ** 0.5)
+            ax.set_ylim(low, high * (high / low) ** 0.5 if positive else high + (high - low) / 2)
             ax.legend(loc="upper right", title=", ".join(map(_label, names)).capitalize(), title_fontsize=8)
     return ax
 

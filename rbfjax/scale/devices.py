@@ -37,7 +37,7 @@ def is_first_host(mesh: Mesh) -> bool:
 def device_memory(mesh: Mesh) -> int:
     """The bytes that one device can hold. It is the same on every host, so that all plan alike."""
     limit = (mesh.local_devices[0].memory_stats() or {}).get("bytes_limit")
-    return from_first_host(limit or free_memory() // len(mesh.local_devices), mesh)
+    return from_host(limit or free_memory() // len(mesh.local_devices), mesh)
 
 
 def place(tree: Any, mesh: Mesh, spec: PartitionSpec = WHOLE) -> Any:
@@ -59,12 +59,12 @@ def over_devices(function: Callable[[Any, Any], Any], mesh: Mesh) -> Callable[[A
     return lambda rows, shared: jax.lax.with_sharding_constraint(split(rows, shared), results)
 
 
-def from_first_host(value: Any, mesh: Mesh) -> Any:
-    """The first host's version of anything that JSON can hold."""
+def from_host(value: Any, mesh: Mesh, host: int = 0) -> Any:
+    """One host's version, by default the first's, of anything that JSON can hold."""
     if not mesh.is_multi_process:
         return value
     text = np.frombuffer(json.dumps(value).encode(), np.uint8)
-    size = int(multihost_utils.broadcast_one_to_all(np.int32(len(text))))
-    return json.loads(
-        np.asarray(multihost_utils.broadcast_one_to_all(np.resize(text, size)), np.uint8).tobytes()
-    )
+    is_source = jax.process_index() == host
+    size = int(multihost_utils.broadcast_one_to_all(np.int32(len(text)), is_source))
+    sent = multihost_utils.broadcast_one_to_all(np.resize(text, size), is_source)
+    return json.loads(np.asarray(sent, np.uint8).tobytes())

@@ -1,4 +1,4 @@
-"""Sweeps over settings, and the engine that maps any pure trial function."""
+"""Studies of any trial function, cross-validated sweeps, and the engine under both."""
 
 import lazy_loader
 

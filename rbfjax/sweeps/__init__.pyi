@@ -1,3 +1,4 @@
+from .comparison import Comparison as Comparison
 from .mapping import iterate_trials as iterate_trials
 from .mapping import map_trials as map_trials
 from .model import SweptModel as SweptModel
@@ -5,3 +6,5 @@ from .result import SweepResult as SweepResult
 from .search import read as read
 from .search import sweep as sweep
 from .settings import Settings as Settings
+from .studies import StudyResult as StudyResult
+from .studies import study as study

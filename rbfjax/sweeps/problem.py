@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain
@@ -14,22 +15,25 @@ import jax
 import numpy as np
 import pandas as pd
 
-from rbfjax import validation
+from rbfjax import losses, validation
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.padding import pad_rows
 from rbfjax.data.encoding import Encoder
+from rbfjax.data.folds import deal
 from rbfjax.data.repeats import copy_groups, distinct
 from rbfjax.data.task import holds_classes
 from rbfjax.network import Network
 from rbfjax.pipeline import Chain, Scaling, Shares, by_deviation, deviations
-from rbfjax.sweeps.model import SweptModel, as_columns
-from rbfjax.sweeps.settings import Settings
+from rbfjax.sweeps.grid import labels
+from rbfjax.sweeps.model import Predicted, SweptModel, as_columns
+from rbfjax.sweeps.settings import Settings, own_loss, placeable
 from rbfjax.sweeps.splits import Split, make_splits
 from rbfjax.sweeps.store import Record
-from rbfjax.sweeps.trial import Outcome, Part
+from rbfjax.sweeps.trial import Part
 
 # How many copies of the data exist while a fold runs.
 _COPIES = 6
+DIVERGED: Record = dict.fromkeys(["score", "train_score", "rmse"], np.nan) | {"diverged": True}
 
 
 class Fold(NamedTuple):
@@ -54,7 +58,15 @@ class SweepData:
     """Inputs, targets, weights and folds. Rows of weight 0 are in no fold."""
 
     def __init__(
-        self, x: Any, y: Any, sample_weight: Any, task: str, folds: Any, groups: Any, random_state: int
+        self,
+        x: Any,
+        y: Any,
+        sample_weight: Any,
+        task: str,
+        folds: Any,
+        groups: Any,
+        random_state: int,
+        scoring: Any,
     ) -> None:
         validation.one_of("task", task, ("auto", "regression", "classification"))
         self.x = as_columns(x)
@@ -67,22 +79,31 @@ class SweepData:
             validation.enough_of_each(self.classes, n)
         else:
             self.y = validation.as_targets(y, n)
-        weight = validation.as_weights(sample_weight, n)
+        self.given_weight = weight = validation.as_weights(sample_weight, n)
         self.rows = np.flatnonzero(weight)
         self.weight = weight / weight[self.rows].mean()
-        self._encoder = Encoder.fit(self._take(self.rows))
+        self._encoder = Encoder.fit(self.take(self.rows))
         self.n_features = len(self._encoder.outputs)
         require_memory(
-            8 * _COPIES * n * (self.n_features + self._targets(self.rows[:1]).size),
+            8 * _COPIES * n * (self.n_features + self.targets(self.rows[:1]).size),
             f"Sweeping {n:,} rows of {self.n_features:,} encoded columns",
             "Sweep a sample of the rows, and fit the best settings on all with rbfjax.scale.",
         )
-        self.splits = self._splits(folds, groups, random_state)
+        self.given_groups = None
+        if groups is not None:
+            validation.same_rows("groups", np.shape(groups), n)
+            self.given_groups = pd.factorize(np.ravel(groups), use_na_sentinel=False)[0]
+        self.splits = self._splits(folds, self.given_groups, random_state)
+        self._scorer = None
+        if scoring is not None:
+            from rbfjax.sweeps.scoring import Scorer  # scikit-learn takes a second to import.
+
+            self._scorer = Scorer.of(scoring, self.labels(self.rows))
         self._dealing = (folds, random_state) if groups is None and isinstance(folds, Real) else None
 
     def resume_folds(self, stored: dict[str, Any]) -> None:
         """Take the folds of a stored sweep from version 0.1, which joined only exact copies, or no rows."""
-        if self._dealing is None or not stored or stored["folds"] == _fingerprint(self.splits):
+        if self._dealing is None or "folds" not in stored or stored["folds"] == _fingerprint(self.splits):
             return
         folds, random_state = self._dealing
         exact = np.zeros(len(self.y), int)
@@ -96,18 +117,21 @@ class SweepData:
             return
         validation.warn("This folder's folds treat repeated rows as version 0.1 did. Prefer a new folder.")
 
+    @cached_property
+    def _groups(self) -> np.ndarray:
+        """A number for each row. Rows with the same one are never parted."""
+        if self.given_groups is not None:
+            return self.given_groups
+        groups, rows = np.zeros(len(self.y), int), self.rows
+        groups[rows] = copy_groups(self._encoder.transform(self.take(rows), warn=False), self.y[rows])
+        return groups
+
     def _splits(self, folds: Any, groups: Any, random_state: int) -> list[Split]:
-        if groups is not None:
-            if not isinstance(folds, Real) and not hasattr(folds, "get_n_splits"):
-                raise ValueError("groups cannot change folds that are given as lists of rows. Drop one.")
-            validation.same_rows("groups", np.shape(groups), len(self.y))
-            groups = pd.factorize(np.ravel(groups), use_na_sentinel=False)[0]
+        if groups is not None and not isinstance(folds, Real) and not hasattr(folds, "get_n_splits"):
+            raise ValueError("groups cannot change folds that are given as lists of rows. Drop one.")
         if isinstance(folds, Real):
             rows = self.rows
-            if groups is None:
-                groups = copy_groups(self._encoder.transform(self._take(rows), warn=False), self.y[rows])
-            else:
-                groups = groups[rows]
+            groups = (self._groups if groups is None else groups)[rows]
             dealt = make_splits(folds, None, self.y[rows], self.classification, groups, random_state)
             splits = [(rows[fitted], rows[held]) for fitted, held in dealt]
         else:
@@ -118,7 +142,8 @@ class SweepData:
             raise ValueError("A fold has no rows to fit, or none to hold out. Use more rows or other folds.")
         return splits
 
-    def _take(self, rows: np.ndarray) -> Any:
+    def take(self, rows: np.ndarray) -> Any:
+        """These rows of the inputs, as they were given."""
         return self.x.iloc[rows] if isinstance(self.x, pd.DataFrame) else self.x[rows]
 
     def _numbers(self) -> np.ndarray:
@@ -127,30 +152,37 @@ class SweepData:
 
     def fingerprints(self) -> dict[str, str]:
         """Hashes of the data and of the folds. Stored sweeps hold them, so their definitions are fixed."""
-        labels = [self._encoder.outputs, [] if self.classes is None else list(map(str, self.classes))]
-        data = hashlib.sha256(json.dumps(labels).encode())
+        names = [self._encoder.outputs, [] if self.classes is None else list(map(str, self.classes))]
+        data = hashlib.sha256(json.dumps(names).encode())
         data.update(np.column_stack([self._numbers(), self.weight]).astype("<f8").tobytes())
         return {"data": data.hexdigest(), "folds": _fingerprint(self.splits)}
 
     @property
     def metric(self) -> str:
         """The name of the score."""
-        return "R²" if self.classes is None else "accuracy"
+        return self._scorer.name if self._scorer else "R²" if self.classes is None else "accuracy"
 
-    def _targets(self, rows: np.ndarray) -> np.ndarray:
+    def labels(self, rows: np.ndarray) -> np.ndarray:
+        """These rows of the targets, as they were given."""
+        return self.y[rows] if self.classes is None else self.classes[self.y[rows]]
+
+    def targets(self, rows: np.ndarray) -> np.ndarray:
+        """These rows of the targets, with classes one-hot."""
         return (
             self.y[rows] if self.classes is None else 1.0 * (self.y[rows, None] == range(len(self.classes)))
         )
 
-    def fold(self, fitted: np.ndarray, held: np.ndarray, size: int) -> Fold:
+    def fold(
+        self, fitted: np.ndarray, held: np.ndarray, size: int, scale_targets: bool, validates: bool
+    ) -> Fold:
         """Encode and scale by the `fitted` rows alone, and pad them to `size`: folds share one shape."""
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # Said once, for all the rows.
-            encoder = Encoder.fit(self._take(fitted))
-        x, x_held = (encoder.transform(self._take(rows), warn=False) for rows in (fitted, held))
-        y, y_held = self._targets(fitted), self._targets(held)
+            encoder = Encoder.fit(self.take(fitted))
+        x, x_held = (encoder.transform(self.take(rows), warn=False) for rows in (fitted, held))
+        y, y_held = self.targets(fitted), self.targets(held)
         inputs, columns = by_deviation(x, two_valued=True).in_place(x), y.reshape(len(y), -1)
         outputs = Scaling.of(np.zeros(columns.shape[1]), np.ones(columns.shape[1]))
-        if self.classes is None:
+        if self.classes is None and scale_targets:
             outputs = by_deviation(columns, two_valued=True)
             # A target that is constant in these rows may still vary in the held-out ones.
             outputs = Scaling.of(outputs.origin, np.where(outputs.gain > 0, outputs.scale, 1))
@@ -163,31 +195,41 @@ class SweepData:
 
         n_held = max(len(rows) for _, rows in self.splits)
         held_out = part(inputs(x_held), outputs(y_held), held, n_held)
-        return Fold(part(x, outputs(y), fitted, size), held_out, len(fitted), encoder, inputs, outputs)
+        training = part(x, outputs(y), fitted, size)
+        if validates:
+            places = deal(self._groups[fitted], None, 0)
+            training = training._replace(lot=pad_rows(places / (places.max() + 1), size))
+        return Fold(training, held_out, len(fitted), encoder, inputs, outputs)
 
     @cached_property
     def _deviations(self) -> np.ndarray:
         return deviations(self.y.reshape(len(self.y), -1)[self.rows].astype(float), self.weight[self.rows])
 
-    def scores(self, outcome: Outcome, fold: Fold) -> Record:
-        """A trial's scores in the targets' units; NaN if it diverged."""
-        if outcome.diverged:
-            return dict.fromkeys(["score", "train_score", "rmse"], np.nan) | {"diverged": True}
-        errors = np.sqrt(outcome.squared_errors.astype(float)) * fold.outputs.scale
-        scores: Any = (
-            outcome.accuracies if self.classification else 1 - ((errors / self._deviations) ** 2).mean(axis=1)
-        )
-        train_score, score = np.minimum(scores, 1).tolist()
+    def scores(self, errors: np.ndarray, accuracies: Any, model: Callable[[], Any], split: Split) -> Record:
+        """A trial's scores, from each output's RMSE and the accuracy, on the training and held-out rows."""
+        if self._scorer:
+            fitted = model()
+            scores: Any = [self._scorer(fitted, self.take(r), self.labels(r), self.weight[r]) for r in split]
+        else:
+            unexplained = 0 if self.classification else ((errors / self._deviations) ** 2).mean(axis=1)
+            scores = np.minimum(accuracies if self.classification else 1 - unexplained, 1).tolist()
         rmse = float(np.hypot.reduce(errors[1]) / np.sqrt(errors[1].size))
-        return {"score": score, "train_score": train_score, "rmse": rmse, "diverged": False}
+        record = {"score": scores[1], "train_score": scores[0], "rmse": rmse, "diverged": False}
+        return record if np.isfinite(scores[1]) else DIVERGED
 
     def model(self, network: Network, fold: Fold, settings: Settings) -> SweptModel:
         """The front door to a trial's network, without its padding."""
-        n_centers = min(settings.n_centers, fold.n_fitted)
+        n_centers = placeable(settings, fold.n_fitted)
         basis = dataclasses.replace(network.basis, mask=None, distances="auto")
         parts = {"centers": basis.centers, "log_spreads": basis.log_spreads, "shear": basis.shear}
         parts, weights = jax.tree.map(lambda a: np.array(a[:n_centers]), (parts, network.weights))
         basis = dataclasses.replace(basis, **parts)  # type: ignore[arg-type]
         network = dataclasses.replace(network, basis=basis, weights=weights)
-        last = Shares(settings.loss == "cross_entropy") if self.classification else fold.outputs.inverse
-        return SweptModel(fold.encoder, Chain((fold.inputs, network, last)), self.classes, settings.in_use())
+        loss, vector = own_loss(settings) or losses.mse, False
+        last: tuple[Any, ...] = (fold.outputs.inverse,)
+        if self.classification:
+            last = (Shares(isinstance(loss, losses.CrossEntropy)),)
+        elif type(loss).predicted is not losses.Loss.predicted:
+            last, vector = (Predicted(loss), *last), self.y.ndim == 1
+        form = Chain((fold.inputs, network, *last), vector)
+        return SweptModel(fold.encoder, form, self.classes, labels(settings.in_use()))

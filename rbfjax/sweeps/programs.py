@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from rbfjax.sweeps.settings import Settings
-from rbfjax.sweeps.trial import Numbers, Placing, Program
+from rbfjax.sweeps.settings import Settings, only_solves
+from rbfjax.sweeps.trial import Numbers, Program
 
 # Costs are rough counts of a CPU's arithmetic operations. They decide padding, and so never a result.
 COMPILING = 4e10
@@ -44,26 +44,29 @@ def buckets(counts: Counter[int], cost: Callable[[int], float]) -> dict[int, int
 def work(settings: Settings, n_centers: int, shape: tuple[int, int], repeats: int = 1) -> float:
     """The cost of trials on data of this shape: distances, kernels and Gram matrices."""
     n, d = shape
-    solves_each_step = settings.solve is not False and settings.loss == "mse"
+    solves_each_step = settings.solve is not False
     solved_rows = n * (1 + settings.steps if solves_each_step else 1)
-    gradient_rows = settings.steps * min(n, settings.batch_size or n)
+    gradient_rows = settings.steps * (
+        min(n, settings.batch_size) if isinstance(settings.batch_size, int) else n
+    )
     units = (2 * d + _KERNEL) * (solved_rows + 3 * gradient_rows)
     return repeats * n_centers * (units + 2 * n_centers * solved_rows)
 
 
 def _structure(settings: Settings) -> Settings:
     """The settings without their numbers, and without those of training if there is none."""
-    blank: dict[str, Any] = dict.fromkeys(Numbers._fields, 0)
-    blank["spread"] = None if settings.spread is None else 0
+    used = settings.in_use()
+    blank: dict[str, Any] = {name: 0 for name in Numbers._fields if isinstance(used.get(name), int | float)}
+    blank |= {"overlap": 0, "centers": "kmeans"}  # Centers are placed beforehand.
     blank["steps"] = min(settings.steps, 1)
     # A single solve is cheap, and a small ridge needs the digits.
     blank["precision"] = settings.precision or ("float32" if settings.steps else "float64")
-    return Settings(**settings.in_use() | blank)
+    return Settings(**used | blank)
 
 
 def family(settings: Settings) -> Settings:
     """What settings must have in common to be solved from one Gram matrix."""
-    return settings if settings.steps else settings._replace(ridge=0)
+    return settings._replace(ridge=0) if only_solves(settings) else settings
 
 
 def plan(
@@ -76,7 +79,7 @@ def plan(
         same_steps = steps == {0} or (len(steps) == 1 and not halving)
         longest = structure._replace(steps=max(steps))
         families = grouped(members, family).values()
-        n_ridges = 1 if structure.steps or len(families) == len(members) else _RIDGES_AT_ONCE
+        n_ridges = _RIDGES_AT_ONCE if only_solves(structure) and len(families) < len(members) else 1
         cost = partial(work, longest, shape=shape, repeats=repeats)
         padded = buckets(Counter(ones[0].n_centers for ones in families), cost)
         sharing = Counter(padded.values())
@@ -90,9 +93,8 @@ def plan(
     return [programs[one] for one in settings]
 
 
-def placings(settings: Sequence[Settings], repeats: int, shape: tuple[int, int]) -> dict[int, Placing]:
-    """The k-means program for each number of centers."""
+def placings(settings: Sequence[Settings], repeats: int, shape: tuple[int, int]) -> dict[int, int]:
+    """For each number of centers, the size of the program that places them."""
     n, d = shape
     per_center = repeats * _KMEANS_PASSES * n * (d + _KERNEL)
-    padded = buckets(Counter({one.n_centers for one in settings}), lambda size: size * per_center)
-    return {n_centers: Placing(size) for n_centers, size in padded.items()}
+    return buckets(Counter({one.n_centers for one in settings}), lambda size: size * per_center)

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rbfjax.files import latex_text
-from rbfjax.sweeps.model import SweptModel
 from rbfjax.sweeps.schedule import SCORES, TrialPlan
-from rbfjax.sweeps.store import Record
+from rbfjax.sweeps.store import FAILURE, Record
+from rbfjax.sweeps.tabular import booktabs, latex_cell, value_text
 
 _CURVE_POINTS = 40
 
@@ -44,7 +43,7 @@ class SweepResult:
         curves: The training objective, as columns `trial` (a row of `table`), `step` and `loss`.
         best: The best setting's values of the names in the grid.
         model: The best setting fitted on all the rows, or None if that was not asked for.
-        metric: What a score is: "R²" or "accuracy".
+        metric: What a score is: "R²", "accuracy", or the name of `scoring`.
         names: The names in the grid.
     """
 
@@ -52,13 +51,13 @@ class SweepResult:
     summary: pd.DataFrame
     curves: pd.DataFrame
     best: dict[str, Any]
-    model: SweptModel | None
+    model: Any
     metric: str
     names: tuple[str, ...]
 
     @classmethod
     def of(
-        cls, schedule: TrialPlan, records: Sequence[Record], ranking: pd.DataFrame, model: SweptModel | None
+        cls, schedule: TrialPlan, records: Sequence[Record], ranking: pd.DataFrame, model: Any
     ) -> "SweepResult":
         """Lay out the trials' records beside the settings that they belong to."""
         names = list(dict.fromkeys(name for point in schedule.grid for name in point))
@@ -67,7 +66,7 @@ class SweepResult:
         trials = pd.DataFrame(records)
         rounds = ["round", "steps"] if schedule.n_rounds > 1 else []
         table = trials[["setting"]].join(values.drop(columns=rounds, errors="ignore"), on="setting")
-        table = table.join(trials[[*rounds, "fold", "seed", *SCORES, "diverged"]])
+        table = table.join(trials[[*rounds, "fold", "seed", *SCORES, "diverged", *{FAILURE} & set(trials)]])
         summary = values.loc[ranking.index].join(ranking if rounds else ranking.drop(columns="round"))
         summary = summary.reset_index(names="setting")
         best = dict(schedule.grid[ranking.index[0]])
@@ -98,12 +97,8 @@ class SweepResult:
     def to_latex(self, top: int | None = 10) -> str:
         """A booktabs tabular of the `top` settings: mean ± standard deviation over folds and seeds."""
         cells = self._leaders(top)
-        header, *rows = (
-            " & ".join(map(latex_text, row)) + r" \\" for row in [cells.columns, *cells.to_numpy()]
-        )
-        lines = [rf"\begin{{tabular}}{{{'r' * cells.shape[1]}}}", r"\toprule", header, r"\midrule", *rows]
-        text = "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
-        return text.replace("±", r"$\pm$").replace("R²", "$R^2$")
+        header, *rows = ([latex_cell(cell) for cell in row] for row in [cells.columns, *cells.to_numpy()])
+        return booktabs("r" * len(header), [header], rows).replace("R²", "$R^2$")
 
     def _edges(self) -> list[str]:
         """Numeric settings whose best value is the least or greatest of three or more."""
@@ -132,8 +127,3 @@ class SweepResult:
 
 def _count(n: int, noun: str) -> str:
     return f"1 {noun}" if n == 1 else f"{n:,} {noun}s"
-
-
-def value_text(value: Any) -> str:
-    """A setting's value for a table or an axis."""
-    return "auto" if pd.isna(value) else f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from functools import partial
 from operator import itemgetter
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,28 +12,37 @@ import numpy as np
 from rbfjax._runtime.compiling import QUICK
 from rbfjax._runtime.padding import pad_rows
 from rbfjax.scale.devices import Devices
+from rbfjax.sweeps.grid import Choice
 from rbfjax.sweeps.mapping import iterate_trials
-from rbfjax.sweeps.model import SweptModel
-from rbfjax.sweeps.problem import Fold, SweepData
+from rbfjax.sweeps.model import SweptModel, as_columns
+from rbfjax.sweeps.problem import DIVERGED, Fold, SweepData
 from rbfjax.sweeps.programs import COMPILING, family, grouped, placings, plan, work
 from rbfjax.sweeps.result import curve_steps
 from rbfjax.sweeps.schedule import ALL_ROWS, Trial, TrialPlan
-from rbfjax.sweeps.settings import Settings
+from rbfjax.sweeps.settings import Settings, standardizes_targets
 from rbfjax.sweeps.store import Record
-from rbfjax.sweeps.trial import Numbers, Outcome, Program
+from rbfjax.sweeps.trial import Numbers, Outcome, Placing, Program
 
-# The centers for each seed and number of centers.
-Centers = dict[tuple[int, int], np.ndarray]
+# The centers for each seed, number of centers and rule.
+Start = tuple[int, int, Any]
+Centers = dict[Start, np.ndarray]
 
 
 class Runner:
     """A sweep's programs, and what its trials share."""
 
     def __init__(
-        self, problem: SweepData, schedule: TrialPlan, refit: bool, devices: Devices, limit: jax.Array
+        self,
+        problem: SweepData,
+        settings: list[Settings],
+        schedule: TrialPlan,
+        refit: bool,
+        devices: Devices,
+        limit: jax.Array,
     ) -> None:
         self.problem, self._limit = problem, limit
-        self.settings = [Settings(**one) for one in schedule.settings]
+        self.settings, self._scales = settings, list(map(standardizes_targets, settings))
+        self._validates = any(one.validation_data for one in settings)
         self._iterate = partial(iterate_trials, devices=devices)
         repeats = len(schedule.seeds) * schedule.n_folds
 
@@ -49,11 +59,15 @@ class Runner:
 
     def run(self, trials: Sequence[Trial]) -> Iterator[Record]:
         """Each trial's scores, as it finishes."""
-        for number, members in grouped(trials, lambda trial: trial.fold).items():
-            fitted, held = self.problem.splits[number]
-            fold = self.problem.fold(fitted, held, self.n_rows)
+        for (number, scales), members in grouped(trials, lambda t: (t.fold, self._scales[t.setting])).items():
+            split = self.problem.splits[number]
+            fold = self.problem.fold(split[0], split[1], self.n_rows, scales, self._validates)
             for trial, outcome in self._fit(members, fold):
-                record = trial._asdict() | self.problem.scores(outcome, fold)
+                record = trial._asdict() | DIVERGED
+                if not outcome.diverged:
+                    errors = np.sqrt(outcome.squared_errors.astype(float)) * fold.outputs.scale
+                    model = partial(self.problem.model, outcome.network, fold, self.settings[trial.setting])
+                    record |= self.problem.scores(errors, outcome.accuracies, model, split)
                 if outcome.history is not None:
                     record["curve"] = outcome.history[curve_steps(trial.steps)].tolist()
                 yield record
@@ -62,7 +76,7 @@ class Runner:
         """The model of a setting on all the rows, or None if it diverges."""
         settings = self.settings[setting]
         rows = self.problem.rows
-        fold = self.problem.fold(rows, rows[:1], len(rows))
+        fold = self.problem.fold(rows, rows[:1], len(rows), self._scales[setting], self._validates)
         [(_, outcome)] = self._fit([Trial(setting, settings.steps, ALL_ROWS, seed)], fold)
         return None if outcome.diverged else self.problem.model(outcome.network, fold, settings)
 
@@ -78,16 +92,24 @@ class Runner:
             if again:
                 yield from self._map(dataclasses.replace(program, exact=True), again, fold, centers)
 
-    def _start(self, trial: Trial) -> tuple[int, int]:
-        return trial.seed, self.settings[trial.setting].n_centers
+    def _start(self, trial: Trial) -> Start:
+        return trial.seed, self.settings[trial.setting].n_centers, self.settings[trial.setting].centers
 
     def _place(self, trials: Sequence[Trial], fold: Fold) -> Centers:
         """k-means once for each seed and number of centers, which is most of a trial without training."""
         shared = fold.fitted.x.astype(np.float32), fold.fitted.weight.astype(np.float32)
-        found = {}
+        found: Centers = {}
         starts = dict.fromkeys(map(self._start, trials))
-        for placing, members in grouped(starts, lambda start: self.placings[start[1]]).items():
-            seeds, counts = np.array(members).T
+        for (rule, size), members in grouped(
+            starts, lambda start: (start[2], self.placings[start[1]])
+        ).items():
+            if isinstance(rule, Choice):
+                given = fold.inputs(fold.encoder.transform(as_columns(rule.value), warn=False))
+                given = np.pad(given, [(0, 0), (0, shared[0].shape[1] - given.shape[1])])
+                found |= dict.fromkeys(members, given)
+                continue
+            placing = Placing(rule, min(size, len(fold.fitted.x)))
+            seeds, counts = np.array([start[:2] for start in members]).T
             placed = self._iterate(placing, seeds, counts, shared=shared, x64=False, compiler_options=QUICK)
             for index, centers in placed:
                 found[members[index]] = centers[: counts[index]]
@@ -103,7 +125,7 @@ class Runner:
 
         def arguments(call: list[Trial]) -> tuple[np.ndarray, Numbers]:
             first = call[0]
-            ridges = np.resize([self.settings[trial.setting].ridge for trial in call], size)
+            ridges = np.resize([self.settings[trial.setting].ridge or 0.0 for trial in call], size)
             numbers = Numbers.of(self.settings[first.setting], ridges, first.steps, fold.n_fitted)
             return pad_rows(centers[self._start(first)], program.structure.n_centers), numbers
 

@@ -1,14 +1,12 @@
 """Which trials a sweep runs, in which rounds, and how they are ranked."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from rbfjax._runtime.progress import Progress
-from rbfjax.sweeps.settings import Settings
 from rbfjax.sweeps.store import Record
 
 SCORES = ["score", "train_score", "rmse"]
@@ -49,36 +47,26 @@ class TrialPlan(NamedTuple):
         trained = any(one["steps"] for one in self.settings)
         return repeats if trained else repeats[: math.ceil(len(repeats) / divisor)]
 
-    def follow(
-        self, stored: Iterable[Record], run: Callable[[list[Trial]], Iterable[Record]], report: Progress
-    ) -> list[Record]:
-        """The records of every round. Trials that are stored, or that an earlier round ran, do not run."""
-        known = {Trial.of(record): record for record in stored}
+    def follow(self, finish: Callable[[list[Trial], int], list[Record]]) -> list[Record]:
+        """The records of every round. `finish(trials, total)` gives those of one."""
         sizes = [math.ceil(len(self.settings) / _FACTOR**number) for number in range(self.n_rounds)]
         divisors = [_FACTOR**number for number in reversed(range(self.n_rounds))]
         total = sum(size * len(self._repeats(d)) for size, d in zip(sizes, divisors, strict=True))
         records: list[Record] = []
         for number, (size, divisor) in enumerate(zip(sizes, divisors, strict=True)):
             chosen = sorted(rank(records).index[:size]) if records else range(size)
-            repeats = self._repeats(divisor)
             trials = [
                 Trial(int(index), math.ceil(self.settings[index]["steps"] / divisor), fold, seed)
                 for index in chosen
-                for fold, seed in repeats
+                for fold, seed in self._repeats(divisor)
             ]
-            missing = [trial for trial in trials if trial not in known]
-            done = len(records) + len(trials) - len(missing)
-            report(done, total)
-            for count, record in enumerate(run(missing), done + 1):
-                known[Trial.of(record)] = record
-                report(count, total)
-            records += [known[trial] | {"round": number} for trial in trials]
+            records += [record | {"round": number} for record in finish(trials, total)]
         return records
 
 
-def halving_rounds(settings: Sequence[Settings], n_repeats: int) -> int:
+def halving_rounds(settings: Sequence[dict[str, Any]], n_repeats: int) -> int:
     """As many rounds as leave the last two settings or more, and the first a few steps or a fold."""
-    steps = max(one.steps for one in settings)
+    steps = max(one["steps"] for one in settings)
     effort = steps / _FEWEST_STEPS if steps else 2 * n_repeats - 1
     rounds = 1
     while _FACTOR**rounds <= min(effort, len(settings) / 2):
@@ -97,6 +85,6 @@ def rank(records: Sequence[Record], ruled_out: Sequence[int] = ()) -> pd.DataFra
     ranking[diverged] = np.nan
     ranking = ranking.assign(trials=latest.size(), diverged=diverged, round=latest["round"].max())
     # Equal accuracies must tie, whatever their rounding, for the probabilities to decide.
-    order = ranking.assign(score=ranking["score"].round(7))
+    order = ranking.assign(score=ranking["score"].map("{:.7g}".format).astype(float))
     order = order.sort_values(["diverged", "round", "score", "rmse"], ascending=[True, False, False, True])
     return ranking.loc[order.index]

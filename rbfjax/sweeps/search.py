@@ -1,28 +1,29 @@
 """The front door: grid search, random search and successive halving."""
 
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+import dataclasses
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
-from jax.sharding import Mesh
 
 from rbfjax import validation
 from rbfjax._runtime.interrupts import step_limit
-from rbfjax._runtime.memory import require_memory
-from rbfjax._runtime.progress import reporting
+from rbfjax._runtime.progress import Progress
 from rbfjax.files import PathLike
-from rbfjax.scale.devices import Devices, from_first_host, is_first_host, make_mesh
+from rbfjax.scale.devices import Devices, from_host, is_first_host, make_mesh
+from rbfjax.sweeps.engine import InPython, list_seeds, open_ledger, same_on_all_hosts
+from rbfjax.sweeps.grid import Grid, Point, labels, values
+from rbfjax.sweeps.identity import Identity
 from rbfjax.sweeps.problem import SweepData
 from rbfjax.sweeps.result import SweepResult
 from rbfjax.sweeps.runner import Runner
-from rbfjax.sweeps.schedule import ALL_ROWS, Progress, Trial, TrialPlan, halving_rounds, rank
-from rbfjax.sweeps.settings import DEFAULT_GRID, Grid, complete, expand
-from rbfjax.sweeps.store import Record, Store, open_store, read_store, stored_description
+from rbfjax.sweeps.schedule import ALL_ROWS, Trial, TrialPlan, halving_rounds, rank
+from rbfjax.sweeps.settings import DEFAULT_GRID, Settings, complete, expand, placeable
+from rbfjax.sweeps.store import Description, Record, read_store, stored_description
+from rbfjax.sweeps.studies import Job, StudyResult
 
 RANDOM_SETTINGS = 50
-_BYTES_PER_TRIAL = 4000
 
 
 def sweep(
@@ -30,6 +31,8 @@ def sweep(
     y: Any,
     grid: Grid | None = None,
     *,
+    estimator: Any = None,
+    scoring: Any = None,
     search: Literal["grid", "random", "halving"] = "grid",
     n_settings: int | None = None,
     folds: Any = 5,
@@ -43,13 +46,17 @@ def sweep(
     devices: Devices = None,
     random_state: int = 0,
 ) -> SweepResult:
-    """Cross-validate RBF networks over settings and seeds, and refit the best on all rows.
+    """Cross-validate RBF networks, or any estimator, over settings and seeds, and refit the best.
 
     Args:
         x: An array or a data frame. It is filled, encoded and standardized anew inside each fold.
         y: Numbers, with one column or several, or class labels.
-        grid: For each name in `Settings`, a value, a list of values or a `scipy.stats` distribution. A list
-            of grids is their union. Naming `learning_rate` or `optimizer` turns on 100 steps of training.
+        grid: For each argument of `init` or `train`, a value, a list, a dict of named values or a
+            `scipy.stats` distribution. A list of grids is their union. Naming an argument of `train`, such
+            as `learning_rate` or `learn`, turns on 100 steps of training.
+        estimator: Sweep this in place of single networks. The grid then names its parameters.
+        scoring: The name of a scikit-learn scorer, a scorer, or a function of (y_true, y_pred). The default
+            is accuracy or R².
         search: "grid" tries every combination, and "random" draws `n_settings`. "halving" starts all with
             few steps (or, without training, few folds) and carries the best third into each next round.
         n_settings: Draw this many settings at random; 50 for "random".
@@ -69,56 +76,72 @@ def sweep(
     random_state = validation.count("random_state", random_state, minimum=0)
     if search == "random" and n_settings is None:
         n_settings = RANDOM_SETTINGS
-    points = expand(DEFAULT_GRID if grid is None else grid, n_settings, random_state)
+    if estimator is None:
+        points = expand(DEFAULT_GRID if grid is None else grid, n_settings, random_state)
+    else:
+        from rbfjax.sweeps import estimator as estimators  # scikit-learn takes a second to import.
+
+        own_task = estimators.task_of(estimator)
+        task = own_task if task == "auto" else task  # type: ignore[assignment]
+        points = estimators.expand(estimator, {} if grid is None else grid, n_settings, random_state)
     mesh = make_mesh(devices)
-    stored = from_first_host(stored_description(out if is_first_host(mesh) else None), mesh)
+    stored = from_host(stored_description(out if is_first_host(mesh) else None), mesh)
     if task == "auto" and stored.get("metric") == "R²" and np.asarray(y).dtype.kind == "f":
         task = "regression"  # Version 0.1 took 0.0 and 1.0 for a quantity, and a sweep goes on as it began.
-    problem = SweepData(x, y, sample_weight, task, folds, groups, random_state)
+    problem = SweepData(x, y, sample_weight, task, folds, groups, random_state, scoring)
     problem.resume_folds(stored)
-    schedule = _schedule(problem, points, _seeds(seeds, random_state), halving=search == "halving")
-    description = problem.fingerprints() | schedule._asdict()
+    n_folds, shown = len(problem.splits), list(map(labels, points))
+    seeds = list_seeds(seeds, len(points) * n_folds, random_state)
+    settings = _settings(problem, points, stored) if estimator is None else []
+    filled = [labels(one._asdict()) for one in settings] or [{"steps": 0}] * len(points)
+    n_rounds = halving_rounds(filled, len(seeds) * n_folds) if search == "halving" else 1
+    schedule = TrialPlan(shown, filled, seeds, n_folds, n_rounds, problem.metric)
+    facts = {"kind": "sweep"} | problem.fingerprints() | schedule._asdict()
+    same_on_all_hosts(facts, mesh)
+    if "kind" not in stored and stored and estimator is not None:
+        raise ValueError(f"{out} holds a sweep of networks, not of an estimator. Choose another folder.")
 
-    if not callable(progress):
-        progress = is_first_host(mesh) and (sys.stderr.isatty() if progress is None else progress)
-    with (
-        _shared_store(out, description, mesh) as store,
-        reporting(progress, "Trials") as report,
-        step_limit() as limit,
-    ):
-        runner = Runner(problem, schedule, refit, devices, limit)
-
-        def run(trials: list[Trial]) -> Iterator[Record]:
-            for record in runner.run(trials):
-                store.add(record)
-                yield record
-
-        records = schedule.follow(store.records, run, report)
-        ruled_out = _failed_refits(store.records)
+    identity = Identity(out, facts, {"estimator": estimator, "scoring": scoring}, points)
+    with open_ledger(identity, Trial.of, progress, mesh) as ledger, step_limit() as limit:
+        in_python = InPython(mesh)
+        runner: Any = (
+            Runner(problem, settings, schedule, refit, devices, limit)
+            if estimator is None
+            else estimators.EstimatorRunner(problem, estimator, points, in_python)
+        )
+        records = schedule.follow(partial(ledger.finish, runner.run))
+        in_python.tell_failures(records)
         while True:
-            ranking = rank(records, ruled_out)
+            ranking = rank(records, _failed_refits(ledger.records))
             best = int(ranking.index[0])
             if ranking["diverged"].all():
-                raise ValueError("Every setting diverged. Try lower learning rates, or steps=0.")
-            model = runner.refit(best, schedule.seeds[0]) if refit else None
+                raise ValueError(
+                    "Every setting diverged, or had no finite score. Try lower learning rates, or steps=0."
+                )
+            model = runner.refit(best, seeds[0]) if refit else None
             if model is not None or not refit:
-                return SweepResult.of(schedule, records, ranking, model)
-            validation.warn(f"{points[best]} diverged on all the rows, so the next best is chosen.")
-            store.add(Trial(best, runner.settings[best].steps, ALL_ROWS, schedule.seeds[0])._asdict())
-            ruled_out.append(best)
+                result = SweepResult.of(schedule, records, ranking, model)
+                return dataclasses.replace(result, best=values(points[best]))
+            validation.warn(f"{shown[best]} diverged on all the rows, so the next best is chosen.")
+            ledger.keep(Trial(best, filled[best]["steps"], ALL_ROWS, seeds[0])._asdict())
 
 
-def read(folder: PathLike) -> SweepResult:
-    """The result of the finished sweep in a folder, without its model. The data are not needed."""
+def read(folder: PathLike) -> Any:
+    """The `SweepResult` in a folder, without its model, or the `StudyResult` of all its trials so far.
+
+    Neither the data nor the code is needed.
+    """
     description, stored = read_store(folder)
+    if description.get("kind") == "study":
+        return StudyResult.of(list({Job.of(record): record for record in stored}.values()), stored)
     schedule = TrialPlan(*(description[name] for name in TrialPlan._fields))
-
-    def refuse(missing: list[Trial]) -> list[Record]:
-        if missing:
-            raise ValueError(f"The sweep in {folder} stopped after {len(stored):,} trials. Run it again.")
-        return []
-
-    records = schedule.follow(stored, refuse, lambda done, total: None)
+    known = {Trial.of(record): record for record in stored}
+    try:
+        records = schedule.follow(lambda trials, total: [known[trial] for trial in trials])
+    except KeyError:
+        raise ValueError(
+            f"The sweep in {folder} stopped after {len(stored):,} trials. Run it again."
+        ) from None
     ranking = rank(records, _failed_refits(stored))
     if ranking["diverged"].all():
         raise ValueError(f"Every setting of the sweep in {folder} diverged.")
@@ -129,43 +152,14 @@ def _failed_refits(stored: Sequence[Record]) -> list[int]:
     return [record["setting"] for record in stored if record["fold"] == ALL_ROWS]
 
 
-def _seeds(seeds: Any, random_state: int) -> Sequence[int]:
-    if not isinstance(seeds, Sequence | np.ndarray):
-        return range(random_state, random_state + validation.count("seeds", seeds))
-    validation.count("The number of seeds", len(seeds))
-    return list(dict.fromkeys(validation.count("A seed", seed, minimum=0) for seed in seeds))
-
-
-def _schedule(
-    problem: SweepData, points: list[dict[str, Any]], seeds: Sequence[int], halving: bool
-) -> TrialPlan:
-    n_folds = len(problem.splits)
-    n_trials = len(points) * len(seeds) * n_folds
-    job = f"A sweep of {n_trials:,} trials"
-    require_memory(_BYTES_PER_TRIAL * n_trials, job, "Use fewer settings or seeds.")
-
+def _settings(problem: SweepData, points: list[Point], stored: Description) -> list[Settings]:
+    if stored.get("grid") == list(map(labels, points)):  # Version 0.1 had one default ridge for all losses.
+        points = [
+            {"ridge": old.get("ridge")} | new for old, new in zip(stored["settings"], points, strict=True)
+        ]
     settings = [complete(point, problem.classification) for point in points]
     fewest_rows = min(len(fitted) for fitted, _ in problem.splits)
-    most_centers = max(one.n_centers for one in settings)
+    most_centers = max((one.n_centers for one in settings if isinstance(one.centers, str)), default=0)
     if most_centers > fewest_rows:
         validation.warn(f"A fold's {fewest_rows} rows cannot place {most_centers} centers; using one a row.")
-    possible = [one._asdict() | {"n_centers": min(one.n_centers, len(problem.rows))} for one in settings]
-    n_rounds = halving_rounds(settings, len(seeds) * n_folds) if halving else 1
-    return TrialPlan(points, possible, list(seeds), n_folds, n_rounds, problem.metric)
-
-
-@contextmanager
-def _shared_store(folder: PathLike | None, description: dict[str, Any], mesh: Mesh) -> Iterator[Store]:
-    """The first host's store. The others get its records, or its refusal, so that none is left waiting."""
-    if from_first_host(description, mesh) != description:
-        raise ValueError("Every host must call sweep with the same data and settings.")
-    with ExitStack() as stack:
-        try:
-            store = stack.enter_context(open_store(folder if is_first_host(mesh) else None, description))
-        except (OSError, ValueError) as error:
-            from_first_host(str(error), mesh)
-            raise
-        records = from_first_host(store.records, mesh)
-        if isinstance(records, str):
-            raise ValueError(records)
-        yield store._replace(records=records)
+    return [one._replace(n_centers=placeable(one, len(problem.rows))) for one in settings]

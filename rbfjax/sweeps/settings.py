@@ -1,32 +1,24 @@
-"""What a sweep can vary, and the list of settings that a grid stands for."""
+"""What a sweep of networks can vary: the arguments of `init` and `train`."""
 
 import difflib
-from collections.abc import Callable, Mapping, Sequence
-from itertools import product
+import inspect
+from collections.abc import Callable, Mapping
+from functools import cache
 from numbers import Real
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import optax
 
-from rbfjax import kernels, validation
-from rbfjax._runtime.memory import require_memory
+from rbfjax import kernels, losses, validation
+from rbfjax.basis import Distances
 from rbfjax.initialize import Layout
 from rbfjax.ridge import DEFAULT_RIDGE
+from rbfjax.sweeps import grid as grids
+from rbfjax.sweeps.grid import Choice, Grid, Point
+from rbfjax.training.coordinates import learned_parts
 
-Grid = Mapping[str, Any] | Sequence[Mapping[str, Any]]
-
-OPTIMIZERS: dict[str, Callable[[Any], optax.GradientTransformation]] = {
-    "adam": optax.adam,
-    "adamw": optax.adamw,
-    "adagrad": optax.adagrad,
-    "rmsprop": optax.rmsprop,
-    "sgd": optax.sgd,
-    "momentum": lambda rate: optax.sgd(rate, momentum=0.9),
-    "lbfgs": lambda _: optax.lbfgs(),  # Its line search finds the rate.
-}
 TRAINING_STEPS = 100
-_BYTES_PER_SETTING = 10_000
 DEFAULT_GRID = {"n_centers": [16, 32, 64], "ridge": [1e-4, 1e-2, 1.0], "steps": [0, 30], "layout": "feature"}
 
 
@@ -34,122 +26,191 @@ class Settings(NamedTuple):
     """One point of a sweep. The names are those of `rbfjax.init` and `rbfjax.train`."""
 
     n_centers: int = 64
-    spread: float | None = None  # in standard deviations; None for the nearest-centers rule
+    spread: Any = None  # in standard deviations, or a rule; None for "nearest"
     overlap: float | None = None
-    ridge: float = DEFAULT_RIDGE
-    kernel: str = "gaussian"
+    ridge: float | None = DEFAULT_RIDGE
+    kernel: Any = "gaussian"
     layout: Layout = "center"
     normalized: bool = False
     linear: bool = False
     steps: int = 0
-    learning_rate: float = 0.05
-    optimizer: str = "adam"
-    loss: str = "mse"
+    learning_rate: Any = 0.05
+    optimizer: Any = "adam"
+    loss: Any = "mse"
     solve: bool | None = None
-    batch_size: int | None = None
+    batch_size: Any = None
     precision: str | None = None
+    centers: Any = "kmeans"
+    neighbors: int = 2
+    bias: bool = True
+    distances: Distances = "auto"
+    learn: Any = None
+    penalty: Any = None
+    validation_data: float | None = None  # the share of a fold's training rows
+    patience: int | None = None
+    goal: float | None = None
+    tolerance: float | None = None
 
     def in_use(self) -> dict[str, Any]:
         """The settings by name, without those of training if there is none."""
-        return {name: value for name, value in self._asdict().items() if self.steps or name not in _TRAINING}
+        unused = () if self.steps else _TRAINING if self.loss == "mse" else _TRAINING - {"loss"}
+        return {name: value for name, value in self._asdict().items() if name not in unused}
 
 
 # Naming any of these asks for training.
-_TRAINING = {"learning_rate", "optimizer", "loss", "solve", "batch_size"}
-_COUNTS = {"n_centers": 1, "steps": 0, "batch_size": 1}
-_CHOICES: dict[str, Any] = {
+_TRAINING = {"learning_rate", "optimizer", "loss", "solve", "batch_size", "learn", "penalty"}
+_TRAINING |= {"validation_data", "patience", "goal", "tolerance"}
+_CAPS = {"n_active": "n_centers", "stop_after": "steps"}
+_COUNTS = {"n_centers": 1, "steps": 0, "batch_size": 1, "neighbors": 1, "patience": 1}
+_COUNTS |= {"n_active": 1, "stop_after": 0}
+_CHOICES: dict[str, Any] = dict.fromkeys(["normalized", "linear", "solve", "bias"], (False, True)) | {
     "layout": get_args(Layout),
-    "normalized": (False, True),
-    "linear": (False, True),
-    "solve": (False, True),
-    "optimizer": OPTIMIZERS,
-    "loss": ("mse", "huber", "cross_entropy"),
+    "distances": get_args(Distances),
     "precision": ("float32", "float64"),
+    "loss": losses.LOSSES,
+    "centers": ("kmeans", "sample"),
 }
+_FUNCTIONS = ("learning_rate", "optimizer", "loss", "batch_size", "penalty")
+_OWN_OPTIONS = {"seed": "seeds", "key": "seeds", "random_state": "seeds", "fold": "folds", "score": "scoring"}
+_OWN_OPTIONS |= {name: name for name in ("seeds", "folds", "sample_weight", "progress", "scoring")}
+
+
+def unwrapped(settings: Settings) -> Settings:
+    """The settings as `init` and `train` take them."""
+    return Settings(**grids.values(settings._asdict()))
+
+
+def make_optimizer(optimizer: Any, rate: Any) -> optax.GradientTransformation:
+    """An optimizer as it is, or else one made from a learning rate by a function or its name in Optax."""
+    if isinstance(optimizer, optax.GradientTransformation):
+        return optimizer
+    if optimizer == "lbfgs" or optimizer is optax.lbfgs:
+        return optax.lbfgs()  # Its line search finds the rate.
+    if optimizer == "momentum":
+        return optax.sgd(rate, momentum=0.9)
+    return (optimizer if callable(optimizer) else getattr(optax, optimizer))(rate)
+
+
+@cache
+def _optimizers() -> list[str]:
+    public = inspect.getmembers(optax, inspect.isfunction)
+    takes_rate = (n for n, f in public if list(inspect.signature(f).parameters)[:1] == ["learning_rate"])
+    return ["momentum", *(name for name in takes_rate if not name.startswith("scale_by"))]
+
+
+@cache
+def _learned(*parts: str) -> Choice:
+    """The same object each time, so that its programs are reused."""
+    return Choice("+".join(parts), learned_parts(parts, None))
+
+
+def refuse_unknown(name: str, known: Any, owner: str = "A sweep") -> None:
+    """Say what was probably meant."""
+    if name not in known:
+        close = difflib.get_close_matches(str(name), known, n=1)
+        advice = f'Did you mean "{close[0]}"?' if close else f"It takes {', '.join(known)}."
+        if name in _OWN_OPTIONS:
+            advice = f"That is an option of the sweep itself: {_OWN_OPTIONS[name]}=."
+        raise ValueError(f'{owner} has no setting "{name}". {advice}')
 
 
 def _checked(name: str, value: Any) -> Any:
-    """A setting's value as a plain Python one."""
-    value = value.item() if isinstance(value, np.generic) else value
-    if value is None and Settings._field_defaults[name] is None:
+    """A setting's value, as a plain Python one where it can be."""
+    refuse_unknown(name, [*Settings._fields, *_CAPS])
+    if value is None and (name == "ridge" or Settings._field_defaults.get(name) is None):
         return None
+    if name == "learn":
+        return _learned(*(value.split("+") if isinstance(value, str) else value))
+    if name == "kernel":
+        kernel = kernels.get(value)
+        return kernel.name if isinstance(value, str) or kernels.KERNELS.get(kernel.name) is kernel else value
+    if name == "loss" and callable(value):
+        return next((known for known, loss in losses.LOSSES.items() if loss is value), value)
+    if name in _FUNCTIONS and (callable(value) or isinstance(value, optax.GradientTransformation)):
+        return value
+    if name in ("centers", "spread") and np.ndim(value):
+        return value
+    if name == "spread" and value in ("nearest", "largest"):
+        return value
+    if name == "penalty":
+        raise ValueError(f"penalty must be a function of the network, not {value!r}.")
+    if name in _CHOICES or name == "optimizer":
+        validation.one_of(name, value, _CHOICES.get(name) or _optimizers())
+        return value if isinstance(value, str) else bool(value)
     if name in _COUNTS:
         whole = isinstance(value, float) and value.is_integer()
         return validation.count(name, int(value) if whole else value, _COUNTS[name])
-    if name in _CHOICES:
-        validation.one_of(name, value, _CHOICES[name])
-        return value if isinstance(value, str) else bool(value)
-    if name == "kernel":
-        kernel = kernels.get(value)
-        described = kernels.describe(kernel)
-        if described is None or described != kernels.describe(kernels.get(described[0])):
-            raise ValueError("A sweep takes kernels by name. Name your own with rbfjax.kernels.register.")
-        return described[0]
+    if name == "validation_data" and not (isinstance(value, float) and 0 < value < 1):
+        raise ValueError("In a sweep, validation_data is a share of each fold's training rows, such as 0.2.")
     if isinstance(value, bool) or not isinstance(value, Real):
         raise ValueError(f"{name} must be a number, not {value!r}.")
-    validation.positive(name, value, zero=name == "ridge")
+    if name != "goal":
+        validation.positive(name, value, zero=name in ("ridge", "tolerance"))
     return float(value)
 
 
-def _axis(name: str, values: Any) -> Any:
-    """A distribution as it is; anything else as a list of distinct, checked values."""
-    if name not in Settings._fields:
-        close = difflib.get_close_matches(str(name), Settings._fields, n=1)
-        advice = f'Did you mean "{close[0]}"?' if close else f"It takes {', '.join(Settings._fields)}."
-        if name in ("seed", "seeds", "random_state", "fold", "folds"):
-            advice = "Seeds and folds are options of the sweep itself: seeds= and folds=."
-        raise ValueError(f'A sweep has no setting "{name}". {advice}')
-    if hasattr(values, "rvs"):
-        return values
-    values = values.tolist() if hasattr(values, "tolist") else values
-    values = values if isinstance(values, list | tuple | range) else [values]
-    if not values:
-        raise ValueError(f'The grid has no values for "{name}".')
-    return list(dict.fromkeys(_checked(name, value) for value in values))
+class _Rounded(NamedTuple):
+    """A distribution's draws as whole numbers."""
+
+    draw: Callable[..., float]
+
+    def rvs(self, **options: Any) -> int:
+        return round(self.draw(**options))
 
 
-def expand(grid: Grid, n_settings: int | None, random_state: int) -> list[dict[str, Any]]:
-    """Every combination of the grid's values, or `n_settings` random ones. A list of grids is their union."""
-    parts = [grid] if isinstance(grid, Mapping) else grid
-    if not isinstance(parts, Sequence) or not parts or not all(isinstance(part, Mapping) for part in parts):
-        raise ValueError('grid must be a dict such as {"n_centers": [16, 32]}, or a list of such dicts.')
-    axes = [{name: _axis(name, values) for name, values in part.items()} for part in parts]
-    drawn = [name for part in axes for name, values in part.items() if not isinstance(values, list)]
-    if drawn and n_settings is None:
-        raise ValueError(f'"{drawn[0]}" is a distribution. Give n_settings, or a list of its values.')
+def expand(grid: Grid, n_settings: int | None, random_state: int) -> list[Point]:
+    """The grid's points, with checked values."""
 
-    # Counted in floats, which cannot overflow.
-    size = np.inf if drawn else sum(np.prod([*map(len, part.values())], dtype=float) for part in axes)
-    wanted = size if n_settings is None else min(size, validation.count("n_settings", n_settings))
-    require_memory(
-        _BYTES_PER_SETTING * wanted, f"A sweep of {wanted:,.0f} settings", "Draw a few with n_settings."
-    )
-    if wanted == size:
-        points = [dict(zip(part, values, strict=True)) for part in axes for values in product(*part.values())]
-        return list({frozenset(point.items()): point for point in points}.values())
-    rng, found = np.random.default_rng(random_state), dict[frozenset[Any], dict[str, Any]]()
-    # A distribution over whole numbers may have fewer values than are wanted.
-    for _ in range(100 * int(wanted)):
-        point = {name: _draw(name, values, rng) for name, values in axes[rng.integers(len(axes))].items()}
-        found[frozenset(point.items())] = point
-        if len(found) == wanted:
-            break
-    return list(found.values())
+    def read(name: str, given: Any) -> Any:
+        if name in _COUNTS and hasattr(given, "rvs"):
+            return _Rounded(given.rvs)
+        one_set = name == "learn" and isinstance(given, tuple) and all(isinstance(p, str) for p in given)
+        return [given] if one_set else given
+
+    parts: Any = grid if isinstance(grid, list | tuple) else [grid]
+    parts = [{n: read(n, given) for n, given in p.items()} if isinstance(p, Mapping) else p for p in parts]
+    return grids.expand(parts, _checked, n_settings, random_state)
 
 
-def _draw(name: str, values: Any, rng: np.random.Generator) -> Any:
-    if isinstance(values, list):
-        return values[rng.integers(len(values))]
-    value = values.rvs(random_state=rng)
-    return _checked(name, round(value) if name in _COUNTS else value)
-
-
-def complete(point: dict[str, Any], classification: bool) -> Settings:
+def complete(point: Point, classification: bool) -> Settings:
     """A point of the grid with the defaults filled in."""
-    steps = TRAINING_STEPS if _TRAINING & point.keys() else 0
-    settings = Settings(steps=steps)._replace(**point)
-    if settings.loss == "cross_entropy" and not (classification and settings.steps):
-        raise ValueError('loss="cross_entropy" needs classes to predict, and at least one step of training.')
-    if settings.solve and settings.loss != "mse":
-        raise ValueError('Weights can be solved only for loss="mse". Leave out solve.')
+    given = {name: one if grids.is_plain(one) else point[name] for name, one in grids.values(point).items()}
+    caps = {_CAPS[name]: cap for name in _CAPS if (cap := given.pop(name, None)) is not None}
+    settings = Settings(steps=TRAINING_STEPS if _TRAINING & given.keys() or "steps" in caps else 0)
+    settings = settings._replace(**given)
+    settings = settings._replace(**{name: min(cap, getattr(settings, name)) for name, cap in caps.items()})
+    if given.get("ridge") is None:
+        settings = settings._replace(ridge=DEFAULT_RIDGE if settings.loss == "mse" else None)
+    if isinstance(settings.centers, Choice):
+        settings = settings._replace(n_centers=len(settings.centers.value))
+    if isinstance(settings.kernel, str) and settings.kernel not in kernels.KERNELS:
+        # The name may be given to another function later, which must not get this one's programs.
+        settings = settings._replace(kernel=Choice(settings.kernel, kernels.get(settings.kernel)))
+    if isinstance(own_loss(settings), losses.CrossEntropy) and not classification:
+        raise ValueError('loss="cross_entropy" needs classes to predict.')
+    if isinstance(unwrapped(settings).optimizer, optax.GradientTransformation) and "learning_rate" in given:
+        raise ValueError(
+            "An optimizer has its own learning rate. To vary it, give optax.adam, not optax.adam(…)."
+        )
     return settings
+
+
+def own_loss(settings: Settings) -> losses.Loss | None:
+    """The `Loss` of the settings, unless that is a function with none inside."""
+    return losses.get(unwrapped(settings).loss)[0]
+
+
+def standardizes_targets(settings: Settings) -> bool:
+    """Whether the loss is known to allow any origin and unit. Others get the targets as they are."""
+    loss = own_loss(settings)
+    return isinstance(loss, losses.Squared | losses.Quantile | losses.Gaussian) or loss is losses.huber
+
+
+def placeable(settings: Settings, n_rows: int) -> int:
+    """The number of centers: at most one a row, unless they are given."""
+    return min(settings.n_centers, n_rows) if isinstance(settings.centers, str) else settings.n_centers
+
+
+def only_solves(settings: Settings) -> bool:
+    """Whether a trial is one least-squares solve, whose Gram matrix then serves every ridge."""
+    return not settings.steps and settings.loss == "mse"

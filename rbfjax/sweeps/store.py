@@ -1,7 +1,7 @@
-"""Finished trials on disk, so that a sweep that is killed goes on where it stopped.
+"""Finished trials on disk, so that a study or sweep that is killed goes on where it stopped.
 
 SQLite commits each trial whole or not at all, and its lock, which ends with the process, keeps a second
-sweep out of the folder. docs/sweeps.md describes the format.
+run out of the folder. docs/sweeps.md describes the format.
 """
 
 import json
@@ -21,9 +21,9 @@ VERSION = 1
 """The newest version of the format, which is the one written."""
 
 Record = dict[str, Any]
+Description = dict[str, Any]
+FAILURE = "failure"
 
-# How a message calls the parts of a description whose names are not plain.
-_PARTS = {"grid": "settings", "n_folds": "folds", "n_rounds": "rounds of halving", "metric": "targets"}
 _TABLES = f"""
     BEGIN;
     CREATE TABLE sweep (description TEXT);
@@ -34,10 +34,11 @@ _TABLES = f"""
 
 
 class Store(NamedTuple):
-    """The trials that a folder held when it was opened, and a function that adds one."""
+    """The trials that a folder held when it was opened, and functions to add one and to redescribe it."""
 
     records: list[Record]
     add: Callable[[Record], Any]
+    describe: Callable[[Description], Any]
 
 
 def _writable(folder: Path) -> bool:
@@ -81,7 +82,7 @@ def read_store(folder: PathLike) -> tuple[dict[str, Any], list[Record]]:
         with _connect(folder) as database:
             if _version(database, folder) and (records := _rows(database, "trials")):
                 return _rows(database, "sweep")[0], records
-    raise ValueError(f"{folder} holds no trials of a sweep.")
+    raise ValueError(f"{folder} holds no trials of a sweep or study.")
 
 
 def stored_description(folder: PathLike | None) -> dict[str, Any]:
@@ -92,17 +93,20 @@ def stored_description(folder: PathLike | None) -> dict[str, Any]:
 
 
 @contextmanager
-def open_store(folder: PathLike | None, description: dict[str, Any]) -> Iterator[Store]:
-    """Lock a folder for a sweep, or refuse it if its trials are of another. With None, nothing is kept.
+def open_store(
+    folder: PathLike | None, reconcile: Callable[[Description, list[Record]], Description]
+) -> Iterator[Store]:
+    """Lock a folder for a run. With None, nothing is kept.
 
-    `description` is whatever decides the results.
+    `reconcile(stored, records)` refuses the folder or gives its description: whatever decides the results.
+    A folder in which no trial has succeeded starts afresh, with an empty `stored`.
     """
     if folder is None:
-        yield Store([], lambda record: None)
+        yield Store([], lambda record: None, lambda description: None)
         return
     folder = Path(folder)
     if folder.exists() and not folder.is_dir():
-        raise ValueError(f"{folder} is a file. A sweep stores its trials in a folder.")
+        raise ValueError(f"{folder} is a file. Trials are stored in a folder.")
     folder.mkdir(parents=True, exist_ok=True)
     with _connect(folder) as database:
         is_new = _version(database, folder) == 0
@@ -110,26 +114,20 @@ def open_store(folder: PathLike | None, description: dict[str, Any]) -> Iterator
         if is_new:
             database.executescript(_TABLES)
         records = _rows(database, "trials")
-        if records:
-            _compare(folder, _rows(database, "sweep")[0], description)
-        else:
-            database.execute(
-                "REPLACE INTO sweep (rowid, description) VALUES (1, ?)", [json.dumps(description)]
-            )
+        if records and all(FAILURE in record for record in records):
+            database.execute("DELETE FROM trials")
+            records = []
 
         def add(record: Record) -> None:
             if not writable:
-                raise OSError(f"{folder} is read-only, and its sweep is not finished. Copy it elsewhere.")
+                raise OSError(f"{folder} is read-only, and lacks some of the trials. Copy it elsewhere.")
             database.execute("INSERT INTO trials VALUES (?)", [json.dumps(record)])
 
+        def describe(description: Description) -> None:
+            if _rows(database, "sweep") != [description]:
+                text = json.dumps(description)
+                database.execute("REPLACE INTO sweep (rowid, description) VALUES (1, ?)", [text])
+
         writable = _writable(folder)
-        yield Store(records, add)
-
-
-def _compare(folder: Path, stored: dict[str, Any], description: dict[str, Any]) -> None:
-    for name, value in stored.items():
-        if description.get(name) != value:
-            raise ValueError(
-                f"{folder} holds a sweep that was made with other {_PARTS.get(name, name)}. "
-                "Repeat that sweep exactly to resume it, or choose another folder."
-            )
+        describe(reconcile(_rows(database, "sweep")[0] if records else {}, records))
+        yield Store(records, add, describe)

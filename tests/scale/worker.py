@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 
 import jax
 import numpy as np
@@ -24,7 +25,19 @@ def compute(folder=None):
         fit = rbfjax.scale.train(start, x, y, steps=2)
         streamed = rbfjax.scale.train(start, x, y, steps=2, chunk_rows=16, solve=False)
         predictions = rbfjax.scale.predict(fit.network, x, chunk_rows=16)
-    results = {"scores": swept.table["score"], "best": swept.model.predict(x), "predictions": predictions}
+
+    def trial(key, kind):  # One kind is compiled, one runs in Python, and one fails.
+        value = jax.random.normal(key)
+        return {"value": {"a": lambda: value, "b": lambda: float(value)}[kind]()}
+
+    with warnings.catch_warnings(action="ignore"):
+        studied = rbfjax.study(trial, {"kind": list("abc")}, seeds=3, out=folder and f"{folder}-study")
+    results = {
+        "studied": studied.table["value"].fillna(9),
+        "scores": swept.table["score"],
+        "best": swept.model.predict(x),
+        "predictions": predictions,
+    }
     return results | {"held": fit.history, "streamed": streamed.history}, resumed[0]
 
 
