@@ -290,6 +290,18 @@ def smooth_rank(z: Any, knots: Any, widths: Any) -> Any:
     return namespace(z).tanh((z[..., None, :] - knots) / widths).mean(axis=-2)
 
 
+@storable("pipeline.Response")
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Response:
+    """From a network's outputs to what they predict under a loss, such as rates from log rates."""
+
+    loss: Any
+
+    def __call__(self, outputs: Any) -> Any:
+        return self.loss.predicted(outputs)
+
+
 @storable("pipeline.Link")
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -134,9 +134,15 @@ def _solution(network: Network, sums: Moments, ridge: Array) -> Network:
     solve = partial(ridges.solve_network, network.basis, bias=bias, origin=_origin(network))
     if not sums.weight.ndim:
         return dataclasses.replace(solve(sums, ridge.reshape(()), shape), origin=network.origin)
-    axes = Network(None, -1, -1 if bias else None, None if network.linear is None else -1)  # type: ignore[arg-type]
-    each = jax.vmap(partial(solve, output_shape=()), out_axes=axes)
-    return dataclasses.replace(each(sums, jnp.broadcast_to(ridge, sums.weight.shape)), origin=network.origin)
+
+    def one(each: tuple[Moments, Array]) -> tuple[Array, Array | None, Array | None]:
+        found = solve(*each, ())
+        return found.weights, found.bias, found.linear
+
+    # One after another: batched factorizations in several threads can deadlock XLA's pool.
+    parts = jax.lax.map(one, (sums, jnp.broadcast_to(ridge, sums.weight.shape)))
+    weights, level, linear = jax.tree.map(lambda a: a.T.reshape(*a.shape[1:], *shape), parts)
+    return dataclasses.replace(network, weights=weights, bias=level, linear=linear)
 
 
 def _newton(network: Network, sums: Moments, ridge: Array, penalty: Callable[..., Array]) -> Network:

@@ -83,6 +83,10 @@ MODELS = {
         NEW.to_numpy(),
         lambda: estimators.RBFRegressor(4, n_members=1, steps=10).fit(X.to_numpy(), TWO),
     ),
+    "count_regressor": (
+        NEW,
+        lambda: estimators.RBFRegressor(4, n_members=1, steps=10, loss="poisson").fit(X, np.round(Y**2)),
+    ),
     "classifier": (NEW_TABLE, lambda: estimators.RBFClassifier(4, n_members=2, steps=10).fit(TABLE, LABELS)),
     "binary_classifier": (NEW, lambda: estimators.RBFClassifier(4, n_members=2, steps=10).fit(X, Y > 1.5)),
     "grnn": (NEW_TABLE, lambda: estimators.GRNN(steps=2).fit(TABLE, Y)),

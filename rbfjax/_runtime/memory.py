@@ -8,6 +8,8 @@ from typing import Any
 import jax
 import psutil
 
+from rbfjax._runtime.threads import default_devices
+
 _MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # By the controller's name: files of the limit and the usage, and the entries that count reclaimable cache.
 _CGROUP_FILES = {
@@ -61,13 +63,8 @@ def require_memory(n_bytes: float, job: str, alternative: str, *, on_device: boo
     if n_bytes < _SMALL_JOB:
         free = psutil.virtual_memory().available
     else:
-        free = free_memory(_default_device() if on_device else None)
+        free = free_memory(default_devices()[0] if on_device else None)
     if n_bytes > free:
         raise MemoryError(
             f"{job} needs {n_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB is free. {alternative}"
         )
-
-
-def _default_device() -> Any:
-    chosen = jax.default_device.value
-    return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str | None) else chosen

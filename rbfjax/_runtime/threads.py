@@ -32,6 +32,12 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def default_devices() -> list[Any]:
+    """The device that `jax.default_device` has chosen, or else all of this host's."""
+    chosen = jax.default_device.value
+    return jax.local_devices(backend=chosen) if isinstance(chosen, str | None) else [chosen]
+
+
 @cache
 def _blas(with_scipy: bool) -> threadpoolctl.ThreadpoolController:
     """The libraries loaded so far. Finding them is slow, so it is repeated only when SciPy adds its own."""

@@ -11,11 +11,13 @@ _FEW_INPUTS = 12
 # Targets that differ by less than this share of their variance are near copies.
 _NEAR = 0.01
 _BLOCK = 8192
+_SURVEYED_ROWS = 2**17
 
 
 def sort_key(a: np.ndarray) -> np.ndarray:
     """One number for each row, which equal rows share and which does not depend on the columns' units."""
-    low, span = a.min(axis=0), np.ptp(a, axis=0)
+    low = a.min(axis=0)
+    span = a.max(axis=0) - low.astype(float)
     factors = np.random.default_rng(0).uniform(1, 2, a.shape[1]) / np.where(span > 0, span, 1)
     return np.concatenate(
         [((a[i : i + _BLOCK] - low) * factors).sum(axis=1) for i in range(0, len(a), _BLOCK)]
@@ -26,13 +28,18 @@ def distinct(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first row of each set of equal rows, in order, and for every row the number of its set."""
     # Rows sort much faster as bytes than column by column, and faster still as one number.
     with np.errstate(all="ignore"):
-        if (np.diff(np.sort(sort_key(x))) > 0).all():
-            return np.arange(len(x)), np.arange(len(x))
-    rows = np.ascontiguousarray(x + 0)  # Adding zero turns −0 into 0.
+        key = sort_key(x)
+        order = np.argsort(key)
+        tied = ~(np.diff(key[order]) > 0)
+    equal = np.arange(len(x))
+    if not tied.any():
+        return equal, equal.copy()
+    doubtful = np.sort(order[np.r_[tied, False] | np.r_[False, tied]])
+    rows = np.ascontiguousarray(x[doubtful] + 0)  # Adding zero turns −0 into 0.
     keys = rows.view(f"V{rows.itemsize * x.shape[1]}").ravel()
     _, first, sets = np.unique(keys, return_index=True, return_inverse=True)
-    order = np.argsort(first)
-    return first[order], np.argsort(order)[sets]
+    equal[doubtful] = doubtful[first][sets]
+    return np.unique(equal, return_inverse=True)
 
 
 def means(sets: np.ndarray, y: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
@@ -51,8 +58,9 @@ def are_replicates(x: np.ndarray, y: np.ndarray) -> bool:
     columns' values while the targets take few values too. Writing any row again changes nothing.
     """
     first, inputs = distinct(x)
-    levels = np.array([len(np.unique(column)) for column in x[first].T])
-    identifying = np.count_nonzero(2 * levels > len(first))
+    some = first[:: -(-len(first) // _SURVEYED_ROWS)]
+    levels = np.array([len(np.unique(column)) for column in x[some].T])
+    identifying = np.count_nonzero(2 * levels > len(some))
     if identifying > 1 or len(first) < _FEW_INPUTS:
         return bool(identifying < 2)
     rows = distinct(np.column_stack([inputs, y]))[0]

@@ -42,6 +42,10 @@ class TableEstimator(BaseEstimator, TableModel, ABC):
     ) -> None:
         """Set `form_` and the other fitted attributes. `encoder_` is ready."""
 
+    def _rows_held(self, table: Any) -> int:
+        """How many encoded rows a fit holds at once."""
+        return len(table)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
@@ -61,9 +65,9 @@ class TableEstimator(BaseEstimator, TableModel, ABC):
         weight = validation.as_weights(sample_weight, len(table))
         fitted.encoder_ = encoder = Encoder.fit(table if weight.all() else table[weight > 0])
         require_memory(
-            24 * len(table) * (len(encoder.outputs) + 2 * targets[0].size),
+            24 * (self._rows_held(table) * len(encoder.outputs) + len(table) * (4 + 2 * targets[0].size)),
             f"Fitting {len(table):,} rows of {len(encoder.outputs):,} encoded columns",
-            "Fit a sample of the rows, or use rbfjax.scale, which streams them.",
+            "Fit a sample of the rows. RBFRegressor and RBFClassifier stream an array, such as an np.memmap.",
         )
         with one_blas_thread():
             fitted._fit(table, targets, weight, settings, progress)

@@ -9,7 +9,7 @@ from sklearn.utils.validation import column_or_1d
 
 from rbfjax import validation
 from rbfjax.estimators.calibration import fit_link
-from rbfjax.estimators.rbf import HeldOut, RBFEstimator
+from rbfjax.estimators.rbf import CalibrationRows, RBFEstimator
 from rbfjax.fitted import Probabilistic
 from rbfjax.pipeline import Chain, Scaling
 from rbfjax.records import storable
@@ -48,7 +48,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator, Probabilistic):
         # One scale for all classes keeps a rare class from weighing as much as a common one.
         return Scaling.of(y.mean(axis=0), np.full(y.shape[1], np.sqrt(y.var(axis=0).mean()) or 1.0))
 
-    def _calibrate(self, held_out: HeldOut) -> None:
+    def _calibrate(self, held_out: CalibrationRows) -> None:
         scores, indicators = self.form_[2:](held_out.predicted), self.form_[2:](held_out.y)
         link = fit_link(scores, _labels(indicators), held_out.weight)
         self.form_ = Chain((*self.form_.stages, link))

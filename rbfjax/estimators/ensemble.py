@@ -1,22 +1,22 @@
 """How an estimator's members are trained and merged."""
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from rbfjax._runtime.threads import in_threads
+from rbfjax._runtime.progress import Progress
+from rbfjax._runtime.threads import cores, default_devices, in_threads
 from rbfjax.basis import Basis
 from rbfjax.estimators.group import Recipe
 from rbfjax.estimators.linear import fit_linear
-from rbfjax.estimators.member import Member, fit_member
+from rbfjax.estimators.member import Member, Outline, fit_member
 from rbfjax.estimators.rows import FOLDS, Arrangement
 from rbfjax.estimators.warp import fit_warp
 from rbfjax.kernels import Kernel
 from rbfjax.network import Network
-from rbfjax.pipeline import Warp
+from rbfjax.pipeline import Scaling, Warp, by_deviation
 
 MEMBER_ROWS = 2**17
 """The most rows that one member sees. Larger tables get more members, which keeps memory bounded."""
@@ -32,22 +32,14 @@ _STEEPEST = 4.0  # A standardized slope beyond this must be cancelled by another
 _WIDEST_TAIL = 1024
 
 
-class EnsembleSettings(NamedTuple):
-    """An estimator's checked parameters. None leaves the choice to the data."""
-
-    n_centers: int | None
-    n_members: int | None
-    steps: int
-    kernel: Kernel
-
-
-class TrainedEnsemble(NamedTuple):
+class MergedMembers(NamedTuple):
     """The parts of the model that were learned, and what the rows that were held out say of them."""
 
+    inputs: Scaling
     warp: Warp
     network: Network
     slopes: np.ndarray
-    held_out: np.ndarray  # NaN for rows that no member held out
+    held_out: np.ndarray  # the network's outputs; NaN for rows that no member held out
     linear_held_out: np.ndarray
     linear_share: float
     n_members: int
@@ -55,66 +47,80 @@ class TrainedEnsemble(NamedTuple):
 
 
 def train_ensemble(
-    z: np.ndarray,
+    x: Any,
     y: np.ndarray,
     rows: Arrangement,
-    settings: EnsembleSettings,
+    recipe: Recipe,
     rng: np.random.Generator,
-    progress: Callable[[int, int], None] | None,
-) -> TrainedEnsemble:
-    """Fit standardized inputs and targets: average the members, then blend in a linear model if it helps."""
-    warp = fit_warp(z)
-    u, linear = warp.apply_in_bulk(z), fit_linear(z, y, rows.weight)
-    recipe = _recipe(u, y, rows, settings)
-    splits = _splits(rows, settings.n_members, rng)
-    seeds = rng.spawn(len(splits))
+    progress: Progress | None,
+) -> MergedMembers:
+    """Average the members, then blend in a linear model if it helps.
+
+    `y` is in the arrangement's order. `x` is only indexed, by at most `MEMBER_ROWS` rows at a time. The
+    members take turns on the devices.
+    """
+    sample = slice(None, None, -(-len(y) // MEMBER_ROWS))
+    z = x[rows.source[sample]]
+    inputs = by_deviation(z, two_valued=True).in_place(z)
+    warp, linear = fit_warp(z), fit_linear(z, y[sample], rows.weight[sample])
+    u = warp.apply_in_bulk(z)
+    outline = _outline(u, y[sample], rows.weight[sample], recipe)
+    recipe = recipe._replace(n_centers=min(recipe.n_centers or _GROUP, rows.distinct_inputs))
+    splits, devices = _splits(rows, recipe.n_members, rng), default_devices()
+    seeds, linear_held_out = rng.spawn(len(splits)), np.full_like(y, np.nan)
+    linear_held_out[sample] = linear.held_out
 
     def fit(index: int) -> Member:
         own, held = splits[index]
-        return fit_member(u[own], y[own], rows.weight[own], held, recipe, seeds[index])
+        if len(u) == len(y):
+            warped = u[own]
+        else:
+            z = inputs(x[rows.source[own]])
+            warped, new = warp.apply_in_bulk(z), np.isnan(linear_held_out[own, 0])
+            linear_held_out[own[new]] = (z @ linear.slopes + linear.bias)[new]
+        with jax.default_device(devices[index % len(devices)]):
+            return fit_member(warped, y[own], rows.weight[own], held, recipe, outline, seeds[index])
 
     members = []
     with jax.enable_x64(False):
-        for member in in_threads(fit, range(len(splits))):
+        for member in in_threads(fit, range(len(splits)), max(cores(), len(devices))):
             members.append(member)
             if progress is not None:
                 progress(len(members), len(splits))
-    total, votes = np.zeros_like(y), np.zeros((len(y), 1))
+    total, votes = np.zeros((len(y), members[0].solution.shape[1])), np.zeros((len(y), 1))
     for member, (own, held) in zip(members, splits, strict=True):
         total[own[:held]] += member.held_out
         votes[own[:held]] += 1
-    if votes.any():
-        held_out = total / np.where(votes > 0, votes, np.nan)
-        share = _linear_share(y - held_out, linear.held_out - held_out, rows.weight)
-        held_out += share * (linear.held_out - held_out)
-    else:
-        held_out, share = linear.held_out, 0.0
-    network = _average(members, settings.kernel, 1 - share)
-    network = dataclasses.replace(network, bias=network.bias + share * linear.bias)
-    return TrainedEnsemble(
-        warp, network, share * linear.slopes, held_out, linear.held_out, share, len(members), members[0].curve
-    )
+    held_out, share = total / np.where(votes > 0, votes, np.nan), 0.0
+    if recipe.loss.quadratic and votes.any():
+        share = _linear_share(y - held_out, linear_held_out - held_out, rows.weight)
+        held_out += share * (linear_held_out - held_out)
+    network = _average(members, recipe.kernel, 1 - share)
+    network = dataclasses.replace(network, bias=network.bias + share * linear.bias) if share else network
+    slopes, curve = share * linear.slopes, members[0].curve
+    return MergedMembers(inputs, warp, network, slopes, held_out, linear_held_out, share, len(members), curve)
 
 
-def _recipe(u: np.ndarray, y: np.ndarray, rows: Arrangement, settings: EnsembleSettings) -> Recipe:
+def _outline(u: np.ndarray, y: np.ndarray, weight: np.ndarray, recipe: Recipe) -> Outline:
     """Start the spreads equal, but narrower along the features that a linear model relies on."""
     (n, d), some = u.shape, slice(None, None, -(-len(u) // 8192))
-    sample = u[some].astype(float)
-    guide = fit_linear(sample, y[some], rows.weight[some])
+    sample, y, weight = u[some].astype(float), y[some], weight[some]
+    if not recipe.loss.quadratic:
+        y = by_deviation(y)(y)
+    guide = fit_linear(sample, y, weight)
     if np.abs(guide.slopes).max() > _STEEPEST:
         # Warping bends a column that is a sum of others slightly away from that sum. Huge opposed slopes can
         # fit a curve with the difference, and go wild off it. The ridge for a prior variance of 1 stops them.
-        noise = np.average(((y[some] - guide.held_out) ** 2).mean(axis=1), weights=rows.weight[some])
-        guide = fit_linear(sample, y[some], rows.weight[some], least_ridge=noise)
+        noise = np.average(((y - guide.held_out) ** 2).mean(axis=1), weights=weight)
+        guide = fit_linear(sample, y, weight, least_ridge=noise)
     squares = (guide.slopes**2).sum(axis=1)
     relevance = (squares / (squares.mean() + 1e-30) + 0.1) ** 0.3
     log_spreads = 0.5 * np.log((relevance @ sample.var(axis=0) + 1e-6) * 2 / _TYPICAL_R2 / relevance)
 
-    n_centers = min(settings.n_centers or _GROUP, rows.distinct_inputs)
-    groups = 1 if settings.n_centers else int(np.clip(n // _ROWS_PER_GROUP, 1, _MOST_GROUPS))
+    groups = 1 if recipe.n_centers else int(np.clip(n // _ROWS_PER_GROUP, 1, _MOST_GROUPS))
     # The units take over part of the linear model's work, so the tail gets a stronger ridge than it did.
     tail_ridge = 3 * guide.ridge if d <= _WIDEST_TAIL else None
-    return Recipe(settings.kernel, settings.steps, n_centers, groups, log_spreads, tail_ridge)
+    return Outline(groups, log_spreads, tail_ridge)
 
 
 def _splits(

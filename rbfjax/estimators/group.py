@@ -1,51 +1,59 @@
-"""Learn one group of units: put NumPy rows into the shapes of the compiled program, and run it."""
+"""Learn one group of ellipsoidal units, with `init` and `train`.
+
+Compiling takes longer than running, so tables of many sizes share a program: rows, columns, outputs and
+units are padded, and `train`'s batches pass over the rows that only pad.
+"""
 
 import dataclasses
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import optax
 
+from rbfjax import losses
+from rbfjax._runtime.compiling import quick_jit
+from rbfjax._runtime.optimizers import StaticOptimizer
 from rbfjax._runtime.padding import padded_size
-from rbfjax.basis import Basis
-from rbfjax.estimators.stage import TILE, Pool, Schedule, learn_units, tile_units
+from rbfjax.basis import Basis, units
+from rbfjax.batches import BLOCK
+from rbfjax.initialize import init
 from rbfjax.kernels import Kernel
-
-FEW_CENTERS = 16
-"""With no more units than this, where each one starts matters."""
+from rbfjax.network import Network
+from rbfjax.training import train
 
 _PULL = 0.03
 _PATIENCE = 20
-_NARROWING = 0.3  # of the log spreads at which groups after the first start
-_STEPS_PER_TILE = 15
-_MOST_ADDED_TILES = 4
-# The most rows that one group trains on, and that choose its best step. Together they fill the pool.
-_TRAINING_ROWS = 126 * TILE
-_JUDGING_ROWS = 2 * TILE
-_POOL_NUMBERS = 2**21
+# The most rows that one group trains on, and that choose its best step.
+_TRAINING_ROWS = 2**16
+_JUDGING_ROWS = 2 * BLOCK
+_SHARED_NUMBERS = 2**21  # Up to this many, tables are padded to one shape.
 
 
 class Recipe(NamedTuple):
-    """What all members share."""
+    """An estimator's checked parameters. None leaves the choice to the data."""
 
-    kernel: Kernel
+    n_centers: int | None
+    n_members: int | None
     steps: int
-    n_centers: int  # in each group
-    groups: int  # at most
-    log_spreads: np.ndarray  # where the shared spreads start
-    tail_ridge: float | None  # None for no linear tail
+    kernel: Kernel
+    loss: losses.Loss = losses.mse
+    optimizer: optax.GradientTransformation | None = None
+    ridge: float | None = None
 
 
 class Group(NamedTuple):
-    """Padded units, and the training and validation errors at each step that led to them."""
+    """A network on padded columns, and the training and validation losses at each step that led to it."""
 
-    basis: Any
+    network: Any
     curve: np.ndarray
 
     def widened(self, factor: float) -> "Group":
         """The same units with their spreads multiplied."""
-        log_spreads = self.basis.log_spreads + np.log(factor, dtype=np.float32)
-        return self._replace(basis=dataclasses.replace(self.basis, log_spreads=log_spreads))
+        basis = self.network.basis
+        basis = dataclasses.replace(basis, log_spreads=basis.log_spreads + np.log(factor, dtype=np.float32))
+        return self._replace(network=dataclasses.replace(self.network, basis=basis))
 
 
 def padded_width(d: int) -> int:
@@ -53,81 +61,109 @@ def padded_width(d: int) -> int:
     return padded_size(d, smallest=32, steps=1 if d <= 64 else 2)
 
 
-def pad(a: np.ndarray, rows: int, columns: int) -> np.ndarray:
-    """The matrix in float32, with zeros added up to this shape."""
-    padded = np.zeros((rows, columns), np.float32)
-    padded[: len(a), : a.shape[1]] = a
+def pad(a: np.ndarray, *shape: int) -> np.ndarray:
+    """The array in float32, with zeros added up to this shape."""
+    padded = np.zeros(shape, np.float32)
+    padded[tuple(map(slice, a.shape))] = a
     return padded
 
 
-def _pool(u: np.ndarray, y: np.ndarray, weight: np.ndarray, held: np.ndarray, training: np.ndarray) -> Pool:
-    """Deal rows evenly into tiles. The held-out weights add up to 1, so that their error is a mean."""
-    held_tiles, training_tiles = (-(-len(rows) // TILE) for rows in (held, training))
-    capacity = max(_POOL_NUMBERS // (TILE * u.shape[1]), padded_size(held_tiles + training_tiles, smallest=2))
-    rows = np.r_[held, training]
-    place = np.r_[np.arange(len(held)), np.arange(len(training))]
-    tiles = np.where(np.arange(len(rows)) < len(held), held_tiles, training_tiles)
-    slot, tile = np.divmod(place, tiles)
-    tile[len(held) :] += held_tiles
+def _adam(steps: int, pull: Any) -> optax.GradientTransformation:
+    """Adam with a cosine decay, in which each step pulls a unit's own spreads back toward the metric."""
 
-    def dealt(values: np.ndarray) -> np.ndarray:
-        pool = np.zeros((capacity, TILE, *values.shape[1:]), np.float32)
-        pool[tile, slot] = values
-        return pool
+    def scaled(direction: Any, params: Any) -> Any:
+        updates = {name: jax.tree.map(lambda a: -0.12 * a, part) for name, part in direction.items()}
+        own = updates["log_spreads"] - pull * params["log_spreads"]
+        return updates | {"centers": updates["centers"] / 4, "log_spreads": own}
 
-    weights = np.r_[weight[held] / weight[held].sum(), weight[training]]
-    return Pool(
-        dealt(u[rows]), dealt(y[rows]), dealt(weights), np.int32(held_tiles), np.int32(training_tiles)
+    decay = optax.cosine_decay_schedule(1.0, max(steps, 1), alpha=0.05)
+    return optax.chain(optax.scale_by_adam(b2=0.99), optax.stateless(scaled), optax.scale_by_schedule(decay))
+
+
+@partial(quick_jit, static_argnames=("steps", "optimizer"))
+def _learn(
+    rows: Any, held_out: Any, start: Any, numbers: Any, steps: int, optimizer: StaticOptimizer | None
+) -> tuple[Network, Any, Any]:
+    (x, y, weight), (centers, spreads, kernel, loss) = rows, start
+    options = {"layout": "center_feature", "distances": "product", "linear": not loss.quadratic}
+    options |= {"n_active": numbers["n_centers"], "sample_weight": weight[:BLOCK], "loss": loss}
+    network = init(
+        jax.random.key(0), x[:BLOCK], y[:BLOCK], 0, kernel, centers=centers, spread=spreads, **options
     )
-
-
-def _schedule(recipe: Recipe, slots: int, noise: float, rows: int) -> Schedule:
-    # An enormous ridge turns off the units that only pad.
-    penalty = np.where(np.arange(slots) < recipe.n_centers, noise + 1e-4, 1e20)
-    # Rough gradients do for the first steps. The batch grows as the descent settles.
-    smallest = max(2, 8 * recipe.n_centers // TILE)
-    growth = np.minimum(np.arange(recipe.steps + 1) // _STEPS_PER_TILE, _MOST_ADDED_TILES)
-    batch_tiles = np.minimum(smallest + growth, -(-rows // TILE))
-    # Few held-out rows give a noisy curve, and their steps are cheap.
-    patience = _PATIENCE if rows > smallest * TILE else 2 * _PATIENCE
-    # A prior weighs less against more rows.
-    pull = _PULL * min(1, 1000 / rows)
-    return Schedule(
-        penalty.astype(np.float32), np.float32(pull), np.int32(patience), batch_tiles.astype(np.int32)
+    smallest = max(2 * BLOCK, 8 * len(centers))
+    fit = train(
+        network,
+        x,
+        y,
+        _adam(steps, numbers["pull"]) if optimizer is None else optimizer.optimizer,
+        steps,
+        loss=loss,
+        learn=("centers", "spreads", "metric", "weights"),
+        ridge=numbers["ridge"],
+        sample_weight=weight,
+        # Rough gradients do for the first steps. The batch grows as the descent settles.
+        batch_size=lambda step: smallest + BLOCK * (step // 15).clip(max=4),
+        validation_data=held_out,
+        patience=numbers["patience"],
     )
+    # For squared error the caller solves the weights in float64, and XLA drops their solve here.
+    found = Network(fit.network.basis, None) if loss.quadratic else fit.network  # type: ignore[arg-type]
+    return found, fit.history, fit.validation_history
 
 
 def learn_group(
-    u: np.ndarray,
-    residuals: np.ndarray,
-    weight: np.ndarray,
+    rows: tuple[np.ndarray, np.ndarray, np.ndarray],
     held: int,
     recipe: Recipe,
-    noise: float,
-    later: bool,
+    log_spreads: np.ndarray,
     rng: np.random.Generator,
+    *,
+    by_error: bool = False,
 ) -> Group:
-    """A new group of units for the residuals, whose held-out mean square is `noise`."""
-    (n, width), k = u.shape, residuals.shape[1]
-    training = held + rng.permutation(n - held)[:_TRAINING_ROWS]
-    y = pad(residuals / np.sqrt(noise * k), n, 1 if k == 1 else padded_size(k, smallest=16))
-    pool = _pool(u, y, weight, np.arange(held or n)[:_JUDGING_ROWS], training)
+    """Units for shuffled rows, of which the first `held` choose the step, with the recipe's ridge if any.
 
-    slots, starts = padded_size(recipe.n_centers, smallest=64, steps=2), training
-    shared = pad(recipe.log_spreads[None] - (_NARROWING if later else 0), 1, width)[0]
-    if later or recipe.n_centers <= FEW_CENTERS:
-        # Draw rows in proportion to their errors.
-        urgency = np.abs(residuals[training]).sum(axis=1) / rng.exponential(size=len(training))
-        starts = training[np.argsort(-urgency)]
-    schedule = _schedule(recipe, slots, noise, len(training))
-    stage = jax.device_get(learn_units(u[np.resize(starts, slots)], shared, pool, schedule, recipe.kernel))
-    curve = noise * np.column_stack([stage.training, stage.validation])
-    basis = Basis(stage.centers, stage.log_spreads, kernel=recipe.kernel, distances="product")
-    return Group(basis, curve[~np.isnan(curve[:, 0])])
+    Centers start on random rows; with `by_error`, on rows drawn in proportion to the size of their targets.
+    """
+    (u, y, weight), n_centers = rows, recipe.n_centers or 0
+    training = held + rng.permutation(len(u) - held)[:_TRAINING_ROWS]
+    starts = training
+    if by_error:
+        starts = training[np.argsort(-np.abs(y[training]).sum(axis=1) / rng.exponential(size=len(training)))]
+    width, k = padded_width(u.shape[1]), y.shape[1]
+    k = padded_size(k, smallest=16) if k > 1 and recipe.loss.quadratic else k
+
+    def padded(some: np.ndarray, n: int) -> tuple[np.ndarray, ...]:
+        return pad(u[some], n, width), pad(y[some], n, k), pad(weight[some], n)
+
+    slots = padded_size(n_centers, smallest=64, steps=2)
+    capacity = max(_SHARED_NUMBERS // width, padded_size(len(training), smallest=BLOCK))
+    start = pad(u[np.resize(starts, slots)], slots, width), np.exp(pad(log_spreads[None], 1, width))
+    numbers = {
+        "n_centers": np.int32(n_centers),
+        "ridge": None if recipe.ridge is None else np.float32(recipe.ridge),
+        "pull": np.float32(_PULL * min(1, 1000 / len(training))),  # A prior weighs less against more rows.
+        # Few held-out rows give a noisy curve, and their steps are cheap.
+        "patience": np.int32(_PATIENCE if len(training) > 2 * BLOCK else 2 * _PATIENCE),
+    }
+    network, *curves = jax.device_get(
+        _learn(
+            padded(training, capacity),
+            padded(np.arange(held or len(u))[:_JUDGING_ROWS], _JUDGING_ROWS),
+            (*start, recipe.kernel, recipe.loss),
+            numbers,
+            recipe.steps,
+            recipe.optimizer and StaticOptimizer(recipe.optimizer),
+        )
+    )
+    curve = np.column_stack(curves) * (k / y.shape[1])
+    return Group(network, curve[~np.isnan(curve[:, 0])])
+
+
+_units = quick_jit(units)
 
 
 def group_outputs(basis: Basis, u: np.ndarray) -> np.ndarray:
     """The units' outputs, from tiles of one shape."""
-    size = 2 * TILE
-    tiles = [tile_units(basis, pad(u[at : at + size], size, u.shape[1])) for at in range(0, len(u), size)]
+    size, width = 2 * BLOCK, basis.centers.shape[1]
+    tiles = [_units(basis, pad(u[at : at + size], size, width)) for at in range(0, len(u), size)]
     return np.concatenate(tiles)[: len(u)]

@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rbfjax import kernels, validation
+from rbfjax._runtime.threads import cores
 from rbfjax.estimators.base import Progress, TableEstimator
-from rbfjax.estimators.ensemble import EnsembleSettings, train_ensemble
+from rbfjax.estimators.ensemble import MEMBER_ROWS, train_ensemble
+from rbfjax.estimators.group import Recipe
 from rbfjax.estimators.rows import arrange
-from rbfjax.pipeline import Chain, Scaling, Skip, by_deviation
+from rbfjax.estimators.table import EncodedRows
+from rbfjax.pipeline import Chain, Scaling, Skip
 
 # Training rows that the model keeps, to judge relevance and how far a new row lies from the data.
 _LANDMARKS = 512
@@ -18,7 +21,7 @@ _CALIBRATION_ROWS = 8192
 _SHUFFLED_NUMBERS = 2**22
 
 
-class HeldOut(NamedTuple):
+class CalibrationRows(NamedTuple):
     """A sample of rows with their out-of-fold predictions, standardized, for calibration."""
 
     z: np.ndarray
@@ -57,7 +60,7 @@ class RBFEstimator(TableEstimator):
         self.kernel = kernel
         self.random_state = random_state
 
-    def _settings(self) -> EnsembleSettings:
+    def _settings(self) -> Recipe:
         counts = [
             None if value is None else validation.count(name, value)
             for name, value in [("n_centers", self.n_centers), ("n_members", self.n_members)]
@@ -68,56 +71,72 @@ class RBFEstimator(TableEstimator):
             raise ValueError(
                 f"The {kernel.name} kernel grows with distance. Use one of: {', '.join(usable)}."
             )
-        return EnsembleSettings(
-            counts[0], counts[1], validation.count("steps", self.steps, minimum=0), kernel
-        )
+        return Recipe(counts[0], counts[1], validation.count("steps", self.steps, minimum=0), kernel)
 
     def _fit(
         self,
         table: Any,
         targets: np.ndarray,
         weight: np.ndarray,
-        settings: EnsembleSettings,
+        settings: Recipe,
         progress: Progress | None,
     ) -> None:
         seed = self.random_state
         rng = np.random.default_rng(seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed)
-        used = slice(None) if weight.all() else weight > 0
-        x, y = self.encoder_.transform(table, warn=False)[used], targets.reshape(len(targets), -1)[used]
+        used = np.flatnonzero(weight)
+        x: Any = EncodedRows(self.encoder_, table, used)
+        x, y = x if self._rows_held(table) < len(table) else x[:], targets.reshape(len(targets), -1)[used]
         rows = arrange(x, y, weight[used], rng)
         if (settings.n_centers or 0) > rows.distinct_inputs:
             validation.warn(
                 f"Using {rows.distinct_inputs} centers, not {self.n_centers}: no more rows differ."
             )
-        x, y = x[rows.source], y[rows.source]
-        inputs, outputs = by_deviation(x, two_valued=True).in_place(x), self._target_scaling(y).in_place(y)
-        training = train_ensemble(x, y, rows, settings, rng, progress)
+        y = y[rows.source]
+        outputs = self._target_scaling(y)
+        settings, given, link = self._link(settings, y, outputs)
+        training = train_ensemble(x, given(y), rows, settings, rng, progress)
 
-        body = Skip(Chain((training.warp, training.network)), training.slopes)
+        inputs, y = training.inputs, outputs(y)
+        body = Skip(Chain((training.warp, training.network, *link)), training.slopes)
         self.form_ = Chain((inputs, body, outputs.inverse), vector=targets.ndim == 1)
+        linear, held_out = training.linear_held_out, training.held_out
+        if link:
+            linear, held_out = outputs(given.inverse(linear)), link[1](link[0](held_out))
+        held_out = linear if np.isnan(held_out).all() else held_out
         self.n_members_, self.linear_share_ = training.n_members, training.linear_share
-        self.landmarks_ = x[rng.choice(len(x), min(len(x), _LANDMARKS), replace=False)]
+        self.landmarks_ = inputs(x[rows.source[rng.choice(len(y), min(len(y), _LANDMARKS), replace=False)]])
         errors = dict(zip(("training", "validation"), training.curve.T, strict=True))
         self.learning_curve_ = {"step": np.arange(len(training.curve)), **errors}
-        held = np.flatnonzero(~np.isnan(training.held_out[:, 0]))
+        held = np.flatnonzero(~np.isnan(held_out[:, 0]))
         some = rng.permutation(held)[:_CALIBRATION_ROWS]
-        self._calibrate(HeldOut(x[some], y[some], training.held_out[some], rows.weight[some]))
+        self._calibrate(
+            CalibrationRows(inputs(x[rows.source[some]]), y[some], held_out[some], rows.weight[some])
+        )
 
         self.validation_score_, self.baseline_score_ = (
             self._score(outputs.inverse(y[held]), self.form_[2:](p[held]), rows.weight[held])
-            for p in (training.held_out, training.linear_held_out)
+            for p in (held_out, linear)
         )
         with np.errstate(invalid="ignore"):
-            predictions = self.form_[2:](training.held_out)[rows.stand_in]
+            predictions = self.form_[2:](held_out)[rows.stand_in]
         self.validation_predictions_ = np.full((len(targets), *predictions.shape[1:]), np.nan)
         self.validation_predictions_[used] = predictions
+
+    def _rows_held(self, table: Any) -> int:
+        return min(len(table), MEMBER_ROWS * cores()) if isinstance(table, np.ndarray) else len(table)
+
+    def _link(
+        self, recipe: Recipe, y: np.ndarray, outputs: Scaling
+    ) -> tuple[Recipe, Scaling, tuple[Any, ...]]:
+        """The recipe, the targets' scaling for it, and any stages from outputs to standardized targets."""
+        return recipe, outputs, ()
 
     @abstractmethod
     def _target_scaling(self, y: np.ndarray) -> Scaling:
         """The scaling of the targets to those that the networks are fitted to."""
 
     @abstractmethod
-    def _calibrate(self, held_out: HeldOut) -> None:
+    def _calibrate(self, held_out: CalibrationRows) -> None:
         """Learn the uncertainty of the predictions."""
 
     @abstractmethod

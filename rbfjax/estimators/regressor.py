@@ -1,15 +1,18 @@
 """Regression on tables."""
 
+import copy
 from typing import Any
 
 import numpy as np
+import optax
 from sklearn.base import RegressorMixin
 
-from rbfjax import validation
+from rbfjax import kernels, losses, validation
+from rbfjax.estimators.group import Recipe
 from rbfjax.estimators.intervals import ErrorBars, fit_error_bars, nearest_distance
-from rbfjax.estimators.rbf import HeldOut, RBFEstimator
-from rbfjax.pipeline import Scaling, by_deviation
-from rbfjax.records import storable
+from rbfjax.estimators.rbf import CalibrationRows, RBFEstimator
+from rbfjax.pipeline import Response, Scaling, by_deviation
+from rbfjax.records import NAMES, storable
 
 
 @storable("estimators.RBFRegressor")
@@ -21,6 +24,10 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         n_members: The networks to average, by default from 2 to 6. One, with a few centers, can be read.
         steps: The most Adam steps for each group of units. Held-out rows usually stop them sooner.
         kernel: A kernel that decays with distance, by name or as a function of r².
+        loss: What the networks minimize, as `rbfjax.train` takes it: "huber" to withstand outliers,
+            `losses.quantile(0.9)`, "poisson" for counts, "gaussian" for uneven noise, or your own `Loss`.
+        optimizer: An Optax optimizer for the centers and spreads. The default is Adam with a cosine decay.
+        ridge: The penalty on the units' weights. By default it follows the noise.
         random_state: The seed for the folds and for where the centers start.
 
     Attributes:
@@ -39,6 +46,64 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
 
     error_bars_: ErrorBars
     has_intervals = True
+
+    def __init__(
+        self,
+        n_centers: int | None = None,
+        *,
+        n_members: int | None = None,
+        steps: int = 150,
+        kernel: kernels.KernelLike = "inverse_quadratic",
+        loss: losses.LossLike = "mse",
+        optimizer: optax.GradientTransformation | None = None,
+        ridge: float | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        super().__init__(
+            n_centers, n_members=n_members, steps=steps, kernel=kernel, random_state=random_state
+        )
+        self.loss = loss
+        self.optimizer = optimizer
+        self.ridge = ridge
+
+    def without_code(self) -> "RBFRegressor":
+        """The model as a file can hold it. Predicting needs neither the optimizer nor a loss of your own."""
+        model, loss = copy.copy(self), losses.get(self.loss)[0]
+        model.optimizer = None
+        if not isinstance(self.loss, str):
+            model.loss = loss if type(loss) in NAMES else "your own, which a file cannot hold"  # type: ignore[assignment]
+        return model
+
+    def _settings(self) -> Recipe:
+        loss, function = losses.get(self.loss)
+        if function or loss is None or isinstance(loss, losses.CrossEntropy):
+            raise ValueError("loss must be a regression loss, by name or as a subclass of losses.Loss.")
+        if not isinstance(self.optimizer, optax.GradientTransformation | None):
+            raise ValueError(
+                f"optimizer must be one of Optax's, such as optax.adam(0.03), not {self.optimizer!r}."
+            )
+        validation.if_known(validation.positive, "ridge", self.ridge, zero=True)
+        return super()._settings()._replace(loss=loss, optimizer=self.optimizer, ridge=self.ridge)
+
+    def _link(
+        self, recipe: Recipe, y: np.ndarray, outputs: Scaling
+    ) -> tuple[Recipe, Scaling, tuple[Any, ...]]:
+        loss = recipe.loss
+        if loss.quadratic:
+            return recipe, outputs, ()
+        loss.check(y)
+        # The targets keep their units, which a loss's fields may be in, and their level where it counts.
+        idle = isinstance(loss, losses.Huber | losses.Quantile | losses.Gaussian)
+        given = Scaling.of(idle * np.median(y, axis=0), np.ones(y.shape[1]))
+        if isinstance(loss, losses.Huber) and loss.delta is None:
+            typical = np.median(abs(given(y)), axis=0)
+            loss = losses.Huber(np.float32(np.where(typical > 0, typical, outputs.scale) / 4))
+        transforms = type(loss).predicted is not losses.Loss.predicted
+        standardized = Scaling(outputs.origin - given.origin, outputs.gain, outputs.level)
+        return recipe._replace(loss=loss), given, (Response(loss if transforms else losses.mse), standardized)
+
+    def curve_label(self) -> str:
+        return super().curve_label() if len(self.form_.stages[1].inner.stages) == 2 else "Loss"
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -69,7 +134,7 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
     def _target_scaling(self, y: np.ndarray) -> Scaling:
         return by_deviation(y)
 
-    def _calibrate(self, held_out: HeldOut) -> None:
+    def _calibrate(self, held_out: CalibrationRows) -> None:
         z, y, predicted, weight = held_out
         u = self.form_.stages[1].inner.stages[0].apply_in_bulk(z)
         self.error_bars_ = fit_error_bars(u, predicted, y, weight, self.landmarks_)
