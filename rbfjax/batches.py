@@ -4,6 +4,7 @@ Each kind offers `fold`, as do `rbfjax.scale`'s rows on several devices, so that
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import jax
@@ -46,41 +47,62 @@ class Rows(NamedTuple):
         return Rows(self.x[rows], self.y[rows], self.weight[rows] + 1e-12 * jnp.mean(self.weight))
 
 
+def _blocks_in_use(weight: Array) -> Array:
+    return jnp.max(jnp.where(weight > 0, jnp.arange(len(weight), dtype=jnp.int32), 0)) // BLOCK + 1
+
+
+def _whole_blocks(rows: Rows) -> Rows:
+    return Rows(
+        *(jnp.pad(a, [(0, -len(a) % BLOCK)] + [(0, 0)] * (a.ndim - 1), "edge") for a in rows[:2]),
+        jnp.pad(rows.weight, (0, -len(rows.x) % BLOCK)),
+    )
+
+
+def dealt(rows: Rows, key_data: Array) -> Rows:
+    """The rows in an order in which each block has one random row from each of `BLOCK` runs of them."""
+    rows, total = _whole_blocks(rows), _blocks_in_use(rows.weight)
+    offsets = (_MIXERS * (2 * jnp.sum(key_data, dtype=jnp.uint32) + 1) >> 8).astype(jnp.int32)
+
+    def deal(block: Array, done: Rows) -> Rows:
+        index = jnp.arange(BLOCK, dtype=jnp.int32) * total + jax.lax.rem(offsets + block, total)
+        put = partial(jax.lax.dynamic_update_slice_in_dim, start_index=block * BLOCK, axis=0)
+        return jax.tree.map(lambda a, into: put(into, jnp.take(a, index, axis=0, mode="clip")), rows, done)
+
+    return jax.lax.fori_loop(np.int32(0), total, deal, jax.tree.map(jnp.zeros_like, rows))
+
+
 class Blocks(NamedTuple):
-    """`taken` blocks from the block `first` on, out of the `total` that the rows are dealt to.
+    """`taken` blocks of rows from the block `first` on, out of the `total` that have any weight.
 
     The numbers are traced, so batches of any size share a program, and rows of weight 0 at the end of the
-    arrays cost nothing. Each block takes one random row from each of `BLOCK` runs, so order does no harm.
+    arrays cost nothing.
     """
 
     rows: Rows
-    offsets: Any
     total: Array
     first: Array
     taken: Array
 
     @classmethod
-    def of(cls, rows: Rows, key_data: Array) -> "Blocks":
+    def of(cls, rows: Rows) -> "Blocks":
         """All the blocks."""
-        last = jnp.max(jnp.where(rows.weight > 0, jnp.arange(len(rows.weight), dtype=jnp.int32), 0))
-        offsets = (_MIXERS * (2 * jnp.sum(key_data, dtype=jnp.uint32) + 1) >> 8).astype(jnp.int32)
-        return cls(rows, offsets, last // BLOCK + 1, jnp.int32(0), last // BLOCK + 1)
+        total = _blocks_in_use(rows.weight)
+        return cls(_whole_blocks(rows), total, jnp.int32(0), total)
 
     def batch(self, step: Array, size: Any) -> "Blocks":
         """The blocks of one step: enough for `size` rows, or all."""
-        count = jnp.clip(jnp.ceil(size / BLOCK).astype(jnp.int32), 1, self.total)
-        return self._replace(first=jax.lax.rem(step * count, self.total), taken=count)
+        taken = jnp.clip(jnp.ceil(size / BLOCK).astype(jnp.int32), 1, self.total)
+        return self._replace(first=jax.lax.rem(step * taken, self.total), taken=taken)
+
+    def block(self, number: Any) -> Rows:
+        """One block's rows, counted from `first`."""
+        index = jax.lax.rem(self.first + number, self.total)
+        return Rows(*(a.reshape(-1, BLOCK, *a.shape[1:])[index] for a in self.rows))
 
     def fold(self, function: Callable[..., T], *params: Any, merge: Callable[[T, T], T] | None = None) -> T:
         """`function(*params, x, y, weight)` on each block, added up or merged."""
-        params, runs = jax.lax.stop_gradient(params), jnp.arange(BLOCK, dtype=jnp.int32) * self.total
-
-        def part(block: Array) -> T:
-            index = runs + jax.lax.rem(self.offsets + self.first + block, self.total)
-            x, y, weight = (jnp.take(a, index, axis=0, mode="clip") for a in self.rows)
-            return function(*params, x, y, jnp.where(index < len(self.rows.x), weight, 0))
-
-        return fold_parts(part, self.taken, merge)
+        params = jax.lax.stop_gradient(params)
+        return fold_parts(lambda number: function(*params, *self.block(number)), self.taken, merge)
 
 
 def differentiable_sum(rows: Foldable, function: Callable[..., Array], params: Any) -> Array:

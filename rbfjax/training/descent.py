@@ -72,7 +72,7 @@ def default_optimizer(plan: Plan) -> optax.GradientTransformation:
     return optax.lbfgs() if unsolvable else optax.adam(0.05)
 
 
-def _rows(network: Network, x: Any, y: Any, sample_weight: Any) -> Rows:
+def rows_for(network: Network, x: Any, y: Any, sample_weight: Any) -> Rows:
     x = as_rows(x, network.basis)
     return Rows(x, as_float(y).astype(x.dtype), row_weights(x, sample_weight))
 
@@ -83,22 +83,26 @@ class Trainer:
     def __init__(
         self, network: Network, samples: Samples, plan: Plan, solver: Reweighting | None = None
     ) -> None:
-        self.plan, self.rows = plan, _rows(network, *samples.training)
+        self.plan, self.rows = plan, rows_for(network, *samples.training)
         self.optimizer = default_optimizer(plan) if plan.optimizer is None else plan.optimizer.optimizer
         self.solves_each_step, self.solves = solves(plan, network)
         self.reweights = self.solves_each_step and not (plan.loss or losses.mse).quadratic
         self.solver = solver or Reweighting.of(plan.loss or losses.mse, *self.rows[1:], plan.ridge)
         self.solves_penalty = plan.penalty is not None and own_functions.needs_weights(plan.penalty, network)
-        self.blocks = Blocks.of(self.rows, plan.key) if callable(plan.batch_size) else None
-        everything = samples.all_rows or AllRows(self.blocks or self.rows, jnp.sum(self.rows.weight))
+        self.blocks = Blocks.of(self.rows) if callable(plan.batch_size) else None
+        self.mass = jnp.sum(self.rows.weight)
+        everything = samples.all_rows or AllRows(self.blocks or self.rows, self.mass)
         self.whole, self.total = everything.rows, everything.weight
-        self.held_out = samples.held_out and _rows(network, *samples.held_out)
+        self.held_out: AllRows | None = None
+        if samples.held_out is not None:
+            held = rows_for(network, *samples.held_out)
+            self.held_out = AllRows(held if self.blocks is None else Blocks.of(held), jnp.sum(held.weight))
 
     def batch_at(self, step: Array) -> Batch:
         """The rows of one step."""
         if self.blocks is not None:
             blocks = self.blocks.batch(step, self.plan.batch_size(step))
-            return Batch(blocks, jnp.sum(self.rows.weight) / self.total * blocks.taken / blocks.total)
+            return Batch(blocks, self.mass / self.total * blocks.taken / blocks.total)
         if self.plan.batch_size is None:
             return Batch(self.whole)
         key = jax.random.fold_in(jax.random.wrap_key_data(self.plan.key), step)
@@ -142,9 +146,9 @@ class Trainer:
 
     def score(self, network: Network) -> Array:
         """The loss on the held-out rows."""
-        rows = self.held_out if self.blocks is None else Blocks.of(self.held_out, self.plan.key)
-        total = rows.fold(partial(self._total_error, None, 0.0), network)
-        return self._completed(total / jnp.sum(self.held_out.weight), network, 0.0)
+        assert self.held_out is not None
+        total = self.held_out.rows.fold(partial(self._total_error, None, 0.0), network)
+        return self._completed(total / self.held_out.weight, network, 0.0)
 
     def solved(self, network: Network, near: Network, batch: Batch) -> Network:
         """The network's basis, with weights solved on a batch."""
@@ -154,7 +158,7 @@ class Trainer:
 
     def begin(self, network: Network) -> tuple[Reweighting, Gauges, Iterate]:
         """The state before step 0."""
-        plan, (x, y, weight), solver, targets = self.plan, self.rows, self.solver, self.solver.targets
+        plan, (x, y, _), solver, targets = self.plan, self.rows, self.solver, self.solver.targets
         network = jax.tree.map(lambda a: jnp.asarray(a, x.dtype), network)
         if plan.loss is None:
             network, scale, unit = own_functions.gauged(
@@ -165,7 +169,9 @@ class Trainer:
             scale, unit = solver.loss.scale(targets), solver.loss.unit(targets)
         start = dataclasses.replace(network, basis=anchored(network.basis))
         descended = [part for part in plan.learn if part != "weights" or not self.solves_each_step]
-        frame = coordinates(start, descended, x, weight, scale)
+        some = self.rows if self.blocks is None else self.blocks.block(0)
+        some = some._replace(weight=jnp.where(jnp.any(some.weight > 0), some.weight, 1))
+        frame = coordinates(start, descended, some.x, some.weight, scale)
         start = frame.to_network(frame.start())
         iterate = first_iterate(frame.start(), self.optimizer, start, x.dtype)
         if self.reweights and solver.loss.outputs_for(y[0].size) == start.weights[0].size:

@@ -19,10 +19,20 @@ from rbfjax._runtime.optimizers import StaticOptimizer
 from rbfjax._runtime.precision import namespace
 from rbfjax._runtime.progress import Progress, reporting
 from rbfjax._runtime.threads import solving_often
+from rbfjax.batches import Rows, dealt
 from rbfjax.network import Network
 from rbfjax.reweighting import Reweighting
 from rbfjax.training.coordinates import learned_parts
-from rbfjax.training.descent import AllRows, Gauges, Samples, Trainer, default_optimizer, n_weights, solves
+from rbfjax.training.descent import (
+    AllRows,
+    Gauges,
+    Samples,
+    Trainer,
+    default_optimizer,
+    n_weights,
+    rows_for,
+    solves,
+)
 from rbfjax.training.loop import Iterate, Record, Stop, up_to
 from rbfjax.training.result import Checkpoint, Fit, Plan
 
@@ -36,6 +46,11 @@ Course = tuple[Reweighting, Gauges, Iterate]
 @jit
 def _begin(network: Network, samples: Samples, plan: Plan) -> Course:
     return Trainer(network, samples, plan).begin(network)
+
+
+@jit
+def _dealt(network: Network, data: Any, key: Array) -> Rows:
+    return dealt(rows_for(network, *data), key)
 
 
 def _trainer(course: Course, samples: Samples, plan: Plan) -> Trainer:
@@ -255,7 +270,8 @@ def train(
         plan.loss.check(data[1])
     if validation.count("steps", steps, minimum=0) == 0 and earlier:
         return start  # type: ignore[return-value]
-    samples = Samples(jax.tree.map(jnp.asarray, data), jax.tree.map(jnp.asarray, held_out), all_rows)
+    data = _dealt(network, data, plan.key) if callable(plan.batch_size) else jax.device_put(data)
+    samples = Samples(data, jax.device_put(held_out), all_rows)
     with reporting(progress, "Steps") as report:
         run = partial(_run, start, samples, plan, int(steps), stop_after, report)
         return solving_often(n_weights(network) if solves(plan, network)[0] else 0, run)

@@ -20,7 +20,7 @@ from sklearn.linear_model import Lasso
 
 import rbfjax
 from rbfjax import Stop, kernels, losses
-from rbfjax.batches import Blocks, Rows
+from rbfjax.batches import Blocks, Rows, dealt
 
 KEY = jax.random.key(0)
 X, FRESH = np.random.default_rng(0).uniform(-1, 1, (2, 200, 2))
@@ -180,7 +180,9 @@ def test_progress_is_reported_and_ctrl_c_is_answered(start):
 @jax.jit
 def visits(weight, seed):
     rows = Rows(jnp.arange(len(weight)), weight, weight)
-    return Blocks.of(rows, seed).fold(lambda x, _, weight: jnp.zeros_like(rows.weight).at[x].add(weight))
+    return Blocks.of(dealt(rows, seed)).fold(
+        lambda x, _, weight: jnp.zeros_like(rows.weight).at[x].add(weight)
+    )
 
 
 @given(n=st.integers(1, 3000), seed=st.integers(0, 2**31))
