@@ -23,8 +23,8 @@ PACKAGES = {
     ".plot": "command-line",
 }
 MODULES = {
-    ".losses": ["mse", "huber", "cross_entropy"],
-    ".kernels": ["Kernel", "get", "of_radius"],
+    ".losses": ["mse", "huber", "quantile", "poisson", "gaussian", "cross_entropy", "Loss"],
+    ".kernels": ["Kernel", "get", "of_radius", "register"],
     ".centers": ["kmeans", "sample"],
     ".spreads": ["nearest", "largest_distance"],
     ".ridge": ["solve_weights"],
@@ -49,7 +49,7 @@ def _parameter(parameter: inspect.Parameter) -> inspect.Parameter:
 
 def _entry(name: str, value: Any, indent: str = "") -> str:
     arguments = ""
-    if inspect.isfunction(inspect.unwrap(value)) or (inspect.isclass(value) and _is_constructed(value)):
+    if callable(value) and (not inspect.isclass(value) or _is_constructed(value)):
         parameters = [_parameter(p) for p in inspect.signature(value).parameters.values() if p.name != "self"]
         arguments = str(inspect.Signature(parameters)).replace("Ellipsis", "...")
     summary = " ".join((inspect.getdoc(value) or "").partition("\n\n")[0].split())
@@ -70,7 +70,7 @@ def _members(cls: type) -> dict[str, Any]:
         for name, value in sorted(members.items())
         if any(hasattr(value, sign) for sign in ("__code__", "fget", "attrname"))
         and value.__doc__
-        and not name.startswith("set_")
+        and not name.startswith(("set_", "tree_"))
         and name not in CONTRACT
     }
 

@@ -11,7 +11,7 @@ from jax import Array
 
 from rbfjax import validation
 from rbfjax._runtime.layers import known_to_flax
-from rbfjax._runtime.precision import dot
+from rbfjax._runtime.precision import dot, fresh_views
 from rbfjax.records import storable
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -46,7 +46,7 @@ class MLP:
 
     def __call__(self, x: Array) -> Array:
         """The outputs, with shape (…, outputs), for inputs of shape (…, features)."""
-        return apply(self, x)
+        return apply(fresh_views(self), x)
 
 
 def _nguyen_widrow(draw: Array, activation: str) -> tuple[Array, Array]:

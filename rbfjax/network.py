@@ -8,7 +8,7 @@ from jax.typing import ArrayLike
 
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.layers import known_to_flax
-from rbfjax._runtime.precision import dot
+from rbfjax._runtime.precision import dot, fresh_views
 from rbfjax.basis import Basis, as_points, map_points, weighted_units
 from rbfjax.records import storable
 
@@ -36,7 +36,7 @@ class Network:
 
     def __call__(self, x: ArrayLike) -> Array:
         """The outputs for inputs of shape (…, features): the leading axes, then any axis of outputs."""
-        return _outputs(self, x)
+        return _outputs(fresh_views(self) if isinstance(x, jax.core.Tracer) else self, x)
 
     @property
     def centers(self) -> Array:

@@ -1,6 +1,6 @@
 """Plain formulas, rewritten in the forms that XLA runs faster on a CPU. Every such workaround is here.
 
-`python -m experiments.benchmarks workarounds` times each beside its plain form. Keep only those that gain.
+`python -m experiments.benchmarks.workarounds` times them beside its plain form. Keep only those that gain.
 """
 
 import math

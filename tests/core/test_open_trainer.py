@@ -229,3 +229,11 @@ def test_equinox_and_flax_serialize_a_network(tmp_path):
     np.testing.assert_array_equal(equinox.tree_deserialise_leaves(tmp_path / "net.eqx", blank)(X), saved(X))
     restored = flax.serialization.from_bytes({"head": blank}, flax.serialization.to_bytes({"head": saved}))
     np.testing.assert_array_equal(restored["head"](X), saved(X))
+
+
+def test_a_loaded_network_is_jitted_in_either_precision():
+    with jax.enable_x64():
+        networks = jax.device_get((rbfjax.layer(KEY, 2, 3), rbfjax.mlp.init(KEY, (2, 3, 1))))
+    single = [jax.jit(network)(X) for network in networks]
+    with jax.enable_x64():
+        assert_same([jax.jit(network)(X) for network in networks], single, 1e-5)
