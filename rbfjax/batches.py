@@ -52,10 +52,9 @@ def _blocks_in_use(weight: Array) -> Array:
 
 
 def _whole_blocks(rows: Rows) -> Rows:
-    return Rows(
-        *(jnp.pad(a, [(0, -len(a) % BLOCK)] + [(0, 0)] * (a.ndim - 1), "edge") for a in rows[:2]),
-        jnp.pad(rows.weight, (0, -len(rows.x) % BLOCK)),
-    )
+    extra = -len(rows.x) % BLOCK
+    x, y = (jnp.pad(a, [(0, extra)] + [(0, 0)] * (a.ndim - 1), "edge") for a in rows[:2])
+    return Rows(x, y, jnp.pad(rows.weight, (0, extra)))
 
 
 def dealt(rows: Rows, key_data: Array) -> Rows:

@@ -9,9 +9,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
 
+from rbfjax._runtime.memory import require_memory
 from rbfjax.data import hints
 from rbfjax.data.names import find, listing
-from rbfjax.validation import require_memory, warn
+from rbfjax.validation import warn
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _BLOCK = 2**24  # Bytes that are read between two looks at the memory.

@@ -85,7 +85,11 @@ def _learn(
     rows: Any, held_out: Any, start: Any, numbers: Any, steps: int, optimizer: StaticOptimizer | None
 ) -> tuple[Network, Any, Any]:
     (x, y, weight), (centers, spreads, kernel, loss) = rows, start
-    options = {"layout": "center_feature", "distances": "product", "linear": not loss.quadratic}
+    options: dict[str, Any] = {
+        "layout": "center_feature",
+        "distances": "product",
+        "linear": not loss.quadratic,
+    }
     options |= {"n_active": numbers["n_centers"], "sample_weight": weight[:BLOCK], "loss": loss}
     network = init(
         jax.random.key(0), x[:BLOCK], y[:BLOCK], 0, kernel, centers=centers, spread=spreads, **options
