@@ -149,8 +149,12 @@ class Gaussian(Loss):
         self, outputs: Array, y: Array, weight: Array, targets: TargetStatistics
     ) -> tuple[Array, Array]:
         mean, log_deviation = jnp.split(outputs, 2, axis=1)
+        # No residual is known to better than its rounding, which keeps σ above 0 on exact targets.
+        squares = (y - mean) ** 2 + (
+            jnp.finfo(y.dtype).eps * (abs(y) + self.scale(targets)[: y.shape[1]])
+        ) ** 2
         precision = jnp.exp(-2 * log_deviation)
-        z, factor = _scoring_step(log_deviation, 1 - precision * (y - mean) ** 2, jnp.full_like(y, 2))
+        z, factor = _scoring_step(log_deviation, 1 - precision * squares, jnp.full_like(y, 2))
         return jnp.hstack([y, z]), jnp.hstack([precision, 2 * factor])
 
     def predicted(self, outputs: Any) -> Any:

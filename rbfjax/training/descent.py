@@ -15,7 +15,7 @@ from rbfjax.basis import anchored, as_rows
 from rbfjax.batches import Blocks, Foldable, Rows, differentiable_sum
 from rbfjax.network import Network
 from rbfjax.objective import Probe, errors_of, ridge_penalty, row_weights, total_error
-from rbfjax.reweighting import Reweighting
+from rbfjax.reweighting import SETTLING_SOLVES, Reweighting
 from rbfjax.training import own_functions
 from rbfjax.training.coordinates import Coordinates, coordinates
 from rbfjax.training.loop import Iterate, Stepper, Stop, all_finite, first_iterate, select
@@ -241,7 +241,10 @@ class Trainer:
             loss = first = iterate.best.loss * unit
             last, lost = iterate.loss * unit, iterate.best.step == 0
         else:
-            best = self.solved(best, best, Batch(self.whole)) if self.solves else best
+            if self.solves:
+                settled = self.solver.loss.quadratic or self.solves_each_step
+                again = lambda _, near: self.solved(near, near, Batch(self.whole))  # noqa: E731
+                best = jax.lax.fori_loop(0, 1 if settled else SETTLING_SOLVES, again, best)
             loss = last = self.loss(best)
             first, lost = loss if self.held_out else self.loss(gauges.frame.network), jnp.bool(True)
         # Units flung away from the data leave a finite loss, but one clearly above the start. A step that

@@ -61,6 +61,11 @@ class Checkpoint(NamedTuple):
     plan: Plan
     arrays: list[Array]
 
+    def __repr__(self) -> str:
+        return f"Checkpoint of {len(self.arrays)} arrays, from which train goes on"
+
+    __str__ = __repr__
+
 
 @records.storable("training.Fit")
 class Fit(NamedTuple):

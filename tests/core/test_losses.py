@@ -151,3 +151,14 @@ def test_targets_and_networks_that_a_loss_cannot_take():
         losses.quantile(90)
     with pytest.raises(AssertionError, match="same loss to init"):
         rbfjax.train(rbfjax.init(KEY, X, Y, 16), X, Y, loss="gaussian")
+
+
+def test_small_minibatches_end_on_settled_weights():
+    fit = fitted(losses.quantile(0.9), Y, batch_size=32)
+    assert np.mean(fit.network(X) > Y) == pytest.approx(0.9, abs=0.03)
+
+
+def test_learned_noise_stays_finite_on_a_constant():
+    outputs = fitted("gaussian", np.full(len(X), 7.0)).network(FRESH)
+    np.testing.assert_allclose(outputs[:, 0], 7)
+    assert outputs[:, 1].max() < -10
