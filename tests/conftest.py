@@ -2,6 +2,8 @@ import jax
 import pytest
 from hypothesis import settings
 
+from rbfjax._runtime import compiling
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
 
@@ -13,9 +15,11 @@ def x64():
 
 
 @pytest.fixture
-def compilations():
+def compilations(monkeypatch):
     """A list that gains an entry whenever JAX compiles a program."""
     events = []
+    monkeypatch.setattr(compiling, "_programs", 1)  # No release falls within the test by chance.
+    monkeypatch.setattr(compiling, "_released", 0)
 
     def listen(event, duration, **_):
         if event.endswith("backend_compile_duration"):

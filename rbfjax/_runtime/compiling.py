@@ -25,12 +25,14 @@ QUICK = {"xla_cpu_use_fusion_emitters": False} if OLDER_XLA else {}
 
 MOST_PROGRAMS = 64
 """Compiled between two releases. Each takes up to 500 of the 65,530 memory maps that Linux allows."""
+MOST_RELEASED = 512
+"""Traces released before JAX's own caches are emptied too, which keep something of every shape."""
 _FEW_SHAPES = 2
 _CACHE_ERROR = re.compile(r"Error (?:reading|writing) persistent compilation cache entry for '(.+?)'")
 
 _traces: dict[Any, int] = {}  # For each function, since its programs were last released.
 _tracing = threading.local()
-_programs = 0
+_programs = _released = 0
 _forked = False
 
 
@@ -67,12 +69,16 @@ quick_jit = partial(jit, compiler_options=QUICK)
 
 
 def _make_room() -> None:
-    global _programs
+    global _programs, _released
     refuse_forked()
     _programs += 1
     if _programs > MOST_PROGRAMS:
         _programs = 1
+        _released += sum(count for count in _traces.copy().values() if count > _FEW_SHAPES)
         _release(_FEW_SHAPES)
+        if _released > MOST_RELEASED:
+            _released = 0
+            jax.clear_caches()
 
 
 def _release(kept: int) -> None:

@@ -97,7 +97,9 @@ def test_new_row_counts_rarely_compile_and_padding_changes_nothing(hills, hills_
     assert len(compilations) <= 5
 
 
-def test_tables_of_other_sizes_share_the_training_program(hills_model, compilations):
+def test_tables_of_other_sizes_share_the_training_program(hills, compilations):
+    RBFRegressor(n_members=1).fit(*hills[:2])
+    compilations.clear()
     rng = np.random.default_rng(0)
     for n, d in (30, 1), (500, 9), (2500, 31):
         RBFRegressor(n_members=1).fit(rng.normal(size=(n, d)), rng.normal(size=n))

@@ -37,7 +37,8 @@ def test_new_shapes_release_old_programs_but_not_those_in_steady_use(few_program
     assert not compilations
 
 
-def test_releasing_is_safe_under_transformations_and_threads(few_programs):
+def test_releasing_is_safe_under_transformations_and_threads(few_programs, monkeypatch):
+    monkeypatch.setattr(compiling, "MOST_RELEASED", 8)
     squares = compiling.jit(lambda x: jnp.sum(x**2))
     slopes = in_threads(lambda n: jax.vmap(jax.grad(squares))(np.ones((2, n))), range(1, 9), threads=3)
     assert all((np.asarray(slope) == 2).all() for slope in slopes)
