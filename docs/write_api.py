@@ -13,6 +13,7 @@ PAGE = Path(__file__).with_name("api.md")
 PACKAGES = {
     "": "core",
     ".estimators": "tables",
+    ".posterior": "surrogates",
     ".forecast": "forecasting",
     ".sweeps": "sweeps",
     ".scale": "scale",

@@ -90,6 +90,7 @@ MODELS = {
     "classifier": (NEW_TABLE, lambda: estimators.RBFClassifier(4, n_members=2, steps=10).fit(TABLE, LABELS)),
     "binary_classifier": (NEW, lambda: estimators.RBFClassifier(4, n_members=2, steps=10).fit(X, Y > 1.5)),
     "grnn": (NEW_TABLE, lambda: estimators.GRNN(steps=2).fit(TABLE, Y)),
+    "gaussian_process": (NEW_TABLE, lambda: estimators.GaussianProcess(n_members=2).fit(TABLE, Y)),
     "pnn": (NEW, lambda: estimators.PNN({"a": 0.5, "b": 1, "c": 9}, priors="equal").fit(X, LABELS)),
     "swept": (NEW_TABLE, lambda: rbfjax.sweep(TABLE, Y, {"n_centers": 5, "ridge": [0.1, 1]}, folds=2).model),
     "swept_classifier": (NEW, lambda: rbfjax.sweep(X, LABELS, {"n_centers": 5, "ridge": 0.1}, folds=2).model),

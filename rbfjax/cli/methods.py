@@ -26,6 +26,7 @@ class Fitters(NamedTuple):
 METHODS = {
     "rbf": Fitters("rbfjax.estimators:RBFRegressor", "rbfjax.estimators:RBFClassifier"),
     "mlp": Fitters("rbfjax.neural:newff", "rbfjax.neural:patternnet"),
+    "gp": Fitters(regression="rbfjax.estimators:GaussianProcess"),
     "grnn": Fitters(regression="rbfjax.estimators:GRNN"),
     "pnn": Fitters(classification="rbfjax.estimators:PNN"),
     "newrb": Fitters(regression="rbfjax.classic:newrb"),

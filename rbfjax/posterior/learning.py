@@ -67,7 +67,7 @@ def _start(rows: Rows, kernel: kernels.Kernel, full: bool, bias: bool) -> tuple[
     return start, _Parameters(jnp.zeros_like(metric), mixing, kernel, zero, zero)
 
 
-def _least_noise(weight: Array, size: int) -> Array:
+def least_noise(weight: Array, size: int) -> Array:
     """Less noise than this is lost in the rounding of a covariance of so many rows."""
     count = jnp.sum(weight > 0)
     return jnp.minimum(count, size) * jnp.finfo(weight.dtype).eps * weight.sum() / count
@@ -109,7 +109,7 @@ def learn(
 @partial(jit, static_argnames=("full", "bias", "steps"))
 def _learn(x: Any, y: Any, weight: Any, kernel: kernels.Kernel, full: bool, bias: bool, steps: int) -> Prior:
     rows = observations(x, y, weight)
-    (start, first), least = _start(rows, kernel, full, bias), _least_noise(rows.weight, len(rows.x))
+    (start, first), least = _start(rows, kernel, full, bias), least_noise(rows.weight, len(rows.x))
     flat, unravel = ravel_pytree(first)
 
     def objective(flat: Array) -> Array:
@@ -162,7 +162,7 @@ def _learn_locally(
     key: Array, x: Any, y: Any, weight: Any, kernel: Any, full: bool, bias: bool, steps: int, shape: tuple
 ) -> Prior:
     rows = observations(x, y, weight)
-    (start, first), least = _start(rows, kernel, full, bias), _least_noise(rows.weight, shape[1])
+    (start, first), least = _start(rows, kernel, full, bias), least_noise(rows.weight, shape[1])
     rows = rows._replace(x=rows.x - rows.x[0])
 
     def draw(parameters: _Parameters, step: Array) -> Rows:

@@ -61,7 +61,8 @@ def precision_root(factor: Array, trend: Array) -> Array:
     return inverse - trend[:, None] * dot(trend, inverse)
 
 
-def _measures(factor: Array, solution: Solution) -> tuple[Array, Array]:
+def measures(factor: Array, solution: Solution) -> tuple[Array, Array]:
+    """The misfit of all the outputs, and the log determinant of one."""
     log_determinant = 2 * jnp.sum(jnp.log(jnp.diag(factor))) + jnp.log(solution.precision)
     return jnp.sum(solution.residuals**2), log_determinant
 
@@ -69,7 +70,7 @@ def _measures(factor: Array, solution: Solution) -> tuple[Array, Array]:
 @jax.custom_jvp
 def _misfit_and_volume(matrix: Array, y: Array, ones: Array) -> tuple[Array, Array]:
     factor = cholesky(matrix)
-    return _measures(factor, solve(factor, y, ones))
+    return measures(factor, solve(factor, y, ones))
 
 
 @_misfit_and_volume.defjvp
@@ -79,7 +80,7 @@ def _misfit_and_volume_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ..
     solution = solve(factor, y, ones)
     root, weights = precision_root(factor, solution.trend), solution.weights
     d_misfit = 2 * jnp.sum(weights * d_y) - jnp.sum(dot(weights, weights.T) * d_matrix)
-    return _measures(factor, solution), (d_misfit, jnp.sum(dot(root.T, root) * d_matrix))
+    return measures(factor, solution), (d_misfit, jnp.sum(dot(root.T, root) * d_matrix))
 
 
 class Evidence(NamedTuple):
@@ -88,6 +89,12 @@ class Evidence(NamedTuple):
     misfit: Array  # yᵀ K⁻¹ y
     log_determinant: Array
     freedom: Array  # the number of values, less one for each level
+
+    @classmethod
+    def of(cls, misfit: Array, log_determinant: Array, y: Array, weight: Array, prior: Prior) -> "Evidence":
+        """The evidence of targets (rows, outputs), from their `measures`."""
+        used, outputs = (weight > 0).astype(y.dtype), y.shape[1]
+        return cls(misfit, outputs * log_determinant, outputs * (used.sum() - prior.bias * used.max()))
 
     @property
     def amplitude(self) -> Array:
@@ -102,11 +109,10 @@ class Evidence(NamedTuple):
 
 def evidence(prior: Prior, rows: Rows) -> Evidence:
     """The evidence of rows from `observations`."""
-    (x, y, weight), outputs = rows, rows.y.shape[1]
-    used = (weight > 0).astype(x.dtype)
-    matrix = with_noise(prior.correlations(x), prior.noise, weight)
-    misfit, log_determinant = _misfit_and_volume(matrix, y, used * prior.bias)
-    return Evidence(misfit, outputs * log_determinant, outputs * (used.sum() - prior.bias * used.max()))
+    x, y, weight = rows
+    matrix, ones = with_noise(prior.correlations(x), prior.noise, weight), (weight > 0) * prior.bias
+    misfit, log_determinant = _misfit_and_volume(matrix, y, ones.astype(x.dtype))
+    return Evidence.of(misfit, log_determinant, y, weight, prior)
 
 
 @jit
