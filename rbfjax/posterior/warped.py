@@ -127,7 +127,9 @@ class Design(NamedTuple):
         """The design of standardized rows and targets."""
         (n, d), (values, places) = cls.shape(x), np.unique(y, return_inverse=True)
         # The margin keeps a secant across nearly equal targets from being all rounding.
-        brackets = values.take(np.column_stack([places - 1, places + 1]), mode="clip") + np.array([-1e-4, 1e-4])
+        brackets = values.take(np.column_stack([places - 1, places + 1]), mode="clip") + np.array(
+            [-1e-4, 1e-4]
+        )
         x, weight = np.pad(x, ((0, 0), (0, d - x.shape[1]))), np.pad(weight / weight.mean(), (0, n - len(x)))
         return cls(pad_rows(x, n), pad_rows(y, n), weight, pad_rows(brackets, n))
 
