@@ -84,7 +84,7 @@ class GaussianProcess(RegressorMixin, TableEstimator):
         if len(both) > MOST_ROWS:
             raise ValueError(
                 f"GaussianProcess takes up to {MOST_ROWS:,} different rows, not {len(both):,}, as its time "
-                "is cubic in them. Use RBFRegressor, or for exact values in a few dimensions PartitionOfUnity."
+                "is cubic in them. Use RBFRegressor, or PartitionOfUnity in a few dimensions."
             )
         if len(both) < 2:
             raise ValueError("GaussianProcess needs two different rows, but this is only 1 sample.")
