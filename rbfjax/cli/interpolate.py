@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
     from rbfjax.cli.task import Task
     from rbfjax.data.table import Table
+    from rbfjax.interpolate.sphere import Sphere
 
 DENSE_POINTS = 5000  # Up to here one fit to all the points takes about a second.
 
@@ -62,11 +63,19 @@ def interpolate(
         str | None, typer.Option(help="Such as linear or gaussian. Default: thin plate.")
     ] = None,
     epsilon: Annotated[float | None, typer.Option(help="1 / width. Default: by leave-one-out.")] = None,
-    smoothing: Annotated[str | None, typer.Option(help="For noisy values: a number, or auto.")] = None,
+    smoothing: Annotated[
+        str | None,
+        typer.Option(
+            help="For noisy values: a number, or auto. Default: 0, unless gaps between the points need it."
+        ),
+    ] = None,
     degree: Annotated[int | None, typer.Option(help="Of the polynomial; -1 for none.")] = None,
     neighbors: Annotated[int | None, typer.Option(help="Fit each point, or patch, to this many.")] = None,
     rescale: Annotated[
         bool | None, typer.Option(help="Give all coordinates one extent. Default: if that predicts better.")
+    ] = None,
+    sphere: Annotated[
+        bool | None, typer.Option(help="Take longitude and latitude on a sphere. Default: if named so.")
     ] = None,
 ) -> None:
     """Interpolate values at scattered points to other points, or to a grid."""
@@ -90,13 +99,16 @@ def interpolate(
     if plot and len(names) > 2:
         raise ValueError(f"--plot shows one or two coordinates, not {len(names)}. Choose them with --input.")
     sites, queries = _frame(task.table, names), read_table(at) if at else None
-    x = _frame(queries, names) if queries is not None else _grid(sites, grid) if grid else None
+    globe = _sphere(sites, sphere)
+    given["sphere"] = globe is not None
+    region = pd.DataFrame(globe.unwrapped(sites.to_numpy()), columns=names) if globe else sites
+    x = _frame(queries, names) if queries is not None else _grid(region, grid) if grid else None
+    wanted = _scattered(region) if x is None else x
 
     with _rows_as_lines(task.table, queries):
-        model = _fit(
-            sites, task.y, method, {name: value for name, value in given.items() if value is not None}
-        )
-        report = [str(model), *_accuracy(model, targets)]
+        settings = {name: value for name, value in given.items() if value is not None}
+        model = _fit_for_gaps(sites, task.y, method, settings, wanted)
+        report = [str(model), *_accuracy(model, targets, wanted)]
         results = None if x is None else pd.DataFrame(named_columns("prediction", model(x), targets))
     notes = task.notes | {"inputs": dict.fromkeys(names, "number"), "report": report[1:]}
 
@@ -150,6 +162,31 @@ def _frame(table: Table, names: list[str]) -> pd.DataFrame:
     return pd.DataFrame(table.matrix(found), columns=names)
 
 
+def _sphere(sites: pd.DataFrame, asked: bool | None) -> Sphere | None:
+    from rbfjax.interpolate.sphere import Sphere, named
+
+    globe = named(list(sites))
+    if asked is not None:
+        if asked and sites.shape[1] < 2:
+            raise ValueError("--sphere needs a column of longitudes and one of latitudes.")
+        return (globe or Sphere(0, 1)) if asked else None
+    if globe is None:
+        return None
+    pair = f'"{sites.columns[globe.longitude]}" and "{sites.columns[globe.latitude]}"'
+    if len(globe.strays(sites.to_numpy())) > len(sites) / 2 and abs(sites.to_numpy()).max() > 360:
+        output.note(f"{pair} are not in degrees, so they are taken for coordinates on a plane.")
+        return None
+    output.note(f"{pair} are taken for degrees on a sphere. --no-sphere takes them as they are.")
+    return globe
+
+
+def _scattered(sites: pd.DataFrame) -> np.ndarray:
+    """Random points in the sites' bounding box."""
+    import numpy as np
+
+    return np.random.default_rng(0).uniform(sites.min(), sites.max(), (1000, sites.shape[1]))
+
+
 def _grid(sites: pd.DataFrame, size: str) -> pd.DataFrame:
     """Points over the sites' bounding box. The first coordinate runs fastest."""
     import numpy as np
@@ -185,17 +222,38 @@ def _fit(sites: pd.DataFrame, values: np.ndarray, method: Construction, settings
     )
 
 
-def _accuracy(model: Any, targets: list[str]) -> list[str]:
+def _fit_for_gaps(
+    sites: pd.DataFrame, values: np.ndarray, method: Construction, settings: dict[str, Any], x: Any
+) -> Any:
+    """The fit, smoothed if none was asked for and noise would throw the surface off in the gaps."""
+    with warnings.catch_warnings(record=True) as caught:
+        model = _fit(sites, values, method, settings)
+    free = "smoothing" not in settings and method != Construction.rational
+    if free and (amount := model.smoothing_for_gaps(x)):
+        output.note(
+            "Smoothing predicts clearly better in the gaps between the points. --smoothing 0 turns it off."
+        )
+        chosen = {"smoothing": amount, "epsilon": model.epsilon, "rescale": model.rescale}
+        return _fit(sites, values, method, settings | chosen)
+    for warning in caught:
+        warnings.warn(warning.message, stacklevel=1)
+    return model
+
+
+def _accuracy(model: Any, targets: list[str], x: Any) -> list[str]:
     import numpy as np
 
     from rbfjax.interpolate.selection import sample_rows
 
     if not np.ptp(model.y, axis=0).any():
         return []
-    rows = sample_rows(len(model.y)) if len(model.y) > DENSE_POINTS else slice(None)
-    errors = np.atleast_1d(np.sqrt(np.mean(model.leave_one_out(rows) ** 2, axis=0)))
+    measure, errors = "Held-out RMSE, across gaps,", model.leave_gaps_out(x)
+    if errors is None:
+        rows = sample_rows(len(model.y)) if len(model.y) > DENSE_POINTS else slice(None)
+        measure, errors = "Leave-one-out RMSE", model.leave_one_out(rows)
+    errors = np.atleast_1d(np.sqrt(np.mean(errors**2, axis=0)))
     return [
-        f'Leave-one-out RMSE of "{name}": {error:.3g}, against a standard deviation of {deviation:.3g}.'
+        f'{measure} of "{name}": {error:.3g}, against a standard deviation of {deviation:.3g}.'
         for name, error, deviation in zip(targets, errors, np.atleast_1d(model.d.std(axis=0)), strict=True)
     ]
 
@@ -212,12 +270,15 @@ def _rows_as_lines(points: Table, queries: Table | None) -> Iterator[None]:
         word = f"{'L' if match[2] == 'R' else 'l'}ine" if table.separator else f"{match[2]}ow"
         return f"{word}{match[3]} {numbers} of {table.path}"
 
+    def reworded(message: Any) -> str:
+        rows = r"(query )?([Rr])ow(s?) (\d+(?:, \d+)*(?: and [\d,]*\d(?: more)?)?)"
+        text = re.sub(r'(smoothing|kernel)="(\w+)"', r"--\1 \2", re.sub(rows, lines, str(message)))
+        return text.replace("rescale=True", "--rescale")
+
     with warnings.catch_warnings(record=True) as caught:
-        yield
+        try:
+            yield
+        except ValueError as error:
+            raise ValueError(reworded(error)) from error
     for warning in caught:
-        text = re.sub(
-            r"(query )?([Rr])ow(s?) (\d+(?:, \d+)*(?: and [\d,]*\d(?: more)?)?)", lines, str(warning.message)
-        )
-        output.note(
-            re.sub(r'(smoothing|kernel)="(\w+)"', r"--\1 \2", text).replace("rescale=True", "--rescale")
-        )
+        output.note(reworded(warning.message))

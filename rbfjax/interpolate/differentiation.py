@@ -86,7 +86,9 @@ def space(
     if epsilon is None and kernel not in checks.SCALE_FREE:
         raise ValueError(f'The {kernel.name} kernel needs epsilon. Give one, or use kernel="quintic".')
     if degree is None:
-        degree = next((p for p in (4, 3) if 2 * count_monomials(d, p) <= size), 2)
+        degree = next((p for p in (4, 3, 2, 1) if (2 if p > 2 else 1) * count_monomials(d, p) <= size), 0)
+        if kernel is kernels.quintic and degree < kernel.degree:
+            kernel = kernels.cubic  # With this degree, the quintic's system can be singular.
     if (terms := count_monomials(d, validation.count("degree", degree, -1))) > size:
         raise ValueError(
             f"degree={degree} needs at least {terms} nodes or neighbors, and works best with {2 * terms}."
@@ -114,7 +116,10 @@ def check_operator(operator: Operator, problem: Problem) -> int:
             'Use "quintic" up to order 4, or "gaussian".'
         )
     if problem.kernel in checks.SCALE_FREE and order > problem.degree:
-        raise ValueError(f"An operator of order {order} needs at least that degree. Raise it, and neighbors.")
+        raise ValueError(
+            f"An operator of order {order} needs at least that degree, and so at least "
+            f"{count_monomials(problem.sites.shape[1], order)} nodes or neighbors."
+        )
     return order
 
 

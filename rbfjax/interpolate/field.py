@@ -36,21 +36,21 @@ class Field(Fitted):
         """The values at the rows of `x`. Under `jax.jit` or `jax.grad`, those of the pure form."""
         if isinstance(x, jax.core.Tracer):
             return self.pure_form()(x)
-        return self._evaluate(self._rows(x), 0)
+        return self._outputs(self._rows(x))
 
     predict = __call__
 
     def gradient(self, x: Any) -> np.ndarray:
         """The first derivatives, with one more axis than the values: (rows, ..., dimensions)."""
-        return self._evaluate(self._rows(x), 1)
+        return self._derivatives(self._rows(x), 1)
 
     def hessian(self, x: Any) -> np.ndarray:
         """The second derivatives, with two more axes than the values: (rows, ..., dimensions, dimensions)."""
-        return self._evaluate(self._rows(x), 2)
+        return self._derivatives(self._rows(x), 2)
 
     def laplacian(self, x: Any) -> np.ndarray:
         """The sum of the second derivatives along the axes, shaped like the values."""
-        return np.trace(self._evaluate(self._rows(x), 2), axis1=-2, axis2=-1)
+        return np.trace(self.hessian(x), axis1=-2, axis2=-1)
 
     @property
     def form_(self) -> Chain:  # type: ignore[override]
@@ -72,7 +72,17 @@ class Field(Fitted):
         )
 
     def _outputs(self, rows: np.ndarray) -> np.ndarray:
-        return self._evaluate(rows, 0)
+        return self._evaluate(self._in_space(rows), 0)
+
+    def _in_space(self, rows: np.ndarray) -> np.ndarray:
+        sphere = self._interpolant.sphere
+        return sphere.checked(rows, "The query row") if sphere else rows
+
+    def _derivatives(self, rows: np.ndarray, order: int) -> np.ndarray:
+        if (sphere := self._interpolant.sphere) is None:
+            return self._evaluate(rows, order)
+        points = self._in_space(rows)
+        return sphere.pull_back(rows, *(self._evaluate(points, k + 1) for k in range(order)))
 
     def _evaluate(self, rows: np.ndarray, order: int) -> np.ndarray:
         form, units = self._interpolant.form, self._interpolant.units

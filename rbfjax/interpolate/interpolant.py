@@ -17,6 +17,7 @@ from rbfjax.basis import as_rows
 from rbfjax.interpolate import surface
 from rbfjax.interpolate.checks import SCALE_FREE
 from rbfjax.interpolate.neighbors import Neighborhoods
+from rbfjax.interpolate.sphere import Sphere
 from rbfjax.interpolate.surface import Problem
 from rbfjax.records import storable
 
@@ -74,6 +75,7 @@ class Interpolant:
 
     form: Any
     units: Units
+    sphere: Sphere | None = None
 
     def __call__(self, x: ArrayLike) -> Array:
         return _call(fresh_views(self), jnp.asarray(x))
@@ -81,7 +83,7 @@ class Interpolant:
     @property
     def width(self) -> int:
         """The number of coordinates."""
-        return len(self.units.scale)
+        return len(self.units.scale) - (self.sphere is not None)
 
 
 @jit
@@ -89,6 +91,7 @@ def _call(interpolant: Interpolant, x: Array) -> Array:
     units, d = interpolant.units, interpolant.width
     rows = as_float(x).reshape(-1, 1) if d == 1 and x.ndim < 2 else jnp.atleast_2d(as_float(x))
     chex.assert_shape(rows, (None, d), custom_message="x needs a row for each point, a column for each axis")
+    rows = interpolant.sphere(rows) if interpolant.sphere else rows
     values = units.restore(surface.tiled(interpolant.form, units.points(rows)))
     return values[0] if x.ndim == 0 or (x.ndim == 1 and d > 1) else values
 

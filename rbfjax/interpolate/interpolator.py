@@ -1,6 +1,7 @@
 """The front door: SciPy's `RBFInterpolator`, with its choices made and its results checked."""
 
 import dataclasses
+import warnings
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -8,10 +9,11 @@ import numpy as np
 
 from rbfjax import kernels, validation
 from rbfjax.data.names import column_names
-from rbfjax.interpolate import checks, dense, repeats, selection
+from rbfjax.interpolate import checks, dense, gaps, repeats, selection
 from rbfjax.interpolate.field import Field, double_precision
 from rbfjax.interpolate.interpolant import Interpolant, Units, real_columns, value_range
 from rbfjax.interpolate.neighbors import Neighborhoods, kd_tree
+from rbfjax.interpolate.sphere import Sphere, named
 from rbfjax.interpolate.surface import Problem
 from rbfjax.interpolate.tail import count_monomials
 from rbfjax.pipeline import far_offsets
@@ -36,6 +38,7 @@ class RBFInterpolator(Field):
         epsilon: The inverse of the kernel's width. If the kernel needs one, it is chosen by leave-one-out.
         degree: Of the polynomial; −1 for none. By default the lowest that suits the kernel, and at least 0.
         rescale: Whether to divide each axis by its extent first; "auto" does so if that predicts better.
+        sphere: Whether two columns are degrees of longitude and latitude: those named so, or the first two.
 
     The attributes of the same names hold what was used.
 
@@ -63,10 +66,13 @@ class RBFInterpolator(Field):
         degree: int | None = None,
         *,
         rescale: bool | Literal["auto"] = False,
+        sphere: bool = False,
     ) -> None:
         self.y = validation.as_matrix(y, "y (the sites)")
         self.columns = column_names(y)
         n, dimensions = self.y.shape
+        self.sphere, globe = sphere, _as_sphere(sphere, self.columns, dimensions)
+        sites = globe.checked(self.y) if globe else self.y
         columns, shape, is_complex = _as_values(d, n)
         profile = checks.usable_kernel(kernel)
         self.kernel = kernel if isinstance(kernel, str) else profile.name
@@ -83,9 +89,8 @@ class RBFInterpolator(Field):
         with double_precision():
             level, span = value_range(columns, centered=self.degree >= 0)
             self._values = (columns - level) / span
-            problem = Problem(
-                self.y, self._values, np.full(n, self.smoothing), self.epsilon, profile, self.degree
-            )
+            amounts = np.full(n, self.smoothing)
+            problem = Problem(sites, self._values, amounts, self.epsilon, profile, self.degree, bool(globe))
             problem = self._without_repeats(problem)
             self.rescale, origin, scale = _scaling(problem, rescale)
             units = Units(origin, scale, level, span, shape, is_complex)
@@ -93,9 +98,7 @@ class RBFInterpolator(Field):
             if any(self._chosen.values()):
                 self._problem = problem = self._tuned(problem)
             checks.overlap(problem)
-            size = self._local_size(problem)
-            form = self._fit_all(problem) if size is None else self._fit_locally(problem, size)
-        self._interpolant = Interpolant(form, units)
+            self._interpolant = Interpolant(self._fit(problem), units, globe)
         self._box = np.array([problem.sites.min(axis=0), problem.sites.max(axis=0)])
 
     @property
@@ -120,6 +123,28 @@ class RBFInterpolator(Field):
             self._values[rows] - problem.values[sites] + errors, differences=True
         )
 
+    def leave_gaps_out(self, x: Any) -> np.ndarray | None:
+        """Errors at held-out sites that are as far from all others as the rows of `x` are from the sites.
+
+        Between survey tracks or clusters, these hold where those of `leave_one_out` are too small.
+        None if `x` lies in no such gaps.
+        """
+        if not (folds := self._folds(x)):
+            return None
+        errors = gaps.errors(self._problem, folds, self._refit)
+        return self._interpolant.units.restore(errors, differences=True)
+
+    def smoothing_for_gaps(self, x: Any) -> float:
+        """The smoothing with the smallest errors in `leave_gaps_out`; 0 unless they are clearly smaller."""
+        folds = self._folds(x)
+        return gaps.smoothing(self._problem, folds, self._refit) if folds else 0.0
+
+    def pure_form(self) -> Any:
+        """The surface as a callable pytree. It computes in JAX's precision, and warns if that falls short."""
+        if not self.sphere:
+            return super().pure_form()
+        return self._checked_in_float32(self._interpolant, self.y, 2 * self._interpolant.units.span.max())
+
     def __repr__(self) -> str:
         n, dimensions = self.y.shape
         repeated = n - len(self._problem.sites)
@@ -130,7 +155,11 @@ class RBFInterpolator(Field):
                 parts.append(f"{name} by point")
             elif value != usual or self._chosen[name]:
                 parts.append(f"{name}={value:.4g}{' by leave-one-out' if self._chosen[name] else ''}")
-        parts += [f"{name}={getattr(self, name)}" for name in ("neighbors", "rescale") if getattr(self, name)]
+        parts += [
+            f"{name}={getattr(self, name)}"
+            for name in ("neighbors", "rescale", "sphere")
+            if getattr(self, name)
+        ]
         return f"{type(self).__name__}({', '.join(parts)})"
 
     def _without_repeats(self, problem: Problem) -> Problem:
@@ -160,6 +189,18 @@ class RBFInterpolator(Field):
         """The number of sites in each local fit, or None for one fit to all."""
         return self.neighbors if self.neighbors and self.neighbors < len(problem.sites) else None
 
+    def _folds(self, x: Any) -> list[gaps.Fold]:
+        return gaps.folds(self._problem.sites, self._interpolant.units.points(self._in_space(self._rows(x))))
+
+    def _refit(self, problem: Problem, x: np.ndarray) -> np.ndarray:
+        """The values at x from some of the sites. Its warnings would name rows that the user never gave."""
+        with double_precision(), warnings.catch_warnings(action="ignore"):
+            return self._fit(problem).evaluate(x)
+
+    def _fit(self, problem: Problem) -> Any:
+        size = self._local_size(problem)
+        return self._fit_all(problem) if size is None else self._fit_locally(problem, size)
+
     def _fit_all(self, problem: Problem) -> Any:
         fitted, misses, flat, _ = dense.solve(problem)
         checks.report(problem, misses, flat, "row", self._first_rows)
@@ -188,6 +229,13 @@ def _as_values(d: Any, n: int) -> tuple[np.ndarray, tuple[int, ...], bool]:
     d = np.where(np.ma.getmaskarray(d), np.nan, d) if np.ma.is_masked(d) else d
     flat = real_columns(np.asarray(d)) if n and (is_complex or len(shape) > 2) else d
     return validation.as_targets(flat, n, name).reshape(n, -1), shape[1:], is_complex
+
+
+def _as_sphere(sphere: Any, columns: tuple[str, ...] | None, dimensions: int) -> Sphere | None:
+    validation.one_of("sphere", sphere, (False, True))
+    if sphere and dimensions < 2:
+        raise ValueError("On a sphere, the sites need a column of longitudes and one of latitudes.")
+    return (named(columns) or Sphere(0, 1)) if sphere else None
 
 
 def _as_setting(name: str, value: Any, n: int | None = None) -> Any:
@@ -233,6 +281,8 @@ def _scaling(problem: Problem, rescale: bool | str) -> tuple[bool, np.ndarray, n
     """Whether the axes are rescaled, and the origin and scale of each."""
     sites = problem.sites
     low, extent = sites.min(axis=0), np.ptp(sites, axis=0)
+    if problem.on_sphere:
+        extent[:3] = extent[:3].max()
     if rescale:
         # A constant axis, or one that varies only by rounding, must not be stretched.
         scale = np.where(extent > 1e-13 * abs(low), extent, extent.max() or 1)

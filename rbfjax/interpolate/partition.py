@@ -16,6 +16,7 @@ from rbfjax.basis import exact_distances
 from rbfjax.interpolate import checks, local, surface
 from rbfjax.interpolate.interpolator import RBFInterpolator
 from rbfjax.interpolate.neighbors import kd_tree
+from rbfjax.interpolate.outposts import Outposts
 from rbfjax.interpolate.surface import Problem, Solved, Surface
 from rbfjax.interpolate.tail import count_monomials
 from rbfjax.records import storable
@@ -141,29 +142,6 @@ def cover(tree: "KDTree", low: np.ndarray, high: np.ndarray, size: int) -> tuple
     return local.join(levels)
 
 
-def outposts(sites: np.ndarray, count: int) -> list[tuple[np.ndarray, "KDTree"]]:
-    """Two separate samples of the sites, 8 and 64 times thinner, as row numbers and trees."""
-    order = np.random.default_rng(0).permutation(len(sites))
-    samples = (order[::8], order[1::64])
-    return [(rows, kd_tree(sites[rows])) for rows in samples if len(rows) >= 3 * count]
-
-
-def members(
-    centers: np.ndarray, tree: "KDTree", size: int, samples: list[tuple[np.ndarray, "KDTree"]], count: int
-) -> np.ndarray:
-    """The sites of each patch: its `size` nearest, and `count` from farther off in each of the samples.
-
-    The nearest sites alone may all lie on one survey track or in one cluster, and say nothing of the slope
-    across the gap to the next.
-    """
-    distances, rows = tree.query(centers, range(1, size + count * len(samples) + 1))
-    for index, (sample, sample_tree) in enumerate(samples):
-        far, found = sample_tree.query(centers, range(2 * count + 1, 3 * count + 1))
-        slots = rows[:, size + index * count :][:, :count]
-        np.copyto(slots, sample[found], where=far > distances[:, -1:])
-    return rows
-
-
 @storable("interpolate.PartitionOfUnity")
 class PartitionOfUnity(RBFInterpolator):
     """A smooth interpolant of large point sets, whose time and memory grow in step with the points.
@@ -177,8 +155,8 @@ class PartitionOfUnity(RBFInterpolator):
     """
 
     def _local_size(self, problem: Problem) -> int | None:
-        n, d = problem.sites.shape
-        if (spanned := np.count_nonzero(np.ptp(problem.sites, axis=0))) > MAX_DIMENSIONS:
+        n, d = len(problem.sites), problem.sites.shape[1] - problem.on_sphere
+        if (spanned := np.count_nonzero(np.ptp(problem.sites, axis=0)) - problem.on_sphere) > MAX_DIMENSIONS:
             raise ValueError(
                 f"A partition of unity takes up to {MAX_DIMENSIONS} dimensions, not {spanned}. "
                 "Use RBFInterpolator with neighbors=."
@@ -193,12 +171,12 @@ class PartitionOfUnity(RBFInterpolator):
         n, d = problem.sites.shape
         low, high = problem.sites.min(axis=0), problem.sites.max(axis=0)
         margin = (high - low).max() / n ** (1 / d) / 2
-        tree, count = kd_tree(problem.sites), max(1, size // 6)
+        tree = kd_tree(problem.sites)
         centers, radii = cover(tree, low - margin, high + margin, size)
-        samples, compiled = outposts(problem.sites, count), local.is_large(len(centers), size)
+        outposts, compiled = Outposts(problem, tree, size, centers), local.is_large(len(centers), size)
 
         def fit(centers: np.ndarray) -> tuple[Solved, np.ndarray]:
-            rows = members(centers, tree, size, samples, count)
+            rows = outposts.members(centers)
             return local.solve(problem, rows, compiled=compiled), rows[:, 0]
 
         (patches, misses, flat, _), nearest = local.map_blocks(fit, centers, size)

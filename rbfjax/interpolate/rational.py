@@ -110,11 +110,12 @@ class RationalInterpolator(RBFInterpolator):
         epsilon: float | None = None,
         *,
         rescale: bool | Literal["auto"] = False,
+        sphere: bool = False,
     ) -> None:
         if kernels.get(kernel).degree >= 0:
             names = ", ".join(name for name, known in kernels.KERNELS.items() if known.degree < 0)
             raise ValueError(f"Rational interpolation needs a positive definite kernel: one of {names}.")
-        super().__init__(y, d, kernel=kernel, epsilon=epsilon, degree=-1, rescale=rescale)
+        super().__init__(y, d, kernel=kernel, epsilon=epsilon, degree=-1, rescale=rescale, sphere=sphere)
 
     def _fit_all(self, problem: Problem) -> Ratio:
         parts = _parts(problem)

@@ -1,5 +1,7 @@
 """Sites that repeat, exactly or nearly, become one site."""
 
+import dataclasses
+
 import numpy as np
 
 from rbfjax.data.repeats import distinct, means
@@ -80,5 +82,5 @@ def merge(problem: Problem, first: np.ndarray) -> tuple[Problem, np.ndarray, np.
             f'{others} Their mean is used. If the values are noisy, use smoothing="auto".'
         )
     smoothing = np.where(pinned, 0, 1 / total)
-    merged = Problem(problem.sites[kept], values, smoothing, problem.epsilon, problem.kernel, problem.degree)
+    merged = dataclasses.replace(problem, sites=problem.sites[kept], values=values, smoothing=smoothing)
     return merged, kept, group

@@ -106,7 +106,7 @@ def prefers_rescaling(problem: Problem, scale: np.ndarray) -> bool:
 
     def error(sites: np.ndarray) -> float:
         # The linear kernel has no width to choose, and close sites do not upset it.
-        plain = Problem(sites, problem.values, np.zeros(n), 1.0, kernels.linear, 0)
+        plain = Problem(sites, problem.values, np.zeros(n), 1.0, kernels.linear, 0, problem.on_sphere)
         errors, _ = Neighborhoods(plain, min(n - 1, 20)).leave_one_out(sample_rows(n), kd_tree(sites))
         return float(np.mean(errors**2))
 

@@ -52,11 +52,12 @@ class Problem:
     epsilon: Any
     kernel: Kernel = dataclasses.field(metadata={"static": True})
     degree: int = dataclasses.field(metadata={"static": True})
+    on_sphere: bool = dataclasses.field(default=False, metadata={"static": True})
 
     def take(self, rows: Any) -> "Problem":
         """The problem on some rows. A matrix of row numbers gives a batch of problems."""
         sites, values, smoothing = (_rows(a, rows) for a in (self.sites, self.values, self.smoothing))
-        return Problem(sites, values, smoothing, self.epsilon, self.kernel, self.degree)
+        return Problem(sites, values, smoothing, self.epsilon, self.kernel, self.degree, self.on_sphere)
 
     @property
     def diagonal(self) -> Any:
@@ -197,7 +198,7 @@ def assemble(problem: Problem, tail: Tail, solution: Any, misses: Any = None) ->
     """The surface for a solution of `system`, with its tail written in plain monomials."""
     *batch, n, d = problem.sites.shape
     weights, coefficients = solution[..., :n, :], solution[..., n:, :]
-    flat = np.zeros(batch, bool) | (tail.rank < count_monomials(d, problem.degree))
+    flat = np.zeros(batch, bool) | (tail.rank < count_monomials(d - problem.on_sphere, problem.degree))
     if tail.mix is not None:
         tail, coefficients = dataclasses.replace(tail, mix=None), product(tail.mix, coefficients)
     fitted = Surface(problem.sites, weights, tail, coefficients, problem.epsilon, problem.kernel)

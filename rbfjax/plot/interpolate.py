@@ -14,15 +14,22 @@ def contours(
 ) -> Axes:
     """Draw one output of an interpolator, called `name`, and its sites: contours in 2-D, a curve in 1-D."""
     sites, values = model.y, model.d.reshape(len(model.y), -1)[:, output].real
-    d = sites.shape[1]
+    d, sphere = sites.shape[1], model.form_.stages[0].sphere
+    sites = sphere.unwrapped(sites) if sphere else sites
     if d > 2:
         raise ValueError(f"A plot shows one or two coordinates, but there are {d}.")
     low, high = sites.min(axis=0), sites.max(axis=0)
     padding = np.where(high > low, 0, 0.1 * (high - low).max() or 1)
     grid = np.meshgrid(*np.linspace(low - padding, high + padding, resolution * (5 if d == 1 else 1)).T)
+    if sphere:
+        np.clip(grid[sphere.latitude], -90, 90, out=grid[sphere.latitude])
     surface = model(np.column_stack([axis.ravel() for axis in grid]))
     surface = surface.reshape(len(surface), -1)[:, output].real.reshape(grid[0].shape)
     names = [label(n, 40) for n in model.columns or ()] or ["$x_1$", "$x_2$"]
+    if sphere:
+        order = [sphere.longitude, sphere.latitude]
+        names = [names[k] for k in order] if model.columns else ["Longitude (°)", "Latitude (°)"]
+        grid, sites = tuple(grid[k] for k in order), sites[:, order]
     title = label(name, 40) or "Value"
     with style.axes(ax) as ax:
         if d == 1:
