@@ -181,6 +181,9 @@ def _plan(earlier: Plan, network: Network, n_rows: int, given: dict[str, Any]) -
     if not callable(size := given.get("batch_size", callable)):
         given["batch_size"] = int(size) if validation.count("batch_size", size) < n_rows else None
     plan = dataclasses.replace(earlier, missing=(), **given)
+    if plan.batch_size is not None and plan.key is None:
+        # Without compiling, the data of `jax.random.key(0)` in the default generator.
+        plan = dataclasses.replace(plan, key=np.zeros(jax.eval_shape(jax.random.PRNGKey, 0).shape, np.uint32))
     if plan.optimizer and plan.optimizer == StaticOptimizer(default_optimizer(plan)):
         plan = dataclasses.replace(plan, optimizer=None)
     if plan.solve and not solves(plan, network)[1]:
@@ -263,7 +266,7 @@ def train(
     }
     settings |= {"optimizer": optimizer, "batch_size": batch_size, "record_paths": record_paths}
     settings |= {"patience": patience, "goal": goal, "tolerance": tolerance}
-    plan = _plan(earlier or Plan(losses.mse, key=np.zeros(2, np.uint32)), network, len(data[0]), settings)
+    plan = _plan(earlier or Plan(losses.mse), network, len(data[0]), settings)
     if plan.batch_size is not None and plan.patience is not None and held_out is None:
         raise ValueError("A minibatch's loss is too noisy to stop on. With patience, pass validation_data.")
     if plan.loss is not None and not _is_traced(data[1]):
