@@ -10,6 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 from experiments.datasets import r_table
 from experiments.results import Result, Tolerance, fingerprint
+from experiments.trials import nested, run_trials, seed_of
 from rbfjax.neural import Compression
 
 SEEDS = [0, 1, 2]
@@ -57,13 +58,13 @@ def compare(method: Method) -> Result:
     circles = [_circle(method, seed) for seed in SEEDS]
     spectra, _ = meat_spectra()
     x, fresh = np.split(spectra, [N_TRAIN])
-    models = {k: [method(x, k, random_state=seed) for seed in SEEDS] for k in COMPONENTS}
+
+    def trial(key: Any, k: int) -> dict[str, float]:
+        return _errors(method(x, k, random_state=seed_of(key)).predict(fresh), fresh)
+
     scores = {
-        k: {
-            "network": [_errors(model.predict(fresh), fresh)["rms"] for model in models[k]],
-            "pca": _errors(_through(pca(x, k), fresh), fresh)["rms"],
-        }
-        for k in COMPONENTS
+        k: {"network": errors, "pca": _errors(_through(pca(x, k), fresh), fresh)["rms"]}
+        for k, errors in nested(run_trials(trial, {"k": COMPONENTS}, SEEDS), "rms", "k").items()
     }
     return Result(
         {"radius": RADIUS, "noise": NOISE, "training_spectra": N_TRAIN},

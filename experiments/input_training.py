@@ -4,12 +4,14 @@ python -m experiments input_training    (1 min)
 """
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 from sklearn.linear_model import LinearRegression
 
 from experiments.compressing import N_TRAIN, compare, meat_spectra, pca
 from experiments.results import Result
+from experiments.trials import run_trials, seed_of
 from rbfjax.neural import input_training, latent_rbf
 
 N_COMPONENTS = 3
@@ -23,13 +25,14 @@ def _fat_errors() -> tuple[list[float], float]:
     def rmse(predicted: np.ndarray) -> float:
         return np.sqrt(np.mean((predicted - truth) ** 2))
 
-    def network(seed: int) -> float:
+    def trial(key: Any) -> dict[str, float]:
+        seed = seed_of(key)
         front_end = input_training(x, N_COMPONENTS, random_state=seed)
-        return rmse(latent_rbf(front_end, x, y, random_state=seed).predict(fresh))
+        return {"rmse": rmse(latent_rbf(front_end, x, y, random_state=seed).predict(fresh))}
 
     scores = pca(x, N_COMPONENTS).transform
     linear = rmse(LinearRegression().fit(scores(x), y).predict(scores(fresh)))
-    return [network(seed) for seed in FAT_SEEDS], linear
+    return run_trials(trial, {}, FAT_SEEDS)["rmse"].tolist(), linear
 
 
 def run() -> Result:

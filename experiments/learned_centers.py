@@ -1,11 +1,12 @@
-"""Learned centers need far fewer units than random or k-means ones, on real data.
+"""Learned centers need far fewer parameters than random or k-means ones, on real data.
 
 python -m experiments learned_centers    # about a minute
 
 Each seed splits the rows 60/20/20. The validation rows choose the overlap and ridge of the fixed networks and
-the stopping step of the trained ones; the test rows are only scored.
+the stopping step of the trained ones; the test rows are only scored. All methods minimize the same loss.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -20,10 +21,9 @@ from jax import Array
 import rbfjax
 from experiments import datasets
 from experiments.results import Result, Tolerance, fingerprint
-from rbfjax import centers, losses, mlp, spreads
+from experiments.trials import nested, run_trials
+from rbfjax import centers, losses, mlp
 from rbfjax.network import Network
-from rbfjax.ridge import solve_weights
-from rbfjax.sweeps import map_trials
 from rbfjax.training import minimize
 
 SEEDS = range(5)
@@ -32,18 +32,30 @@ OVERLAPS = (1.0, 2.0, 4.0, 8.0)
 RIDGES = (1e-4, 1e-2)
 STEPS = 150
 LEARNING_RATE = 0.1
-MLP_STEPS = 1000
-MLP_LEARNING_RATE = 0.02
-MLP_DECAY = 0.05
-PICTURE: dict[str, Any] = {
-    "inputs": ["long", "lat"],
-    "target": "depth",
-    "n_centers": 8,
-    "steps": 150,
-    "ridge": 0.01,
-}
+MLP: dict[str, Any] = {"steps": 1000, "learning_rate": 0.02, "weight_decay": 0.05}
+PICTURE: dict[str, Any] = {"n_centers": 8, "steps": 150, "ridge": 0.01, "training_rows": 700, "splits": 10}
 
-Rows = tuple[Array, Array]
+Rows = tuple[Any, Any]
+
+
+def _digits() -> Rows:
+    pixels, labels = datasets.digits()
+    return pixels, np.eye(10)[labels]
+
+
+def _numbers(item: str, target: str, *unused: str) -> Rows:
+    # A repeated row could fall on both sides of a split.
+    table = datasets.r_table("modeldata", item).drop(columns=list(unused)).drop_duplicates()
+    y = table.pop(target).to_numpy()[:, None]
+    return table.to_numpy(float), 1.0 * (y == np.unique(y) if y.dtype == object else y)
+
+
+DATA: dict[str, Callable[[], Rows]] = {
+    "digits": _digits,
+    "concrete": partial(_numbers, "concrete", "compressive_strength"),
+    "cells": partial(_numbers, "cells", "class", "case"),
+    "houses": partial(_numbers, "Sacramento", "price", "city", "zip", "type"),
+}
 
 
 class Split(NamedTuple):
@@ -52,13 +64,12 @@ class Split(NamedTuple):
     test: Rows
 
 
-def split(key: Array, x: Array, y: Array) -> Split:
-    """Split at random. A regression table is standardized by its training rows; pixels share one scale."""
+def split(key: Array, x: Array, y: Array, *, pixels: bool = False) -> Split:
+    """Split at random, and standardize by the training rows. Pixels keep their common scale."""
     parts = jnp.split(jax.random.permutation(key, len(x)), [len(x) * 3 // 5, len(x) * 4 // 5])
+    x = (x - x[parts[0]].mean(axis=0)) / (1 if pixels else x[parts[0]].std(axis=0))
     if y.shape[1] == 1:
-        x, y = ((a - a[parts[0]].mean(axis=0)) / a[parts[0]].std(axis=0) for a in (x, y))
-    else:
-        x -= x[parts[0]].mean(axis=0)
+        y = (y - y[parts[0]].mean()) / y[parts[0]].std()
     return Split(*((x[rows], y[rows]) for rows in parts))
 
 
@@ -69,128 +80,107 @@ def error(outputs: Array, y: Array) -> Array:
     return 100 * jnp.mean(outputs.argmax(axis=1) != y.argmax(axis=1))
 
 
-def two_stage(points: Array, mask: Array, data: Split) -> tuple[Network, Array]:
+def two_stage(
+    key: Array, points: Array, units: Array, rows: Split, loss: losses.Loss
+) -> tuple[Network, Array]:
     """Fixed centers, with the overlap and ridge that do best on the validation rows; and that ridge."""
-    gaps = spreads.nearest(points, mask=mask)
-
-    def fit(choice: Array) -> Network:
-        basis = rbfjax.make_basis(points, choice[0] * gaps, mask=mask, distances="product")
-        return solve_weights(basis, *data.train, choice[1])
-
+    fixed: dict[str, Any] = {"centers": points, "n_active": units, "loss": loss, "distances": "product"}
     choices = jnp.array(list(product(OVERLAPS, RIDGES)))
-    networks = jax.lax.map(fit, choices)
-    best = jnp.nanargmin(jax.lax.map(lambda network: losses.mse(network, *data.validation), networks))
+    networks = jax.lax.map(
+        lambda c: rbfjax.init(key, *rows.train, overlap=c[0], ridge=c[1], **fixed), choices
+    )
+    best = jnp.nanargmin(jax.lax.map(lambda network: loss(network, *rows.validation), networks))
     return jax.tree.map(lambda stacked: stacked[best], networks), choices[best, 1]
 
 
-def ellipsoids(network: Network) -> Network:
-    """The same network, with a spread for each center and feature."""
-    log_spreads = jnp.broadcast_to(network.basis.log_spreads, network.centers.shape)
-    return replace(network, basis=replace(network.basis, log_spreads=log_spreads))
-
-
-def mlp_outputs(key: Array, mask: Array, data: Split) -> Array:
-    """Train one layer of tanh units, on cross-entropy for classes, and give its outputs on the test rows."""
-    x, y = data.train
-    errors = losses.mse.row_errors if y.shape[1] == 1 else losses.cross_entropy.row_errors
+def mlp_outputs(key: Array, mask: Array, rows: Split, loss: losses.Loss) -> Array:
+    """Train one layer of tanh units, and give its outputs on the test rows."""
+    x, y = rows.train
 
     def outputs(network: mlp.MLP, x: Array) -> Array:
-        return mlp.apply(
-            replace(network, weights=(network.weights[0], network.weights[1] * mask[:, None])), x
-        )
+        masked = replace(network, weights=(network.weights[0], network.weights[1] * mask[:, None]))
+        return mlp.apply(masked, x)
 
-    def loss(rows: Rows, network: mlp.MLP) -> Array:
-        return errors(outputs(network, rows[0]), rows[1]).mean()
+    def objective(rows: Rows, network: mlp.MLP) -> Array:
+        return loss.row_errors(outputs(network, rows[0]), rows[1]).mean()
 
     start = mlp.init(key, (x.shape[1], len(mask), y.shape[1]), scale=x.shape[1] ** -0.5)
-    optimizer = optax.adamw(MLP_LEARNING_RATE, weight_decay=MLP_DECAY)
-    best = minimize(
-        partial(loss, data.train), start, optimizer, MLP_STEPS, score=partial(loss, data.validation)
-    )
-    return outputs(best.params, data.test[0])
+    optimizer = optax.adamw(MLP["learning_rate"], weight_decay=MLP["weight_decay"])
+    score = partial(objective, rows.validation)
+    best = minimize(partial(objective, rows.train), start, optimizer, MLP["steps"], score=score)
+    return outputs(best.params, rows.test[0])
 
 
-def trial(key: Array, n_units: Array, x: Array, y: Array) -> dict[str, Array]:
-    """Every method's test error. Units beyond `n_units` are masked, so that all sizes share one program."""
+def trial(tables: dict[str, Rows], key: Array, data: str, units: Array) -> dict[str, Array]:
+    """Every method's test error. The units beyond `units` are masked, so that all sizes share one program."""
     split_key, key = jax.random.split(key)
-    data = split(split_key, x, y)
-    size = max(SIZES)
-    mask = (jnp.arange(size) < n_units).astype(x.dtype)
+    rows = split(split_key, *map(jnp.asarray, tables[data]), pixels=data == "digits")
+    (x, y), size = rows.train, max(SIZES)
+    loss = losses.mse if y.shape[1] == 1 else losses.cross_entropy
+    mask = (jnp.arange(size) < units).astype(x.dtype)
 
-    def test_error(network: Network) -> Array:
-        return error(rbfjax.predict(network, data.test[0]), data.test[1])
-
-    def trained_error(network: Network, ridge: Array, *parts: str) -> Array:
-        optimizer = optax.adam(LEARNING_RATE)
-        learn = (*parts, "weights")
-        fit = rbfjax.train(
-            network, *data.train, optimizer, STEPS, learn=learn, ridge=ridge, validation_data=data.validation
-        )
-        return test_error(fit.network)
-
-    def with_fixed_centers(points: Array) -> tuple[Any, Array, Array]:
-        network, ridge = two_stage(points, mask, data)
-        return (network, ridge), test_error(network), trained_error(network, ridge, "spreads")
-
-    placed = centers.sample(key, data.train[0], size), centers.kmeans(key, data.train[0], size, mask=mask)
-    starts, fixed, spreads_learned = jax.lax.map(with_fixed_centers, jnp.stack(placed))
-    start, ridge = jax.tree.map(lambda stacked: stacked[1], starts)
-    return {
-        "random": fixed[0],
-        "random, spreads learned": spreads_learned[0],
-        "k-means": fixed[1],
-        "k-means, spreads learned": spreads_learned[1],
-        "learned": trained_error(start, ridge, "centers"),
-        "learned, spreads learned": trained_error(start, ridge, "centers", "spreads"),
-        "learned, ellipsoids learned": trained_error(ellipsoids(start), ridge, "centers", "spreads"),
-        "MLP": error(mlp_outputs(key, mask, data), data.test[1]),
+    placed = jnp.stack([centers.sample(key, x, size), centers.kmeans(key, x, size, mask=mask)])
+    fixed = jax.lax.map(lambda points: two_stage(key, points, units, rows, loss), placed)
+    (random, _), (start, ridge) = (jax.tree.map(lambda both, i=i: both[i], fixed) for i in range(2))
+    options: dict[str, Any] = {"loss": loss, "ridge": ridge, "validation_data": rows.validation}
+    train = partial(rbfjax.train, start, x, y, optax.adam(LEARNING_RATE), STEPS, **options)
+    outputs = {
+        "random": random(rows.test[0]),
+        "k-means": start(rows.test[0]),
+        "learned": train(learn=("centers", "weights")).network(rows.test[0]),
+        "learned, with spreads": train().network(rows.test[0]),
+        "MLP": mlp_outputs(key, mask, rows, loss),
     }
+    return {method: error(found, rows.test[1]) for method, found in outputs.items()}
 
 
-def moving_centers(x: np.ndarray, y: np.ndarray) -> dict[str, Any]:
-    """Follow a few centers on a map, from their k-means places to their learned ones."""
-    start = rbfjax.init(
-        jax.random.key(SEEDS[0]), x, y, PICTURE["n_centers"], overlap=1.0, ridge=PICTURE["ridge"]
+def moving_centers(x: np.ndarray, y: np.ndarray, key: Array) -> dict[str, Any]:
+    """Follow a few centers on a map, from their k-means places to their learned ones. All keep one spread."""
+    parts = jnp.split(jax.random.permutation(key, len(x)), [PICTURE["training_rows"]])
+    training, held_out = ((jnp.asarray(x)[rows], jnp.asarray(y)[rows]) for rows in parts)
+    ridge = PICTURE["ridge"]
+    start = rbfjax.init(key, *training, PICTURE["n_centers"], layout="shared", overlap=1.0, ridge=ridge)
+    fit = rbfjax.train(
+        start, *training, steps=PICTURE["steps"], learn=("centers", "weights"), ridge=ridge, record_paths=True
     )
-    fit = rbfjax.train(start, x, y, steps=PICTURE["steps"], ridge=PICTURE["ridge"], record_paths=True)
-    stages = {"k-means": start, "learned": fit.network}
-    return {
-        "x": x,
-        "y": y,
-        "paths": np.asarray(fit.center_paths)[: int(fit.best_step) + 1].round(2),
-        "spreads": {name: np.ravel(network.spreads) for name, network in stages.items()},
-        "rmse": {name: np.sqrt(rbfjax.losses.mse(network, x, y)) for name, network in stages.items()},
-    }
+    networks = {"k-means": start, "learned": fit.network}
+    rmse = {name: jnp.sqrt(losses.mse(network, *held_out)) for name, network in networks.items()}
+    return rmse | {"paths": fit.center_paths, "best_step": fit.best_step}
 
 
 def run() -> Result:
-    pixels, labels = datasets.digits()
-    # A repeated row could fall on both sides of a split.
-    concrete = datasets.r_table("modeldata", "concrete").drop_duplicates().to_numpy(float)
-    tasks = {"digits": (pixels, np.eye(10)[labels]), "concrete": (concrete[:, :-1], concrete[:, -1:])}
-    sizes, seeds = np.array(list(product(SIZES, SEEDS))).T
-
-    by_seed, means = {}, {}
-    for name, rows in tasks.items():
-        print(f"  {name}: {len(SIZES)} sizes × {len(SEEDS)} seeds", flush=True)
-        errors = map_trials(trial, seeds, sizes, shared=rows)
-        by_seed[name] = {method: values.reshape(len(SIZES), -1) for method, values in errors.items()}
-        means[name] = {method: values.mean(axis=1) for method, values in by_seed[name].items()}
+    tables = {name: load() for name, load in DATA.items()}
+    table = run_trials(partial(trial, tables), {"data": list(tables), "units": SIZES}, SEEDS)
+    methods = list(table.columns.drop(["data", "units", "seed"]))
+    errors = {
+        data: {method: list(nested(rows, method, "units").values()) for method in methods}
+        for data, rows in table.groupby("data", sort=False)
+    }
+    # A radial unit has a center and a spread where a tanh unit has weights and a bias.
+    parameters = {
+        data: np.multiply(SIZES, x.shape[1] + 1 + y.shape[1]) + y.shape[1] for data, (x, y) in tables.items()
+    }
 
     quakes = datasets.r_table("datasets", "quakes")
-    tasks["quakes"] = quakes[PICTURE["inputs"]].to_numpy(float), quakes[PICTURE["target"]].to_numpy(float)
+    x, y = tables["quakes"] = quakes[["long", "lat"]].to_numpy(float), quakes["depth"].to_numpy(float)
+    maps = run_trials(partial(moving_centers, x, y), {}, range(PICTURE["splits"]))
+    first = maps.iloc[0]
+    picture = {"x": x, "y": y, "paths": first["paths"][: first["best_step"] + 1].round(2)}
     return Result(
         settings={
             "sizes": SIZES,
+            "parameters": parameters,
             "fixed": {"overlaps": OVERLAPS, "ridges": RIDGES},
             "trained": {"steps": STEPS, "learning_rate": LEARNING_RATE},
-            "mlp": {"steps": MLP_STEPS, "learning_rate": MLP_LEARNING_RATE, "weight_decay": MLP_DECAY},
+            "mlp": MLP,
             "picture": PICTURE,
         },
         seeds=list(SEEDS),
         # Another processor's rounding can move one seed's error on concrete by a quarter, but not the mean.
-        numbers=means,
-        drawing={"errors": by_seed, "map": moving_centers(*tasks["quakes"])},
-        data={name: fingerprint(*rows) for name, rows in tasks.items()},
+        numbers={
+            data: {method: np.mean(e, axis=1) for method, e in one.items()} for data, one in errors.items()
+        },
+        drawing={"errors": errors, "map": picture | {"rmse": maps[["k-means", "learned"]].to_dict("list")}},
+        data={name: fingerprint(*rows) for name, rows in tables.items()},
         tolerance=Tolerance(relative=0.1, absolute=0.5),
     )

@@ -7,15 +7,17 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import Array
 
 import rbfjax
 from experiments.results import Result, Tolerance
+from experiments.trials import run_trials, seed_of
 from rbfjax import mlp
 from rbfjax.classic import two_stage
 from rbfjax.data.windows import lagged
 from rbfjax.training import levenberg_marquardt
 
-SEEDS = range(3)
+SEEDS = range(3, 8)  # The settings were tried on the first three.
 LAGS = (0, 6, 12, 18)
 TRAIN, TEST, TRANSIENT = 1000, 500, 1000
 TASKS = ((50, 50), (50, 143), (85, 50))  # horizon, units
@@ -48,29 +50,24 @@ def _predictions(x: np.ndarray, y: np.ndarray, new: np.ndarray, units: int, seed
         }
 
 
+def trial(key: Array, task: tuple[int, int]) -> dict[str, Any]:
+    """Each model's error, and the test series with each model's predictions."""
+    (horizon, units), seed = task, seed_of(key)
+    gap = horizon + LAGS[-1]  # It keeps every test input later than the last training target.
+    series = mackey_glass(TRAIN + TEST + 2 * gap, start=1.2 + 0.1 * seed)
+    mean, deviation = series[: TRAIN + gap].mean(), series[: TRAIN + gap].std()
+    z = (series - mean) / deviation
+    x, y = lagged(z, [horizon + lag for lag in LAGS]), z[gap:]
+    predictions = _predictions(x[:TRAIN], y[:TRAIN], x[-TEST:], units, seed)
+    errors = {name: np.sqrt(np.mean((p - y[-TEST:]) ** 2)) / y.std() for name, p in predictions.items()}
+    return errors | {"curves": mean + deviation * np.array([*predictions.values(), y[-TEST:]])}
+
+
 def run() -> Result:
-    numbers: dict[str, Any] = {}
-    for horizon, units in TASKS:
-        scores = numbers[f"{horizon} {units}"] = {}
-        for seed in reversed(SEEDS):
-            # The gap keeps every test input later than the last training target.
-            gap = horizon + LAGS[-1]
-            series = mackey_glass(TRAIN + TEST + 2 * gap, start=1.2 + 0.1 * seed)
-            mean, deviation = series[: TRAIN + gap].mean(), series[: TRAIN + gap].std()
-            x, y = (
-                lagged((series - mean) / deviation, [horizon + lag for lag in LAGS]),
-                (series[gap:] - mean) / deviation,
-            )
-            predictions = _predictions(x[:TRAIN], y[:TRAIN], x[-TEST:], units, seed)
-            for name, predicted in predictions.items():
-                scores.setdefault(name, []).insert(
-                    0, np.sqrt(np.mean((predicted - y[-TEST:]) ** 2)) / y.std()
-                )
-        if (horizon, units) == TASKS[0]:
-            curves = {
-                name: mean + deviation * values
-                for name, values in (predictions | {"series": y[-TEST:]}).items()
-            }
+    table = run_trials(trial, {"task": {f"{task[0]} {task[1]}": task for task in TASKS}}, SEEDS)
+    models = list(table.columns.drop(["task", "seed", "curves"]))
+    numbers = {task: rows[models].to_dict("list") for task, rows in table.groupby("task", sort=False)}
+    curves = dict(zip([*models, "series"], table["curves"][0], strict=True))
     means = {
         task: {name: np.mean(values) for name, values in scores.items()} for task, scores in numbers.items()
     }

@@ -4,7 +4,6 @@ python -m experiments nettalk    # two to three minutes; needs the corpus, see d
 """
 
 import time
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -19,15 +18,16 @@ from sklearn.neighbors import NearestNeighbors
 import rbfjax
 from experiments import datasets
 from experiments.results import Result, Tolerance, fingerprint
+from experiments.trials import nested, run_trials, seed_of
 from rbfjax import centers, mlp
 from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax.initialize import Layout
 from rbfjax.network import Network
 from rbfjax.training import minimize
 
-SEED = 0
-DRAWS = 5
-ABLATION_DRAWS = 3
+SHUFFLE = 0
+SEEDS = range(5)  # Each draws other words.
+ABLATION_SEEDS = range(3)
 WORDS = 1000
 TUNING_WORDS = 800
 WINDOW = 7
@@ -61,7 +61,6 @@ PUBLISHED_ABLATION = {
 
 Entry = tuple[str, str, str]
 Model = Callable[[np.ndarray], Any]
-Measured = dict[str, list[Any]]
 
 
 class Letters(NamedTuple):
@@ -199,50 +198,42 @@ def by_position(values: Array, train: Letters) -> np.ndarray:
 
 def draw_words(corpus: Sequence[Entry], draw: int) -> tuple[list[Entry], list[Entry]]:
     """Training and test words. No word is in two draws, so tuning on one sees no draw's test words."""
-    order = np.random.default_rng(SEED).permutation(len(corpus))
+    if 2 * WORDS * (draw + 1) > len(corpus):
+        raise ValueError(f"The corpus has words for only {len(corpus) // (2 * WORDS)} draws.")
+    order = np.random.default_rng(SHUFFLE).permutation(len(corpus))
     words = [corpus[index] for index in order[2 * WORDS * draw : 2 * WORDS * (draw + 1)]]
     return words[:WORDS], words[WORDS:]
 
 
-def compare_methods(corpus: Sequence[Entry]) -> tuple[Measured, Measured]:
-    """Each method's test scores and seconds to fit, for each draw."""
-    scores: Measured = defaultdict(list)
-    seconds: Measured = defaultdict(list)
-    for draw in range(DRAWS):
-        print(f"  methods: draw {draw + 1} of {DRAWS}", flush=True)
-        train, test = (encode(words, corpus) for words in draw_words(corpus, draw))
-        for name, fit in METHODS.items():
-            began = time.perf_counter()
-            model = fit(jax.random.key(draw), train)
-            seconds[name].append(time.perf_counter() - began)
-            scores[name].append(score(model, train, test))
-    return scores, seconds
+def method_trial(corpus: Sequence[Entry], key: Array, method: Callable[..., Model]) -> dict[str, float]:
+    """A method's test scores on one draw, and the processor's seconds for its fit."""
+    train, test = (encode(words, corpus) for words in draw_words(corpus, seed_of(key)))
+    began = time.process_time()
+    model = method(key, train)
+    return {"seconds": time.process_time() - began} | score(model, train, test)
 
 
-def compare_ablations(corpus: Sequence[Entry]) -> tuple[Measured, Measured]:
+def ablation_trial(corpus: Sequence[Entry], key: Array) -> dict[str, Any]:
     """Each ablation's percent of validation letters, and what was learned at each position of the window."""
-    scores: Measured = defaultdict(list)
-    profiles: Measured = defaultdict(list)
-    for draw in range(ABLATION_DRAWS):
-        print(f"  ablation: draw {draw + 1} of {ABLATION_DRAWS}", flush=True)
-        words, _ = draw_words(corpus, draw)
-        train, held_out = encode(words[:TUNING_WORDS], corpus), encode(words[TUNING_WORDS:], corpus)
-        networks = ablation(jax.random.key(draw), train)
-        for name, network in networks.items():
-            scores[name].append(score(partial(rbfjax.predict, network), train, held_out)["letter"])
-        for name, values in {
-            "feature weight": FIXED["variance"] / networks["feature weights"].spreads ** 2,
-            "center deviation": networks["centers"].centers.std(axis=0),
-            "k-means deviation": networks["nothing"].centers.std(axis=0),
-        }.items():
-            profiles[name].append(by_position(values, train))
-    return scores, profiles
+    words, _ = draw_words(corpus, seed_of(key))
+    train, held_out = encode(words[:TUNING_WORDS], corpus), encode(words[TUNING_WORDS:], corpus)
+    networks = ablation(key, train)
+    profiles = {
+        "feature weight": FIXED["variance"] / networks["feature weights"].spreads ** 2,
+        "center deviation": networks["centers"].centers.std(axis=0),
+        "k-means deviation": networks["nothing"].centers.std(axis=0),
+    }
+    scores = {name: score(network, train, held_out)["letter"] for name, network in networks.items()}
+    return scores | {name: by_position(values, train) for name, values in profiles.items()}
 
 
 def run() -> Result:
     corpus = datasets.nettalk()
-    test_scores, seconds = compare_methods(corpus)
-    validation, profiles = compare_ablations(corpus)
+    tested = run_trials(partial(method_trial, corpus), {"method": METHODS}, SEEDS)
+    profiles = (
+        run_trials(partial(ablation_trial, corpus), {}, ABLATION_SEEDS).drop(columns="seed").to_dict("list")
+    )
+    validation = {name: profiles.pop(name) for name in PUBLISHED_ABLATION}
     return Result(
         settings={
             "words": WORDS,
@@ -251,18 +242,18 @@ def run() -> Result:
             "fixed": FIXED,
             "learned": LEARNED,
             "training": {"ridge": RIDGE, "steps": STEPS, "learning_rate": LEARNING_RATE},
-            "ablation": {"draws": ABLATION_DRAWS, "steps": ABLATION_STEPS},
+            "ablation": {"draws": len(ABLATION_SEEDS), "steps": ABLATION_STEPS},
             "mlp": MLP,
         },
-        seeds=list(range(DRAWS)),
+        seeds=list(SEEDS),
         numbers={
-            "test": test_scores,
+            "test": nested(tested, list(SCORES), "method"),
             "ablation": validation,
             "published": {name: dict(zip(SCORES, row, strict=True)) for name, row in PUBLISHED.items()},
             "published_ablation": PUBLISHED_ABLATION,
         },
         drawing=profiles,
-        timings={"fit": seconds},
+        timings={"fit": nested(tested, "seconds", "method")},
         data={"nettalk": fingerprint(list("\n".join(map(" ".join, corpus)).encode()))},
         tolerance=Tolerance(relative=0, absolute=2.5),
     )

@@ -9,6 +9,7 @@ from typing import Any
 from experiments.autoregressions import from_each_origin, linear, quietly, rmse
 from experiments.datasets import r_series
 from experiments.results import Result, Tolerance, fingerprint
+from experiments.trials import run_trials, seed_of
 from rbfjax import forecast
 
 METHODS: dict[str, Any] = {
@@ -24,12 +25,16 @@ TRAINING_MINUTES, STEPS_AHEAD = 70, (1, 3, 5)
 
 def run() -> Result:
     minutes, y = r_series("datasets", "WWWusage")
-    errors, forecasts = {}, {}
-    for name, method in METHODS.items():
+
+    def trial(key: Any, method: Any) -> dict[str, Any]:
         with quietly():
-            models = [method(y[:TRAINING_MINUTES], random_state=seed) for seed in SEEDS]
-        errors[name] = {k: [rmse(model, y, TRAINING_MINUTES, k) for model in models] for k in STEPS_AHEAD}
-        forecasts[name] = from_each_origin(models[0], y, TRAINING_MINUTES, 1)[:, 0]
+            model = method(y[:TRAINING_MINUTES], random_state=seed_of(key))
+        errors = {str(steps): rmse(model, y, TRAINING_MINUTES, steps) for steps in STEPS_AHEAD}
+        return errors | {"forecasts": from_each_origin(model, y, TRAINING_MINUTES, 1)[:, 0]}
+
+    methods = run_trials(trial, {"method": METHODS}, SEEDS).groupby("method", sort=False)
+    errors = {name: rows[list(map(str, STEPS_AHEAD))].to_dict("list") for name, rows in methods}
+    forecasts = {name: rows["forecasts"].iloc[0] for name, rows in methods}
     return Result(
         settings={"training_minutes": TRAINING_MINUTES, "steps_ahead": STEPS_AHEAD},
         seeds=list(SEEDS),

@@ -16,6 +16,7 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 
 from experiments.problems import circuit, hermite
 from experiments.results import Result, Tolerance
+from experiments.trials import nested, run_trials, seed_of
 from rbfjax.classic import forward_selection, global_ridge, local_ridge, tree_rbf
 
 SEEDS = range(100, 110)
@@ -43,18 +44,18 @@ METHODS: dict[str, Callable[..., Any]] = {
 }
 
 
+def trial(key: Any, problem: Callable[..., Any], method: Callable[..., Any]) -> dict[str, float]:
+    x, y, new, truth = problem(np.random.default_rng(seed_of(key)))
+    model = method(x, y)
+    error = np.sqrt(np.mean((model.predict(new) - truth) ** 2) / truth.var())
+    return {"error": error} | ({"units": len(model.centers)} if hasattr(model, "centers") else {})
+
+
 def run() -> Result:
-    errors: dict[str, Any] = {problem: {name: [] for name in METHODS} for problem in PROBLEMS}
-    units: dict[str, Any] = {problem: {name: [] for name in METHODS} for problem in PROBLEMS}
-    for problem, draw in PROBLEMS.items():
-        for seed in SEEDS:
-            x, y, new, truth = draw(np.random.default_rng(seed))
-            for name, method in METHODS.items():
-                model = method(x, y)
-                errors[problem][name].append(
-                    np.sqrt(np.mean((model.predict(new) - truth) ** 2) / truth.var())
-                )
-                units[problem][name] += [len(model.centers)] if hasattr(model, "centers") else []
+    table = run_trials(trial, {"problem": PROBLEMS, "method": METHODS}, SEEDS)
+    errors, units = (
+        nested(table.dropna(subset=name), name, "problem", "method") for name in ("error", "units")
+    )
 
     x, y, new, truth = hermite(np.random.default_rng(SEEDS[0]))
     selected, grid = forward_selection(x, y), new[::5]

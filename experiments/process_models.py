@@ -11,6 +11,7 @@ import numpy as np
 from experiments.datasets import r_table
 from experiments.plants import arx_free_run, cascaded_tanks, random_steps
 from experiments.results import Result, Tolerance, fingerprint
+from experiments.trials import run_trials, seed_of
 from rbfjax.neural import moving_window, narx
 
 SEEDS = [0, 1, 2]
@@ -54,17 +55,19 @@ def _tanks(seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def run() -> Result:
     days = r_table("fpp2", "elecdaily")
     weather, demand = days[["Temperature", "WorkDay"]].to_numpy(float), days["Demand"].to_numpy()
-    numbers, drawing = {}, {}
-    for name, make in {"tanks": _tanks, "electricity": lambda _: (weather, demand, demand)}.items():
-        n = SETTINGS[name]["training"]
-        scores: list[dict[str, float]] = []
-        for seed in reversed(SEEDS):  # The first seed runs last, and is drawn.
-            u, y, truth = make(seed)
-            runs = free_runs(u, y, n, SETTINGS[name]["window"], seed)
-            scores.insert(0, {model: _rmse(outputs, truth[n:]) for model, outputs in runs.items()})
-        numbers[name] = {model: [score[model] for score in scores] for model in runs}
-        drawing[name] = {
-            model: np.round(outputs, 3) for model, outputs in (runs | {"measured": y[n:]}).items()
-        }
+
+    def trial(key: Any, plant: str) -> dict[str, Any]:
+        seed, n = seed_of(key), SETTINGS[plant]["training"]
+        u, y, truth = _tanks(seed) if plant == "tanks" else (weather, demand, demand)
+        runs = free_runs(u, y, n, SETTINGS[plant]["window"], seed)
+        errors = {model: _rmse(outputs, truth[n:]) for model, outputs in runs.items()}
+        return errors | {"runs": np.round([*runs.values(), y[n:]], 3)}
+
+    table = run_trials(trial, {"plant": list(SETTINGS)}, SEEDS)
+    models, plants = list(table.columns.drop(["plant", "seed", "runs"])), table.groupby("plant", sort=False)
+    numbers = {plant: rows[models].to_dict("list") for plant, rows in plants}
+    drawing = {
+        plant: dict(zip([*models, "measured"], rows["runs"].iloc[0], strict=True)) for plant, rows in plants
+    }
     data = {"elecdaily": fingerprint(weather, demand)}
     return Result(SETTINGS, SEEDS, numbers, drawing, data=data, tolerance=Tolerance(0.35, 0.005))

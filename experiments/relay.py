@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from experiments.results import Result, Tolerance
+from experiments.trials import run_trials, seed_of
 from rbfjax.neural import newff
 
 GOALS = {"book": 0.179, "tight": 0.001}
@@ -45,22 +46,22 @@ def run() -> Result:
         "set_points": SET_POINTS,
         "ideal": {"temperature": ideal},
     }
-    for name, goal in GOALS.items():
-        models = [
-            newff(x, np.sign(x), 10, goal=goal, epochs=10_000, validation_fraction=0, random_state=seed)
-            for seed in SEEDS
-        ]
-        temperatures = [close_loop(model.predict)[0] for model in models]
-        numbers[name] = {
-            "error": [np.mean((model.predict(x) - np.sign(x)) ** 2) for model in models],
-            "epochs": [model.training.epochs for model in models],
-            "tracking": list(map(_tracking, temperatures)),
+
+    def trial(key: Any, goal: float) -> dict[str, Any]:
+        seed = seed_of(key)
+        model = newff(x, np.sign(x), 10, goal=goal, epochs=10_000, validation_fraction=0, random_state=seed)
+        temperature = close_loop(model.predict)[0]
+        return {
+            "error": np.mean((model.predict(x) - np.sign(x)) ** 2),
+            "epochs": model.training.epochs,
+            "tracking": _tracking(temperature),
+            "output": model.predict(grid),
+            "history": model.training.history,
+            "temperature": temperature,
         }
-        first = models[0]
-        drawing[name] = {
-            "output": first.predict(grid),
-            "history": first.training.history,
-            "temperature": temperatures[0],
-        }
+
+    for name, rows in run_trials(trial, {"goal": GOALS}, SEEDS).groupby("goal", sort=False):
+        numbers[name] = rows[["error", "epochs", "tracking"]].to_dict("list")
+        drawing[name] = rows[["output", "history", "temperature"]].iloc[0].to_dict()
     settings = {"goals": GOALS, "plant": PLANT, "input": "exp(-0.04 t) sin(0.5 t), t = 1..50"}
     return Result(settings, SEEDS, numbers, drawing, tolerance=Tolerance(0.2, 0.01))

@@ -3,11 +3,8 @@
 import hashlib
 import json
 import math
-import os
-import platform
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +13,6 @@ from numpy.typing import ArrayLike
 
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "results"
-PACKAGES = ("rbfjax", "jax", "optax", "numpy", "scipy", "scikit-learn")
 
 
 class Unavailable(Exception):
@@ -66,23 +62,21 @@ def fingerprint(*arrays: ArrayLike) -> str:
 
 def device() -> str:
     """Describe what JAX computes on."""
-    import jax
+    from rbfjax.sweeps import provenance  # Peers are timed in processes that must not load JAX.
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    host = f"{platform.machine()} CPU, {cores} cores"
-    first = jax.devices()[0]
-    return host if first.platform == "cpu" else f"{first.device_kind} ({host})"
+    return provenance.device()
 
 
 def record(result: Result, device_name: str | None = None) -> dict[str, Any]:
     """Return the result as its file holds it: plain values, with the versions and the device."""
-    versions = {name: version(name) for name in (*PACKAGES, *result.peers)}
+    from rbfjax.sweeps.provenance import versions
+
     return _plain(
         {
             "settings": result.settings,
             "seeds": result.seeds,
             "data": result.data,
-            "versions": {"python": platform.python_version(), **versions},
+            "versions": versions(*result.peers),
             "device": device_name or device(),
             "tolerance": asdict(result.tolerance),
             "numbers": result.numbers,

@@ -3,7 +3,7 @@
 python -m experiments sunspot_benchmark    # about a minute
 """
 
-from itertools import product
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,17 @@ import numpy as np
 from experiments.autoregressions import linear, quietly
 from experiments.datasets import sunspot_numbers
 from experiments.results import Result, Tolerance, fingerprint
+from experiments.trials import run_trials, seed_of
 from rbfjax import forecast
 
 LAGS, SIZE, VARIANCE = 12, 8, 1535.0
 ORDER = 9  # What AIC picks on 1700–1920, with or without square roots; the networks use only these lags.
-PERIODS = {"1700–1920": (1700, 1920), "1921–55": (1921, 1955), "1956–79": (1956, 1979)}
+PERIODS = {
+    "1700–1920": (1700, 1920),
+    "1921–55": (1921, 1955),
+    "1956–79": (1956, 1979),
+    "1980–2008": (1980, 2008),
+}
 GRID: dict[str, list[Any]] = {"boxcox": [None, 0.5], "decay": [0.1, 0.3, 1.0]}
 FAMILIES: dict[str, dict[str, list[Any]]] = {
     "NNAR": {"units": ["sigmoid"], "skip": [False]},
@@ -45,21 +51,23 @@ def validation_error(train: np.ndarray, settings: dict[str, Any]) -> float:
 
 def run() -> Result:
     years, y = sunspot_numbers()
-    years, y, train = years[years <= 1979], y[years <= 1979], y[years <= 1920]
-    models: dict[str, list[Any]] = {"linear AR(12)": [linear(train, LAGS)]}
-    chosen, validated = {}, {}
-    with quietly():
-        for name, family in FAMILIES.items():
-            grid = GRID | family
-            candidates = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
-            errors = [validation_error(train, settings) for settings in candidates]
-            chosen[name], validated[name] = candidates[np.argmin(errors)], min(errors)
-            models[name] = [
-                forecast.nnar(train, p=ORDER, size=SIZE, random_state=s, **chosen[name]) for s in SEEDS
-            ]
-    models["forecast.fit"] = [forecast.fit(train, random_state=seed) for seed in SEEDS]
+    train = y[years <= 1920]
 
-    fitted = {name: np.array([model.apply(y).fitted for model in fits]) for name, fits in models.items()}
+    def validation(key: Any, family: str, **settings: Any) -> dict[str, float]:
+        return {"arv": validation_error(train, settings)}
+
+    def trial(key: Any, method: Any) -> dict[str, Any]:
+        return {"fitted": method(train, random_state=seed_of(key)).apply(y).fitted}
+
+    with quietly():
+        grids = [{"family": name} | GRID | family for name, family in FAMILIES.items()]
+        tried = run_trials(validation, grids, [0]).drop(columns="seed")
+        best = tried.loc[tried.groupby("family", sort=False)["arv"].idxmin()].set_index("family")
+        validated, chosen = best.pop("arv").to_dict(), best.to_dict("index")
+        methods = {name: partial(forecast.nnar, p=ORDER, size=SIZE, **one) for name, one in chosen.items()}
+        table = run_trials(trial, {"method": methods | {"forecast.fit": forecast.fit}}, SEEDS)
+    fitted = {"linear AR(12)": linear(train, LAGS).apply(y).fitted[None]}
+    fitted |= {name: np.stack(rows["fitted"]) for name, rows in table.groupby("method", sort=False)}
     within = {
         period: (max(first, years[LAGS]) <= years) & (years <= last)
         for period, (first, last) in PERIODS.items()

@@ -9,18 +9,19 @@ import numpy as np
 
 from experiments.datasets import sunspot_numbers
 from experiments.results import Result, Tolerance, fingerprint
+from experiments.trials import nested, run_trials, seed_of
 from rbfjax.data.windows import lagged
 from rbfjax.neural import Pruned, weight_elimination
 
 SEEDS = list(range(5))
 NOISE, DIVISOR = 0.05, 1535.0
-PERIODS = [(1700, 1920), (1921, 1955), (1956, 1979)]
+PERIODS = [(1700, 1920), (1921, 1955), (1956, 1979), (1980, 2008)]
 SUNSPOT_SETTINGS: dict[str, dict[str, Any]] = {
     "goal": {"activation": "sigmoid", "w0": 1.0, "goal": 0.082 * DIVISOR},
     "paper": {"activation": "sigmoid", "w0": 1.0},
     "default": {},
 }
-PUBLISHED = {"arv": [0.082, 0.086, 0.35], "units": 3}
+PUBLISHED = {"arv": [0.082, 0.086, 0.35, None], "units": 3}
 
 
 def teacher(x: np.ndarray) -> np.ndarray:
@@ -58,12 +59,13 @@ def _sunspots(years: np.ndarray, spots: np.ndarray) -> dict[str, Any]:
         "published": PUBLISHED,
         "linear": arv(design @ np.linalg.lstsq(design[fitted], y[fitted])[0]),
     }
-    for name, settings in SUNSPOT_SETTINGS.items():
-        models = [
-            weight_elimination(x[fitted], y[fitted], 8, random_state=seed, **settings) for seed in SEEDS
-        ]
-        scores[name] = [_size(model) | {"arv": arv(model.predict(x))} for model in models]
-    return scores
+
+    def trial(key: Any, settings: dict[str, Any]) -> dict[str, Any]:
+        model = weight_elimination(x[fitted], y[fitted], 8, random_state=seed_of(key), **settings)
+        return _size(model) | {"arv": arv(model.predict(x))}
+
+    table = run_trials(trial, {"settings": SUNSPOT_SETTINGS}, SEEDS)
+    return scores | nested(table, ["inputs", "units", "arv"], "settings")
 
 
 def run() -> Result:

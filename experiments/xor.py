@@ -15,9 +15,9 @@ from jax import Array
 
 import rbfjax
 from experiments.results import Result, Tolerance, fingerprint
+from experiments.trials import run_trials
 from rbfjax import mlp
 from rbfjax.neural import fire, perceptron_rule
-from rbfjax.sweeps import map_trials
 from rbfjax.training import Descent, Fit, Stop, minimize
 
 X = np.array([[0, 0], [0, 1], [1, 0], [1, 1]], np.float32)
@@ -40,7 +40,8 @@ def outcome(trained: Descent | Fit, outputs: Array, surface: Array, **drawn: Any
         "solved": trained.stop == Stop.GOAL,
         "steps": trained.steps,
         "right": jnp.sum((outputs.ravel() > 0.5) == Y),
-        "drawn": {"surface": surface.reshape(len(AXIS), len(AXIS)), **drawn},
+        "surface": surface.reshape(len(AXIS), len(AXIS)),
+        **drawn,
     }
 
 
@@ -97,23 +98,22 @@ TRIALS: dict[str, Callable[[Array], Outcome]] = {
 
 
 def run() -> Result:
+    table = run_trials(lambda key, method: method(key), {"method": TRIALS}, SEEDS)
     numbers, drawing = {}, {}
-    for name, trial in TRIALS.items():
-        print(f"  {name}", flush=True)
-        trials = map_trials(trial, SEEDS)
-        solved, steps = trials["solved"], trials["steps"]
+    for name, trials in table.groupby("method", sort=False):
+        steps = trials["steps"][trials["solved"]]
         numbers[name] = {
-            "percent_solved": 100 * solved.mean(),
+            "percent_solved": 100 * trials["solved"].mean(),
             "percent_right": 100 * trials["right"].mean() / len(Y),
-            "step_quartiles": np.percentile(steps[solved], [25, 50, 75]) if solved.any() else None,
+            "step_quartiles": np.percentile(steps, [25, 50, 75]) if len(steps) else None,
         }
         # Of the seeds with the most rows right, the picture shows the one with the median number of steps.
-        best = np.flatnonzero(trials["right"] == trials["right"].max())
-        shown = best[np.argsort(steps[best], kind="stable")[len(best) // 2]]
-        drawn = {part: values[shown].round(3) for part, values in trials["drawn"].items()}
+        best = trials[trials["right"] == trials["right"].max()].sort_values("steps", kind="stable")
+        shown = best.iloc[len(best) // 2]
+        drawn = {part: values.round(3) for part, values in shown.items() if np.ndim(values)}
         if "paths" in drawn:
-            drawn["paths"] = drawn["paths"][: steps[shown] + 1]
-        drawing[name] = {"seed": SEEDS[shown], "steps_to_solve": steps[solved], **drawn}
+            drawn["paths"] = drawn["paths"][: shown["steps"] + 1]
+        drawing[name] = {"seed": shown["seed"], **drawn}
     return Result(
         settings={"steps": STEPS, "learning_rate": LEARNING_RATE, "goal": GOAL, "centers": FIXED_CENTERS},
         seeds=list(SEEDS),

@@ -52,12 +52,12 @@ def _growth(rows: list[Row]) -> Table:
 
 
 def _headlines(rows: list[Row], machines: list[str]) -> Table:
-    """The cases of usual size that have a target, each against the peer that it does least well on."""
+    """The cases of usual size that have a target, each against its fastest peer."""
     cells: dict[str, list[str]] = {}
     for row in rows:
         aims, warm, cold = targets(row), speedups(row), speedups(row, "cold")
         if aims and row["size"] == "usual":
-            peer = min(aims, key=warm.__getitem__)
+            peer = min(warm, key=warm.__getitem__)
             ratios = [f"{_short(state[peer])}×" for state in (warm, cold)]
             cells.setdefault(row["feature"], [row["feature"], row["shape"], peer, *ratios])
     caption = f"The peer's time over ours; cold includes imports and compilation. {'; '.join(machines)}."

@@ -2,8 +2,11 @@
 
 400 images of 40 people from AT&T Laboratories Cambridge, at 64 × 64 pixels. Five random images of each
 person train and the other five test. Eigenfaces (Turk and Pentland, 1991) give the nearest neighbor among
-principal components; `ppca_rbf` chooses its spread and ridge by leave-one-out on the training images. The
-last row of the table lets that choose the number of components too.
+principal components. Linear discriminant analysis and a Gaussian support vector machine take the same
+components, and choose their shrinkage, width and penalty by five-fold cross-validation on the training
+images; `ppca_rbf` chooses its spread and ridge by leave-one-out. The last row of the table lets each method
+choose the number of components in that way too. The RBF network beats eigenfaces and matches the SVM; with
+40 components or more, LDA is better. Bars are one standard deviation over splits.
 """
 
 from typing import Any
@@ -14,17 +17,18 @@ from matplotlib.figure import Figure
 from paper_figures.table import Table, mean_sd
 from rbfjax.plot import style
 
-METHODS = {"eigenfaces": "Eigenfaces, nearest neighbor", "ppca": "PPCA, RBF network"}
+METHODS = {"eigenfaces": "Eigenfaces", "lda": "LDA", "svm": "SVM", "ppca": "PPCA, RBF network"}
 
 
 def figures(result: dict[str, Any]) -> dict[str, Figure]:
     components = result["settings"]["components"]
     figure, ax = style.subplots()
-    for (key, name), line in zip(METHODS.items(), ("s--", "o-"), strict=True):
-        scores = np.array(result["numbers"][key])
-        ax.errorbar(
-            components, scores.mean(axis=0), scores.std(axis=0, ddof=1), fmt=line, capsize=2, label=name
-        )
+    for place, ((key, name), line) in enumerate(
+        zip(METHODS.items(), ("s--", "^:", "D-.", "o-"), strict=True)
+    ):
+        scores = np.array(list(result["numbers"]["right"][key].values()))
+        at = np.multiply(components, 1.04 ** (place - 1.5))  # Side by side, so that the bars do not overlap.
+        ax.errorbar(at, scores.mean(axis=1), scores.std(axis=1, ddof=1), fmt=line, elinewidth=0.6, label=name)
     ax.set(xscale="log", xlabel="Components", ylabel="Test faces recognized (%)")
     ax.set_xticks(components, map(str, components))
     ax.minorticks_off()
@@ -35,9 +39,9 @@ def figures(result: dict[str, Any]) -> dict[str, Figure]:
 def tables(result: dict[str, Any]) -> dict[str, Table]:
     numbers = result["numbers"]
     rows = [
-        [str(q), *(mean_sd(np.array(numbers[key])[:, index]) for key in METHODS)]
-        for index, q in enumerate(result["settings"]["components"])
+        [str(q), *(mean_sd(numbers["right"][key][str(q)]) for key in METHODS)]
+        for q in result["settings"]["components"]
     ]
-    rows.append(["By leave-one-out", "", mean_sd(numbers["chosen"])])
+    rows.append(["Chosen in training", *(mean_sd(numbers["chosen"][key]) for key in METHODS)])
     caption = f"Percent of test faces recognized; mean ± sd of {len(result['seeds'])} splits."
     return {"faces": Table(["Components", *METHODS.values()], rows, caption)}

@@ -1,33 +1,40 @@
 """Learned against fixed centers.
 
-Test error against the number of hidden units on scikit-learn's handwritten digits (1,797 rows, 64 pixels) and
-on Yeh's (1998) concrete strength table (1,005 distinct rows, 8 inputs). Each seed splits the rows 60/20/20.
-The validation rows choose the overlap and ridge of the fixed networks, and the stopping step of the trained
-ones. Learned centers start from the k-means network. Spreads are one for each center, and ellipsoids have one
-for each center and feature. The MLP has one layer of as many tanh units; on the digits it minimizes
-cross-entropy, where the RBF networks fit one-hot targets by least squares, which is poor with fewer units
-than classes. Bars are one standard deviation over seeds. The ordering is that of Wettschereck and Dietterich
-(1991), who did not use these data. The ellipsoids, and the search over the ridge, were added to the protocol
-with test errors in view.
+Test error against the number of parameters, for 4 to 64 hidden units. A radial unit has as many parameters as
+a tanh unit, though in a fixed network only its output weights are fitted. Every method minimizes the same
+loss: cross-entropy for classes, and otherwise squared error. Each seed splits the rows 60/20/20. The
+validation rows choose the overlap and ridge of the fixed networks, and the stopping step of the trained ones.
+Learned centers start from the k-means network. Bars are one standard deviation over seeds.
 
-The map shows eight centers fitted to the depths of 1,000 earthquakes near Fiji (R's `quakes`). K-means puts
-them where the rows are; descent moves them to where they explain the depth. Circles have a radius of one
-spread.
+The protocol was developed on scikit-learn's handwritten digits (1,797 rows, 64 pixels) and Yeh's (1998)
+concrete strengths (1,005 distinct rows, 8 inputs), with test errors in view. It was then run unchanged on two
+tables of R's `modeldata`, which are the blind test: the segmentation of 2,019 cells (56 inputs), and house
+prices in Sacramento (5 numeric inputs). On those noisier tables four learned centers do about as well as any
+network, and fixed centers catch up with 8 to 32 units. On concrete the MLP is better at every size.
+
+The map shows eight centers fitted to the depths of 700 of 1,000 earthquakes near Fiji (R's `quakes`). K-means
+puts them where the rows are; descent moves them to where they explain the depth. Only the centers and output
+weights differ: all units keep one spread. The errors are on the other 300 rows, as the mean and standard
+deviation of ten splits, of which the first is drawn.
 """
 
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.patches import Circle
+from matplotlib.ticker import LogLocator, MaxNLocator, StrMethodFormatter
 
 from paper_figures.table import Table, mean_sd
 from rbfjax.plot import style
 
-PLACEMENTS = {"random": (style.GRAY, "^"), "k-means": (style.BLUE, "s"), "learned": (style.RED, "o")}
-MEASURES = {"digits": "misclassified (%)", "concrete": "RMSE (% of the targets' s.d.)"}
-METHODS = [name + suffix for name in PLACEMENTS for suffix in ("", ", spreads learned")]
-METHODS += ["learned, ellipsoids learned", "MLP"]
+LOOKS = {
+    "random": ("Random centers", style.GRAY, "^--"),
+    "k-means": ("k-means centers", style.BLUE, "s--"),
+    "learned": ("Learned centers", style.RED, "o-"),
+    "learned, with spreads": ("Learned centers and spreads", style.ORANGE, "D-"),
+    "MLP": ("MLP", style.BLACK, "x:"),
+}
+CLASSES = ("digits", "cells")
 
 
 def figures(result: dict[str, Any]) -> dict[str, Figure]:
@@ -35,69 +42,62 @@ def figures(result: dict[str, Any]) -> dict[str, Figure]:
 
 
 def _errors(result: dict[str, Any]) -> Figure:
-    sizes = result["settings"]["sizes"]
-    figure, axes = style.subplots(1, 2, width=style.PAGE, height=3.1)
-    for ax, letter, (task, measure) in zip(axes, "ab", MEASURES.items(), strict=True):
-        for place, method in enumerate(METHODS):
-            errors = np.array(result["drawing"]["errors"][task][method])
-            placement, _, spreads_learned = method.partition(",")
-            color, marker = PLACEMENTS.get(placement, (style.BLACK, "x"))
-            if "ellipsoids" in method:
-                color, marker = style.GREEN, "D"
+    tasks = result["drawing"]["errors"]
+    rows = -(-len(tasks) // 2)
+    figure, axes = style.subplots(
+        rows, min(2, len(tasks)), width=style.PAGE, height=0.4 + 2.3 * rows, squeeze=False
+    )
+    for ax, (task, methods) in zip(axes.flat, tasks.items(), strict=False):
+        parameters = result["settings"]["parameters"][task]
+        for place, (method, (label, color, look)) in enumerate(LOOKS.items()):
+            errors = np.array(methods[method])
+            at = np.multiply(parameters, 1.025 ** (place - 2))  # Side by side, so that bars do not overlap.
             ax.errorbar(
-                np.multiply(sizes, 1.02 ** (place - 3)),  # Side by side, so that the bars do not overlap.
-                errors.mean(axis=1),
-                errors.std(axis=1, ddof=1),
-                color=color,
-                marker=marker,
-                linestyle=":" if method == "MLP" else "-" if spreads_learned else "--",
-                markerfacecolor=color if spreads_learned else "white",
-                elinewidth=0.6,
-                label=method,
+                at, errors.mean(1), errors.std(1, ddof=1), fmt=look, color=color, elinewidth=0.6, label=label
             )
-        ax.set(xscale="log", yscale="log", xlabel="hidden units", ylabel=f"test {measure}")
-        ax.set_title(f"({letter}) {task}", loc="left")
-        ax.set_xticks(sizes, map(str, sizes))
-        ticks = [0.5, 1, 2, 5, 10, 20, 50] if task == "digits" else [30, 40, 50, 60, 80]
-        ax.set_yticks(ticks, map(str, ticks))
+        measure = "misclassified (%)" if task in CLASSES else "RMSE (% of s.d.)"
+        ax.set(xscale="log", xlabel="parameters", ylabel=f"test {measure}", title=task)
+        ax.set_xticks(parameters, [f"{count:,}" for count in parameters])
+        ax.set_yscale("log" if task == "digits" else "linear")
+        ax.yaxis.set_major_locator(
+            LogLocator(subs=(1, 2, 5)) if task == "digits" else MaxNLocator(5, integer=True)
+        )
+        ax.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
         ax.minorticks_off()
     figure.legend(
-        *axes[0].get_legend_handles_labels(),
-        loc="outside lower center",
-        ncols=4,
-        title="centers",
-        columnspacing=1.2,
+        *axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=5, columnspacing=1.2
     )
     return figure
 
 
 def _paths(drawing: dict[str, Any]) -> Figure:
-    figure, axes = style.subplots(1, 2, width=style.PAGE, height=3.5, sharex=True, sharey=True)
+    figure, axes = style.subplots(1, 2, width=style.PAGE, height=3.7, sharex=True, sharey=True)
     paths = np.array(drawing["paths"])
-    for ax, letter, stage, points in zip(axes, "ab", drawing["rmse"], paths[[0, -1]], strict=True):
+    for ax, (stage, errors) in zip(axes, drawing["rmse"].items(), strict=True):
         quakes = ax.scatter(*np.transpose(drawing["x"]), c=drawing["y"], s=5, linewidths=0, cmap="viridis_r")
-        ax.plot(*points.T, "D", color=style.RED, markeredgecolor="white", markersize=5, mew=0.5, zorder=4)
-        for point, spread in zip(points, drawing["spreads"][stage], strict=True):
-            ax.add_artist(Circle(point, spread, fill=False, color=style.GRAY, linewidth=0.5, in_layout=False))
+        ax.plot(*paths[0].T, "D", color=style.RED, mfc="white", ms=5, mew=1, zorder=4, label="k-means center")
         ax.set(aspect="equal", xlabel="longitude (°E)")
-        ax.set_title(f"({letter}) {stage} centers: training RMSE {drawing['rmse'][stage]:.0f} km", loc="left")
+        ax.set_title(f"{stage} centers: held-out RMSE {mean_sd(errors, '.0f')} km")
     axes[0].set_ylabel("latitude (°N)")
-    axes[1].plot(paths[..., 0], paths[..., 1], color=style.RED, linewidth=0.9)
-    axes[1].plot(*paths[0].T, "D", color=style.RED, markerfacecolor="white", markersize=4, mew=0.7)
+    axes[1].plot(paths[..., 0], paths[..., 1], color=style.RED, linewidth=0.9)[0].set_label("Path of descent")
+    axes[1].plot(
+        *paths[-1].T, "D", color=style.RED, mec="white", ms=6, mew=0.5, zorder=5, label="Learned center"
+    )
+    axes[1].plot([], [], ".", color=style.GRAY, label="Earthquake")
+    figure.legend(*axes[1].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     figure.colorbar(quakes, ax=axes, label="depth (km)", shrink=0.8)
     return figure
 
 
 def tables(result: dict[str, Any]) -> dict[str, Table]:
     rows = [
-        [task, method, *map(mean_sd, result["drawing"]["errors"][task][method])]
-        for task in MEASURES
-        for method in METHODS
+        [task, method, *map(mean_sd, errors)]
+        for task, methods in result["drawing"]["errors"].items()
+        for method, errors in methods.items()
     ]
     header = ["data", "centers", *(f"{size} units" for size in result["settings"]["sizes"])]
-    measures = "; ".join(f"{task}, {measure}" for task, measure in MEASURES.items())
-    return {
-        "learned_centers": Table(
-            header, rows, f"Test error over {len(result['seeds'])} seeds: {measures}.", 2
-        )
-    }
+    caption = (
+        f"Test error, mean ± sd of {len(result['seeds'])} seeds: percent misclassified for "
+        f"{' and '.join(CLASSES)}, and otherwise the RMSE in percent of the targets' standard deviation."
+    )
+    return {"learned_centers": Table(header, rows, caption, 2)}

@@ -62,12 +62,16 @@ def tables(result: dict[str, Any]) -> dict[str, Table]:
         rows.append([method, "published", *(f"{published[name]:.1f}" for name in SCORES), ""])
         if ours := numbers["test"].get(method):
             scores = [mean_sd([draw[name] for draw in ours]) for name in SCORES]
-            rows.append(["", "rbfjax", *scores, f"{np.median(result['timings']['fit'][method]):.1f}"])
+            seconds = result["timings"]["fit"][method]
+            rows.append(["", "rbfjax", *scores, f"{seconds[0]:.1f} / {min(seconds):.1f}"])
     ablation = [
         [learned, f"{published:.1f}", mean_sd(numbers["ablation"][learned])]
         for learned, published in numbers["published_ablation"].items()
     ]
-    caption = f"Percent correct on the test words, over {draws} draws. Median fit on: {result['device']}."
+    caption = (
+        f"Percent correct on the test words, mean ± sd of {draws} draws. Processor seconds are those of "
+        f"the first fit, which compiles, and of the fastest, on: {result['device']}."
+    )
     return {
         "nettalk": Table(["method", "source", *SCORES, "fit (s)"], rows, caption, labels=2),
         "nettalk-ablation": Table(

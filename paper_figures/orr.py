@@ -38,7 +38,7 @@ def tables(result: dict[str, Any]) -> dict[str, Table]:
     errors, units, rows = result["drawing"]["errors"], result["drawing"]["units"], []
     for name in result["settings"]["methods"]:
         sizes = " / ".join(
-            f"{np.mean(units[problem][name]):.0f}" for problem in errors if units[problem][name]
+            f"{np.mean(units[problem][name]):.0f}" for problem in errors if units[problem].get(name)
         )
         rows.append([name, *(mean_sd(errors[problem][name], ".3f") for problem in errors), sizes])
     caption = f"Test RMSE over the function's standard deviation; mean ± sd of {len(result['seeds'])} draws."

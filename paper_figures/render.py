@@ -17,25 +17,35 @@ GALLERY = Path("docs/gallery.md")
 BLOCK = re.compile(r"<!-- generated: (\S+) -->\n.*?<!-- end -->", re.DOTALL)
 
 
+def drawable() -> list[str]:
+    """Name the scripts that draw a result."""
+    return scripts(Path(__file__).parent, "figures", "tables")
+
+
 def available(root: Path = results.ROOT) -> list[str]:
     """Name the scripts whose result exists."""
     stored = {path.stem for path in (root / "results").glob("*")}
-    return [name for name in scripts(Path(__file__).parent, "figures", "tables") if name in stored]
+    return [name for name in drawable() if name in stored]
+
+
+def draw(name: str, stored: Path, out: Path) -> dict[str, Table]:
+    """Write the result NAME, from the folder `stored`, as PDF, PNG and LaTeX, and return its tables."""
+    from rbfjax.plot import style
+
+    with style.context():
+        for key, figure in _make("figures", name, stored).items():
+            _label_alike(figure)
+            for suffix in ("pdf", "png"):
+                style.save(figure, out / f"{key}.{suffix}")
+    tables = _make("tables", name, stored)
+    for key, table in tables.items():
+        write_text(out / f"{key}.tex", table.latex())
+    return tables
 
 
 def render(name: str, root: Path = results.ROOT) -> dict[str, Table]:
-    """Draw NAME as PDF, PNG and LaTeX, refresh its blocks in the docs, and return its tables."""
-    from rbfjax.plot import style
-
-    (root / RENDERED).mkdir(parents=True, exist_ok=True)
-    with style.context():
-        for key, figure in _make("figures", name, root).items():
-            _label_alike(figure)
-            for suffix in ("pdf", "png"):
-                style.save(figure, root / RENDERED / f"{key}.{suffix}")
-    tables = _make("tables", name, root)
-    for key, table in tables.items():
-        write_text(root / RENDERED / f"{key}.tex", table.latex())
+    """Draw a committed result, refresh its blocks in the docs, and return its tables."""
+    tables = draw(name, root / "results", root / RENDERED)
     for page, text in outdated_pages(name, root).items():
         write_text(page, text)
     return tables
@@ -59,7 +69,7 @@ def _capitalized(text: str) -> str:
 
 def outdated_pages(name: str, root: Path = results.ROOT) -> dict[Path, str]:
     """Give the new text of each page whose generated blocks no longer match the result NAME."""
-    blocks = {key: table.markdown() for key, table in _make("tables", name, root).items()}
+    blocks = {key: table.markdown() for key, table in _make("tables", name, root / "results").items()}
     entry = f"gallery-{name}"
     if name != "benchmarks":
         blocks[entry] = _gallery_entry(name, list(blocks.values()), root)
@@ -79,10 +89,10 @@ def pages(root: Path = results.ROOT) -> list[Path]:
     return [*root.glob("README.md"), *sorted(root.glob("docs/*.md"))]
 
 
-def _make(kind: str, name: str, root: Path) -> dict[str, Any]:
+def _make(kind: str, name: str, stored: Path) -> dict[str, Any]:
     """Call a script's `figures` or `tables` on its result. A folder of results is passed as a dict."""
     make: Any = getattr(import_module(f"paper_figures.{name}"), kind, lambda _result: {})
-    folder = root / "results" / name
+    folder = stored / name
     if folder.is_dir():
         made = make({path.stem: results.read(path.stem, folder) for path in sorted(folder.glob("*.json"))})
     else:

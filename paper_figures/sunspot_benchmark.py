@@ -9,7 +9,7 @@ each family the transform, decay and kernel are chosen by four-fold blocked cros
 whose ARV is the first column. All families are shown, because that score does not foresee 1956–79, whose peak
 is far above any in training. `forecast.fit` makes all its own choices. We do not reach the best published
 figure of either test period; those two come from different methods. The families and their grids were drawn
-up with test scores in view, so the test columns are not a blind test.
+up with test scores in view as far as 1979. The blind test is 1980–2008.
 """
 
 from typing import Any
@@ -40,7 +40,8 @@ def figures(result: dict[str, Any]) -> dict[str, Figure]:
         squares = np.subtract(drawn["values"], drawn["fitted"][name]) ** 2 / result["settings"]["variance"]
         bottom.plot(drawn["years"], np.cumsum(squares), dashes, color=color)
     for ax in (top, bottom):
-        ax.axvline(1955.5, color=style.GRAY, linewidth=0.6)
+        for year in (1955.5, 1979.5):
+            ax.axvline(year, color=style.GRAY, linewidth=0.6)
     top.set(ylabel="sunspot number")
     bottom.set(xlabel="year", ylabel="summed squared\nerror / 1535")
     figure.legend(loc="outside upper center", ncols=4)
@@ -50,7 +51,7 @@ def figures(result: dict[str, Any]) -> dict[str, Figure]:
 def tables(result: dict[str, Any]) -> dict[str, Table]:
     ours, rows = result["numbers"]["arv"], []
     for name, scores in result["numbers"]["published"].items():
-        rows.append([name, "published", "", *("" if score is None else f"{score:g}" for score in scores)])
+        rows.append([name, "published", "", *("" if score is None else f"{score:g}" for score in scores), ""])
     for name, periods in ours.items():
         cells = [mean_sd(seeds, ".3f") if len(seeds) > 1 else f"{seeds[0]:.3f}" for seeds in periods.values()]
         validated = result["numbers"]["cross_validated"].get(name)

@@ -20,7 +20,7 @@ def mean_sd(values: ArrayLike, style: str = ".1f") -> str:
     '2.0 ± 1.0'
     """
     values = np.asarray(values, dtype=float)
-    return f"{values.mean():{style}} ± {values.std(ddof=1):{style}}"
+    return f"{values.mean():{style}}" + (f" ± {values.std(ddof=1):{style}}" if values.size > 1 else "")
 
 
 @dataclass(frozen=True)

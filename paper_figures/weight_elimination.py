@@ -10,7 +10,7 @@ variance. Unlike in the paper, the data are standardized, the trainer is Levenbe
 weight decay is added, λ follows a fixed schedule, and the stage is chosen by an information criterion on the
 training years, or as the smallest network that meets the published training error. The sigmoid networks have
 the paper's w₀ of 1. The published errors on the later years are missed. The decay and the second rule
-for the stage were adopted with test scores in view, so those columns are not a blind test.
+for the stage were adopted with the scores of 1921–1979 in view. The blind test is 1980–2008.
 """
 
 from typing import Any
@@ -71,7 +71,7 @@ def tables(result: dict[str, Any]) -> dict[str, Table]:
     rows = [
         [
             "Published network",
-            *(f"{arv:g}" for arv in spots["published"]["arv"]),
+            *("" if arv is None else f"{arv:g}" for arv in spots["published"]["arv"]),
             str(spots["published"]["units"]),
         ],
         ["Linear AR(12)", *(f"{arv:.3f}" for arv in spots["linear"]), ""],

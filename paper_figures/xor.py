@@ -3,7 +3,7 @@
 No line separates the two classes (Minsky and Papert, 1969). Gaussians exp(−‖x − c‖²) at (0, 0) and (1, 1)
 send both rows of class 1 to the same point, (0.368, 0.368), and the others to (1, 0.135) and (0.135, 1),
 where a line does (Haykin, 1999). Panels a to e show a typical seed among those with the most rows right; the
-shaded side is class 1.
+shaded side is class 1. Bars in panel f are exact 95% intervals.
 
 The first two methods use Rosenblatt's rule: a step is one pass over the rows, and the goal is no wrong row.
 The others take Adam steps until the mean squared error is 0.01. Learned centers start at random in the unit
@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy.stats import binomtest
 
 from paper_figures.table import Table
 from rbfjax.plot import style
@@ -23,11 +24,18 @@ from rbfjax.plot import style
 def figures(result: dict[str, Any]) -> dict[str, Figure]:
     drawing, methods = result["drawing"], result["drawing"]["methods"]
     figure, axes = style.subplots(2, 3, width=style.PAGE, height=4.8)
-    line, fixed, hidden, learned, layered, curves = axes.flat
+    line, fixed, hidden, learned, layered, shares = axes.flat
     for ax, name in zip((line, fixed, learned, layered), methods, strict=False):
         _boundary(ax, drawing["axis"], methods[name]["surface"], drawing["x"], drawing["y"])
         ax.set(xlabel="$x_1$", ylabel="$x_2$")
-    fixed.plot(*np.transpose(result["settings"]["centers"]), "kD", markersize=11, fillstyle="none", mew=0.7)
+    fixed.plot(
+        *np.transpose(result["settings"]["centers"]),
+        "kD",
+        markersize=11,
+        fillstyle="none",
+        mew=0.7,
+        label="fixed center",
+    )
 
     axis = np.linspace(-0.15, 1.15, 2)
     first, second, bias = methods["2 fixed Gaussians"]["line"]
@@ -39,14 +47,14 @@ def figures(result: dict[str, Any]) -> dict[str, Figure]:
         learned.plot(*path.T, "k-D", linewidth=0.8, markevery=[-1], markersize=4)
         learned.plot(*path[0], "kD", markerfacecolor="white", markersize=4, mew=0.7)
 
-    _solved_by_step(curves, result)
+    _share_solved(shares, result)
     titles = ["perceptron", "2 fixed Gaussians", "their hidden space", "2 learned centers", "MLP 2-2-1"]
     for ax, letter, title in zip(
         axes.flat, "abcdef", [*titles, f"{len(result['seeds'])} seeds"], strict=True
     ):
         ax.set_title(f"({letter}) {title}", loc="left")
-    handles = [*hidden.get_legend_handles_labels()[0], *curves.lines]
-    figure.legend(handles=handles, loc="outside lower center", ncols=7, columnspacing=1, handletextpad=0.4)
+    handles = hidden.get_legend_handles_labels()[0] + [fixed.lines[-1]]
+    figure.legend(handles=handles, loc="outside lower center", ncols=3, handletextpad=0.4)
     return {"xor": figure}
 
 
@@ -59,13 +67,14 @@ def _boundary(ax: Axes, axis: Any, surface: Any, points: Any, labels: Any) -> No
     ax.set(aspect="equal", xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
 
 
-def _solved_by_step(ax: Axes, result: dict[str, Any]) -> None:
-    steps = np.arange(1, result["settings"]["steps"] + 1)
-    looks = [(style.GRAY, "-"), (style.BLUE, "--"), (style.RED, "-"), (style.GREEN, "-."), (style.BLACK, ":")]
-    for (name, method), (color, dashes) in zip(result["drawing"]["methods"].items(), looks, strict=True):
-        solved = np.less_equal.outer(method["steps_to_solve"], steps).sum(axis=0) / len(result["seeds"])
-        ax.step(steps, 100 * solved, dashes, where="post", color=color, label=name)
-    ax.set(xscale="log", xlabel="steps", ylabel="seeds solved (%)")
+def _share_solved(ax: Axes, result: dict[str, Any]) -> None:
+    n = len(result["seeds"])
+    for row, (name, scores) in enumerate(result["numbers"].items()):
+        solved = scores["percent_solved"]
+        low, high = 100 * np.array(binomtest(round(solved * n / 100), n).proportion_ci())
+        ax.barh(row, solved, 0.3, xerr=[[solved - low], [high - solved]], color="0.7", error_kw={"lw": 0.8})
+        ax.text(2, row - 0.2, name, va="bottom", size=8)
+    ax.set(xlabel="seeds solved (%)", xlim=(0, 101), ylim=(len(result["numbers"]) - 0.6, -0.7), yticks=[])
 
 
 def tables(result: dict[str, Any]) -> dict[str, Table]:
@@ -73,7 +82,9 @@ def tables(result: dict[str, Any]) -> dict[str, Table]:
     for name, scores in result["numbers"].items():
         quartiles = scores["step_quartiles"]
         steps = "{1:.0f} ({0:.0f}–{2:.0f})".format(*quartiles) if quartiles else "never"
-        rows.append([name, f"{scores['percent_solved']:.0f}", f"{scores['percent_right']:.1f}", steps])
-    header = ["method", "seeds solved (%)", "rows right (%)", "steps: median (quartiles)"]
+        step = "perceptron pass" if name in ("perceptron", "2 fixed Gaussians") else "Adam"
+        step += " and a solve" * (name == "2 learned centers")
+        rows.append([name, step, f"{scores['percent_solved']:.0f}", f"{scores['percent_right']:.1f}", steps])
+    header = ["method", "a step is", "seeds solved (%)", "rows right (%)", "steps: median (quartiles)"]
     caption = f"{len(result['seeds'])} seeds, at most {result['settings']['steps']:,} steps."
-    return {"xor": Table(header, rows, f"{caption} Steps are counted over the seeds that reach the goal.")}
+    return {"xor": Table(header, rows, f"{caption} Steps are counted over the seeds that reach the goal.", 2)}

@@ -108,5 +108,5 @@ def study_curves(
         if x is None:
             ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
         if by is not None:
-            ax.legend()
+            ax.legend(title=plot_label(str(methods.name)), title_fontsize=8)
     return ax

@@ -1,5 +1,6 @@
 """What results were made from: fingerprints of code and data, and the versions and device of a run."""
 
+import dis
 import functools
 import hashlib
 import inspect
@@ -18,18 +19,20 @@ import jax
 import numpy as np
 import pandas as pd
 
+import rbfjax
 from rbfjax import kernels
 from rbfjax._runtime.precision import is_x64
 from rbfjax._runtime.threads import cores
 
-PACKAGES = ("rbfjax", "jax", "optax", "numpy", "scipy", "scikit-learn")
+PACKAGES = ("jax", "optax", "numpy", "scipy", "scikit-learn")
 _LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 
 
 @functools.cache
 def versions(*others: str) -> dict[str, str]:
     """The versions of Python, of the libraries that results rest on, and of `others`."""
-    return {"python": platform.python_version()} | {name: version(name) for name in (*PACKAGES, *others)}
+    own = {"python": platform.python_version(), "rbfjax": rbfjax.__version__}
+    return own | {name: version(name) for name in (*PACKAGES, *others)}
 
 
 def device() -> str:
@@ -55,9 +58,10 @@ def _is_installed(thing: Any) -> bool:
     return name != "__main__" and (own or path.startswith(_LIBRARIES))
 
 
-def _names(code: CodeType) -> set[str]:
-    inner = (_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
-    return set(code.co_names).union(*inner)
+def _names(code: CodeType, *operations: str) -> set[str]:
+    """The names that these operations take, in a function and those inside it."""
+    inner = (_names(constant, *operations) for constant in code.co_consts if isinstance(constant, CodeType))
+    return {step.argval for step in dis.get_instructions(code) if step.opname in operations}.union(*inner)
 
 
 def _inputs(function: FunctionType) -> dict[str, Any]:
@@ -67,11 +71,12 @@ def _inputs(function: FunctionType) -> dict[str, Any]:
         with suppress(ValueError):  # Not yet assigned.
             found[name] = cell.cell_contents
     if not _is_installed(function):
-        names = sorted(_names(function.__code__))
+        names = sorted(_names(function.__code__, "LOAD_GLOBAL", "LOAD_NAME"))
         found |= {name: function.__globals__[name] for name in names if name in function.__globals__}
         for name, module in list(found.items()):
             if isinstance(module, ModuleType) and not _is_installed(module):
-                found |= {f"{name}.{part}": vars(module)[part] for part in names if part in vars(module)}
+                parts = sorted(_names(function.__code__, "LOAD_ATTR", "LOAD_METHOD") & set(vars(module)))
+                found |= {f"{name}.{part}": vars(module)[part] for part in parts}
     return found
 
 

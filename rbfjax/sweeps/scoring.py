@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import get_scorer, make_scorer
+from sklearn.metrics import get_scorer, log_loss, make_scorer
 
 from rbfjax.sweeps.grid import own_label
 
@@ -38,8 +38,14 @@ class Scorer(NamedTuple):
             return cls(scoring, get_scorer(scoring))
         name = own_label(scoring) or "score"
         parameters = inspect.signature(scoring).parameters.values()
-        if sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters) != 2:
+        required = [p.name for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
+        if len(required) != 2:
             return cls(name, scoring)
+        if scoring is log_loss or required[1].startswith(("y_score", "y_prob")):
+            raise ValueError(
+                f"{name} needs probabilities, but a function gets predicted labels. Give a name such as "
+                '"roc_auc" or "neg_log_loss", or a scorer from make_scorer.'
+            )
         perfect, shuffled = scoring(y, y), scoring(y, np.random.default_rng(0).permutation(y))
         gain = not perfect < shuffled
         return cls(name if gain else f"−{name}", make_scorer(scoring, greater_is_better=gain))

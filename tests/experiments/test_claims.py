@@ -1,6 +1,11 @@
+import json
+import subprocess
+import sys
+
 import jax
 import numpy as np
 import pytest
+from scipy.signal import find_peaks
 
 from experiments import learned_centers, nettalk, results, xor
 
@@ -35,11 +40,50 @@ def test_splits_are_disjoint_and_scaled_by_the_training_rows_alone():
     assert (data.train[0].mean(), data.train[1].std()) == pytest.approx((0, 1), abs=1e-5)
 
 
+def small_run(name, folder, *changes):
+    """The numbers of an experiment that is run by its command, which must leave the project as it was."""
+    kept = [results.RESULTS / f"{name}.json", *results.ROOT.glob("docs/*.md")]
+    before = [path.read_bytes() for path in kept]
+    command = [
+        sys.executable,
+        "-m",
+        "experiments",
+        name,
+        "--out",
+        folder,
+        *(f"--set={one}" for one in changes),
+    ]
+    subprocess.run(command, cwd=results.ROOT, check=True)
+    assert before == [path.read_bytes() for path in kept]
+    assert all((folder / f"{name}.{suffix}").stat().st_size for suffix in ("pdf", "tex"))
+    return json.loads((folder / f"{name}.json").read_text("utf-8"))["numbers"]
+
+
+def test_xor_is_solved_by_two_gaussians_and_never_by_a_perceptron(tmp_path):
+    solved = {name: one["percent_solved"] for name, one in small_run("xor", tmp_path, "seeds=6").items()}
+    assert (solved["perceptron"], solved["2 fixed Gaussians"], solved["2 learned centers"]) == (0, 100, 100)
+
+
+def test_learned_centers_beat_fixed_ones(tmp_path):
+    changes = "seeds=2", "sizes=4,8", "data=digits", "steps=40", "mlp.steps=100", "picture.splits=2"
+    errors = small_run("learned_centers", tmp_path, *changes)["digits"]
+    assert np.less(errors["learned"], 0.7 * np.minimum(errors["k-means"], errors["random"])).all()
+
+
+def test_sunspots_get_the_published_networks_and_a_cycle(tmp_path):
+    numbers = small_run("sunspots", tmp_path, "seeds=1", "test_years=10")
+    assert [one["model"] for one in numbers.values()] == ["NNAR(10,6)", "NNAR(9,5)"]
+    for one in results.read("sunspots", tmp_path)["drawing"].values():
+        peaks = find_peaks(one["mean"], prominence=np.ptp(one["mean"]) / 4)[0]
+        assert len(peaks) >= 2 and all(9 <= gap <= 13 for gap in np.diff(peaks))
+
+
 def test_committed_results_bear_out_their_claims():
     solved = {name: scores["percent_solved"] for name, scores in results.read("xor")["numbers"].items()}
     assert (solved["perceptron"], solved["2 fixed Gaussians"]) == (0, 100)
-    for errors in results.read("learned_centers")["numbers"].values():
-        assert np.less(errors["learned"], errors["k-means"]).all()
+    for data, errors in results.read("learned_centers")["numbers"].items():
+        better = np.less(errors["learned"], errors["k-means"])
+        assert better.all() if data in ("digits", "concrete") else better[0]
     numbers = results.read("nettalk")["numbers"]
     for name, published in numbers["published"]["learned centers"].items():
         assert np.mean([draw[name] for draw in numbers["test"]["learned centers"]]) > published

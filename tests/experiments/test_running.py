@@ -5,7 +5,7 @@ from urllib.error import URLError
 import pytest
 import typer
 
-from experiments import datasets, results
+from experiments import datasets, results, settings
 from experiments.__main__ import reproduce
 from experiments.discovery import choose, scripts
 
@@ -81,6 +81,29 @@ def test_scripts_are_found_without_being_imported(tmp_path):
     assert scripts(tmp_path, "run") == ["claim"]
     with pytest.raises(typer.BadParameter, match="Choose from: claim"):
         choose(["helper"], ["claim"])
+
+
+def test_a_changed_setting_reaches_what_is_derived_from_it_and_nothing_else():
+    from experiments import compressing, xor
+
+    with settings.loaded("xor", {"seeds": 3, "axis": [0.0, 1.0], "trials": "perceptron"}) as changed:
+        assert (changed.SEEDS, changed.GRID.shape, list(changed.TRIALS)) == (
+            [0, 1, 2],
+            (4, 2),
+            ["perceptron"],
+        )
+    with settings.loaded("autoassociative", {"components": 2}) as changed:
+        assert changed.compare.__globals__["COMPONENTS"] == (2,)
+    assert sys.modules["experiments.xor"] is xor and sys.modules["experiments.compressing"] is compressing
+    assert len(xor.SEEDS) == 100
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [("seed", "It has: .*seeds"), ("mlp.step", "no setting mlp.step")]
+)
+def test_a_wrong_setting_is_named(change, message):
+    with pytest.raises(ValueError, match=message), settings.loaded("learned_centers", {change: 1}):
+        pass
 
 
 def test_a_failing_experiment_is_reported_and_writes_nothing(toy, tmp_path):

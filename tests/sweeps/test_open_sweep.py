@@ -92,6 +92,8 @@ def test_a_score_by_name_or_function_is_scikit_learn_s_and_errors_are_minimized(
         assert result.best == {"n_centers": 6}
         assert result.best_score == pytest.approx(-mean_absolute_error(Y[60:], predicted), rel=1e-3)
     labels = np.where(Y + 10 * RNG.normal(size=90) > 20, "yes", "no")
+    with pytest.raises(ValueError, match="needs probabilities"):
+        sweep(grid, labels, scoring=roc_auc_score)
     outputs = rbfjax.init(KEY, Z[:60], np.eye(2)[1 * (labels[:60] == "yes")], 6)(Z[60:])
     expected = roc_auc_score(labels[60:], outputs[:, 1].clip(0, 1))
     assert sweep({"n_centers": 6}, labels, scoring="roc_auc").best_score == pytest.approx(expected, abs=0.01)

@@ -109,6 +109,16 @@ def test_a_folder_made_from_other_code_or_data_is_refused(tmp_path):
     pd.testing.assert_frame_equal(made(X + 1, force=True).table, first)
 
 
+def test_only_the_globals_that_a_trial_reads_count(tmp_path):
+    exec("def trial(key):\n    return {'value': X.mean()}", script := {"X": X, "mean": 1})
+    first = rbfjax.study(script["trial"], out=tmp_path).table
+    script["mean"] = 2
+    pd.testing.assert_frame_equal(rbfjax.study(script["trial"], out=tmp_path).table, first)
+    script["X"] = Y
+    with pytest.raises(ValueError, match="X has changed"):
+        rbfjax.study(script["trial"], out=tmp_path)
+
+
 @pytest.mark.filterwarnings("ignore:1 of 2")
 def test_a_method_that_failed_can_be_mended_and_runs_again(tmp_path):
     def run(second):
