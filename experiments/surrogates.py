@@ -18,7 +18,7 @@ from rbfjax.estimators import GaussianProcess
 ROWS = (40, 150)
 TEST_ROWS = 1000
 RESTARTS = 2
-SEEDS = [0, 1, 2, 3, 4]
+SEEDS = [5, 6, 7, 8, 9]
 
 
 def ours(simulator: Simulator, x: np.ndarray, y: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, ...]:

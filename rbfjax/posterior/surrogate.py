@@ -16,7 +16,7 @@ from rbfjax.posterior.warped import Design, Hypothesis, WarpedPosterior, assess
 from rbfjax.records import storable
 
 # Hyperparameters have seen the rows that leave-one-out leaves out, so new rows lie further off than those do.
-_OPTIMISM = 1.2
+_OPTIMISM = 4 / 3
 
 
 @storable("posterior.Surrogate")
