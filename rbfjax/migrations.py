@@ -66,7 +66,7 @@ for _name in "RBFRegressor", "RBFClassifier", "GRNN", "PNN":
 
 
 def _interpolator(name: str, _columns: Any, **fields: Any) -> Any:
-    return _with_attributes(name, {"columns": _columns, **fields})
+    return _with_attributes(name, {"columns": _columns, "tolerance": 0.0, **fields})
 
 
 for _name in "RBFInterpolator", "PartitionOfUnity", "RationalInterpolator":

@@ -15,7 +15,16 @@ from paper_figures import render
 
 FOLDER = results.RESULTS / "benchmarks"
 DESCRIPTION = ("feature", "interface", "size", "shape", "target", "operations")
-PEERS = ("catboost", "erbf", "minisom", "pyGRNN", "statsmodels", "torch", "torch-levenberg-marquardt")
+PEERS = (
+    "catboost",
+    "erbf",
+    "ferreus_rbf",
+    "minisom",
+    "pyGRNN",
+    "statsmodels",
+    "torch",
+    "torch-levenberg-marquardt",
+)
 
 
 def run_area(module: str, wanted: list[int], device: str, folder: Path) -> list[Row]:

@@ -1,4 +1,4 @@
-"""Interpolation beside SciPy's RBFInterpolator, in float64, with the default thin-plate kernel."""
+"""Interpolation beside SciPy and ferreus_rbf, in float64. The kernel is the thin plate, or linear in 3-D."""
 
 import sys
 from functools import partial
@@ -15,6 +15,7 @@ FIT = "RBFInterpolator fit"
 EVALUATION = "RBFInterpolator evaluation"
 NEIGHBORS = "RBFInterpolator, 30 neighbors"
 TARGETS = {(FIT, "usual"): 2, (EVALUATION, "usual"): 5, (NEIGHBORS, "usual"): 5}
+PLANE, SPACE = "Iterative fit and evaluation, 2-D", "Iterative fit and evaluation, 3-D"
 SCIPY_SCRIPT = (
     "import pandas, scipy.interpolate as s; p, n = map(pandas.read_csv, ['points.csv', 'new.csv']); "
     "z = s.RBFInterpolator(p[['x', 'y']].values, p.z.values)(n.values); "
@@ -25,6 +26,12 @@ SCIPY_SCRIPT = (
 def points(n: int, queries: int, rng: np.random.Generator) -> dict[str, Any]:
     sites = rng.random((n, 2))
     return {"sites": sites, "values": np.sin(6 * sites).prod(axis=1), "x": rng.random((queries, 2))}
+
+
+def waves(n: int, d: int, rng: np.random.Generator) -> dict[str, Any]:
+    sites = rng.random((n, d))
+    values = np.sin(7 * sites).prod(axis=1) + sites[:, 0] ** 2
+    return {"sites": sites, "values": values, "x": rng.random((100_000, d))}
 
 
 def files(n: int, queries: int, rng: np.random.Generator) -> dict[str, Any]:
@@ -51,6 +58,20 @@ def partition(sites: np.ndarray, values: np.ndarray, x: np.ndarray) -> Job:
     from rbfjax.interpolate import PartitionOfUnity
 
     return lambda: PartitionOfUnity(sites, values)(x)
+
+
+def iterated(sites: np.ndarray, values: np.ndarray, x: np.ndarray) -> Job:
+    from rbfjax.interpolate import RBFInterpolator
+
+    return lambda: RBFInterpolator(sites, values, kernel="thin_plate" if x.shape[1] == 2 else "linear")(x)
+
+
+def ferreus(sites: np.ndarray, values: np.ndarray, x: np.ndarray) -> Job:
+    from ferreus_rbf import RBFInterpolator
+    from ferreus_rbf.interpolant_config import InterpolantSettings, RBFKernelType
+
+    settings = InterpolantSettings(RBFKernelType.ThinPlateSpline if x.shape[1] == 2 else RBFKernelType.Linear)
+    return lambda: RBFInterpolator(sites, values[:, None], settings).evaluate(x)
 
 
 def pure(sites: np.ndarray, values: np.ndarray, x: np.ndarray) -> Job:
@@ -82,6 +103,12 @@ def case(
     return Case(feature, interface, size, shape, inputs, ours, peers, TARGETS.get((feature, size)))
 
 
+def iterative_case(feature: str, size: str, n: int, d: int) -> Case:
+    peers: dict[str, Any] = {"ferreus_rbf": ferreus} if size != "large" else {}
+    shape, inputs = f"{n:,} points, 100,000 queries", partial(waves, n, d)
+    return Case(feature, "front door", size, shape, inputs, iterated, peers, 2 if peers else None)
+
+
 def cases() -> list[Case]:
     def both(job: Any) -> tuple[Any, dict[str, Any]]:
         return partial(job, OURS), {"SciPy": partial(job, SCIPY)}
@@ -98,6 +125,10 @@ def cases() -> list[Case]:
         case(EVALUATION, "usual", 4_000, 50_000, *both(evaluate)),
         case(NEIGHBORS, "small", 100, 100, *both(neighbors)),
         case(NEIGHBORS, "usual", 100_000, 100_000, *both(neighbors)),
+        iterative_case(PLANE, "usual", 10_000, 2),
+        iterative_case(PLANE, "large", 1_000_000, 2),
+        iterative_case(SPACE, "small", 20_000, 3),
+        iterative_case(SPACE, "usual", 100_000, 3),
         case("PartitionOfUnity", "usual", 100_000, 100_000, partition, nearest),
         case("PartitionOfUnity", "large", 1_000_000, 1_000_000, partition, {}),
         case("interpolate.fit and evaluation", "small", 100, 1_000, pure, whole, "function"),

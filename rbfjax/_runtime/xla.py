@@ -21,6 +21,9 @@ Profile = Callable[[Array], Array]
 _POLYNOMIAL = (1.32647272e-3, 9.67151281e-3, 5.55073374e-2, 2.40222421e-1, 6.93146978e-1)
 _FRACTION_BITS, _EXPONENT_BIAS = 23, 127
 
+WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
+"""Compiler options for long loops of arithmetic in float64, for which XLA would leave AVX-512 unused."""
+
 MANY_VALUES = 2**17
 """With fewer than this, waking XLA's threads for an array takes longer than the work that they share."""
 

@@ -57,7 +57,7 @@ def interpolate(
     keep: Keep = None,
     method: Annotated[
         Construction,
-        typer.Option(help=f"auto is dense up to {DENSE_POINTS:,} points, then partition of unity."),
+        typer.Option(help="auto is one surface through all the points where that is quick, else partition."),
     ] = Construction.auto,
     kernel: Annotated[
         str | None, typer.Option(help="Such as linear or gaussian. Default: thin plate.")
@@ -71,6 +71,9 @@ def interpolate(
     ] = None,
     degree: Annotated[int | None, typer.Option(help="Of the polynomial; -1 for none.")] = None,
     neighbors: Annotated[int | None, typer.Option(help="Fit each point, or patch, to this many.")] = None,
+    tolerance: Annotated[
+        float | None, typer.Option(help="Of the iteration for many points, as a share of the values' range.")
+    ] = None,
     rescale: Annotated[
         bool | None, typer.Option(help="Give all coordinates one extent. Default: if that predicts better.")
     ] = None,
@@ -83,7 +86,7 @@ def interpolate(
     if (at and grid) or (out and not (at or grid)):
         raise ValueError("Say where values are wanted, with one of --at points.csv and --grid 100.")
     given: dict[str, Any] = {"kernel": kernel, "epsilon": epsilon, "degree": degree, "neighbors": neighbors}
-    given["smoothing"] = _smoothing(smoothing)
+    given["smoothing"], given["tolerance"] = _smoothing(smoothing), tolerance
     # A width or an amount of smoothing is given in the file's units, which rescaling would change.
     in_units = epsilon is not None or given["smoothing"] not in (None, "auto", 0)
     given["rescale"] = "auto" if rescale is None and not in_units else rescale
@@ -207,13 +210,21 @@ def _grid(sites: pd.DataFrame, size: str) -> pd.DataFrame:
 
 
 def _fit(sites: pd.DataFrame, values: np.ndarray, method: Construction, settings: dict[str, Any]) -> Any:
-    from rbfjax.interpolate import RationalInterpolator, RBFInterpolator, partition
+    from rbfjax import kernels
+    from rbfjax.interpolate import RationalInterpolator, RBFInterpolator, iterative, partition
 
     if method == Construction.rational:
-        if unused := sorted({"smoothing", "degree", "neighbors"} & set(settings)):
+        if unused := sorted({"smoothing", "degree", "neighbors", "tolerance"} & set(settings)):
             raise ValueError(f"--{unused[0]} does not apply to --method rational. Leave it out.")
         return RationalInterpolator(sites, values, **settings)
-    if method == Construction.auto and len(sites) > DENSE_POINTS and "neighbors" not in settings:
+    if method == Construction.dense:
+        settings = {"tolerance": 0} | settings
+    many = len(sites) > DENSE_POINTS and not iterative.suits(
+        kernels.get(settings.get("kernel", "thin_plate")),
+        settings.get("degree"),
+        sites.shape[1] + settings["sphere"],
+    )
+    if method == Construction.auto and many and "neighbors" not in settings:
         if sites.shape[1] > partition.MAX_DIMENSIONS:
             return RBFInterpolator(sites, values, 20 * sites.shape[1], **settings)
         method = Construction.patches

@@ -57,7 +57,7 @@ def solve(batch: Problem, count: int) -> Solved | None:
 
 @jit
 def _solve(batch: Problem) -> tuple[Any, ...]:
-    kernel = _THIN_PLATE if batch.kernel is kernels.thin_plate else batch.kernel
+    kernel = vectorized(batch.kernel)
 
     def reduce(sites: Array, values: Array, smoothing: Array) -> _Reduced:
         return _reduce(Problem(sites, values, smoothing, batch.epsilon, kernel, batch.degree))
@@ -134,6 +134,11 @@ def _anchors_first(terms: Array) -> tuple[Array, Array, Array]:
     return order, table[:, n:], smallest
 
 
+def vectorized(kernel: kernels.Kernel) -> kernels.Kernel:
+    """The kernel in the form that a compiled program runs fastest in float64. It has no derivatives."""
+    return _VECTORIZED.get(kernel.name, kernel) if kernels.KERNELS.get(kernel.name) is kernel else kernel
+
+
 def _log(v: Array) -> Array:
     """ln v to rounding error, for v ≥ 0 in float64; finite at 0. XLA vectorizes this, and not its own.
 
@@ -149,4 +154,7 @@ def _log(v: Array) -> Array:
     return k.astype(jnp.int32).astype(jnp.float64) * math.log(2) + s * series
 
 
-_THIN_PLATE = dataclasses.replace(kernels.thin_plate, profile=lambda r2: 0.5 * r2 * _log(r2))
+_VECTORIZED = {
+    "thin_plate": dataclasses.replace(kernels.thin_plate, profile=lambda r2: 0.5 * r2 * _log(r2)),
+    "linear": dataclasses.replace(kernels.linear, profile=lambda r2: jnp.sqrt(r2)),
+}

@@ -95,6 +95,18 @@ def report(
     )
 
 
+def stalled(misses: np.ndarray, labels: np.ndarray) -> None:
+    """Warn that iteration fell short where a dense solve is out of reach, or refuse a useless result."""
+    message = (
+        f"The iteration stalled: the surface misses the data by {misses.max() / 2:.1g} times their range at "
+        f"row {labels[misses.argmax()]}, and the sites are too many for a dense solve. Some are too close "
+        'for this kernel. Use smoothing="auto", kernel="linear" or PartitionOfUnity.'
+    )
+    if not misses.max() < 0.02:
+        raise ValueError(message)
+    warn(message)
+
+
 def overlap(problem: Problem) -> None:
     """Warn if the kernels have died away before they reach the next site."""
     if problem.kernel.degree >= 0 or len(problem.sites) < 2:

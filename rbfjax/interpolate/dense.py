@@ -20,7 +20,10 @@ _FEW_SITES = 512
 _BLOCK = 512
 # Beyond this, the matrix has more entries than LAPACK's 32-bit indices can count.
 MAX_SITES = 46_000
-_ALTERNATIVE = "Use PartitionOfUnity, or neighbors=50, whose cost grows in step with the number of points."
+_ALTERNATIVE = (
+    "Use PartitionOfUnity, or neighbors=50, whose cost grows in step with the number of points. "
+    "So does that of the default kernel and tolerance in up to three dimensions."
+)
 
 _compiled_kernel_matrix = jit(kernel_matrix)
 

@@ -14,7 +14,7 @@ from rbfjax import kernels
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.precision import as_float, fresh_views, namespace
 from rbfjax.basis import as_rows
-from rbfjax.interpolate import surface
+from rbfjax.interpolate import iterative, surface
 from rbfjax.interpolate.checks import SCALE_FREE
 from rbfjax.interpolate.neighbors import Neighborhoods
 from rbfjax.interpolate.sphere import Sphere
@@ -96,7 +96,7 @@ def _call(interpolant: Interpolant, x: Array) -> Array:
     return values[0] if x.ndim == 0 or (x.ndim == 1 and d > 1) else values
 
 
-@partial(jit, static_argnames=("kernel", "degree", "neighbors"))
+@partial(jit, static_argnames=("kernel", "degree", "neighbors", "tolerance"))
 def fit(
     sites: ArrayLike,
     values: ArrayLike,
@@ -106,11 +106,13 @@ def fit(
     smoothing: ArrayLike = 0.0,
     degree: int | None = None,
     neighbors: int | None = None,
+    tolerance: float = iterative.DEFAULT_TOLERANCE,
 ) -> Interpolant:
     """Interpolate in JAX alone, differentiably in the sites, values, epsilon and smoothing.
 
     The precision is that of the inputs, and float32 is rarely enough: use `jax.enable_x64`. Nothing is
     merged or chosen. A solve that misses its data gives NaN, where `RBFInterpolator` would say why.
+    Over 10,000 sites in float64 are solved by iteration where that class would, unless `tolerance` is 0.
     """
     sites, values, kernel = as_rows(sites), jnp.asarray(values), kernels.get(kernel)
     chex.assert_equal_shape_prefix([sites, values], 1, custom_message="sites and values need equal lengths")
@@ -126,4 +128,7 @@ def fit(
     units = Units(origin, origin + 1, level, span, values.shape[1:], jnp.iscomplexobj(values))
     if neighbors is not None and neighbors < len(sites):
         return Interpolant(Neighborhoods(problem, neighbors), units)
+    many = len(sites) > iterative.MOST_EXACT and sites.dtype == columns.dtype == jnp.float64
+    if many and iterative.applies(problem, tolerance):
+        return Interpolant(iterative.solve_or_nan(problem, tolerance), units)
     return Interpolant(surface.solve_or_nan(problem), units)

@@ -9,12 +9,12 @@ import numpy as np
 
 from rbfjax import kernels, validation
 from rbfjax.data.names import column_names
-from rbfjax.interpolate import checks, dense, gaps, repeats, selection
+from rbfjax.interpolate import checks, dense, gaps, iterative, repeats, selection
 from rbfjax.interpolate.field import Field, double_precision
 from rbfjax.interpolate.interpolant import Interpolant, Units, real_columns, value_range
 from rbfjax.interpolate.neighbors import Neighborhoods, kd_tree
 from rbfjax.interpolate.sphere import Sphere, named
-from rbfjax.interpolate.surface import Problem
+from rbfjax.interpolate.surface import Problem, Solved
 from rbfjax.interpolate.tail import count_monomials
 from rbfjax.pipeline import far_offsets
 from rbfjax.records import storable
@@ -22,6 +22,8 @@ from rbfjax.validation import warn
 
 if TYPE_CHECKING:
     from scipy.spatial import KDTree
+
+_NEAREST_OTHERS = 100
 
 
 @storable("interpolate.RBFInterpolator")
@@ -39,6 +41,8 @@ class RBFInterpolator(Field):
         degree: Of the polynomial; −1 for none. By default the lowest that suits the kernel, and at least 0.
         rescale: Whether to divide each axis by its extent first; "auto" does so if that predicts better.
         sphere: Whether two columns are degrees of longitude and latitude: those named so, or the first two.
+        tolerance: Over 5,000 sites in up to three dimensions, polyharmonic kernels are solved by iteration,
+            to this share of the values' range. 0 asks for the dense solve.
 
     The attributes of the same names hold what was used.
 
@@ -54,6 +58,7 @@ class RBFInterpolator(Field):
     neighbors: int | None
     smoothing: Any
     degree: int
+    tolerance: float
 
     def __init__(
         self,
@@ -67,6 +72,7 @@ class RBFInterpolator(Field):
         *,
         rescale: bool | Literal["auto"] = False,
         sphere: bool = False,
+        tolerance: float = iterative.DEFAULT_TOLERANCE,
     ) -> None:
         self.y = validation.as_matrix(y, "y (the sites)")
         self.columns = column_names(y)
@@ -85,6 +91,8 @@ class RBFInterpolator(Field):
         self.smoothing = 1.0 if self._chosen["smoothing"] else _as_setting("smoothing", smoothing, n)
         self.epsilon = 1.0 if epsilon is None else _as_setting("epsilon", epsilon)
         validation.one_of("rescale", rescale, (False, True, "auto"))
+        validation.positive("tolerance", tolerance, zero=True)
+        self.tolerance = float(tolerance)
 
         with double_precision():
             level, span = value_range(columns, centered=self.degree >= 0)
@@ -175,7 +183,7 @@ class RBFInterpolator(Field):
 
     def _tuned(self, problem: Problem) -> Problem:
         n, chosen = len(problem.sites), self._chosen
-        rows = selection.sample_rows(n) if self._local_size(problem) else np.arange(n)
+        rows = selection.sample_rows(n) if self._size_for_errors(problem, n) else np.arange(n)
         self.epsilon, factor = selection.choose(
             problem,
             lambda trial: self._leave_one_out(trial, rows),
@@ -202,16 +210,35 @@ class RBFInterpolator(Field):
         return self._fit_all(problem) if size is None else self._fit_locally(problem, size)
 
     def _fit_all(self, problem: Problem) -> Any:
-        fitted, misses, flat, _ = dense.solve(problem)
+        solved = self._iterated(problem) if iterative.applies(problem, self.tolerance) else None
+        fitted, misses, flat, _ = solved or dense.solve(problem)
         checks.report(problem, misses, flat, "row", self._first_rows)
         return fitted
+
+    def _iterated(self, problem: Problem) -> Solved | None:
+        """The solution, with no misses left to report; None if it falls short and a dense solve may not."""
+        solved, converged = iterative.solve(problem, self.tolerance)
+        if not converged:
+            try:
+                dense.check_size(len(problem.sites))
+            except MemoryError:
+                checks.stalled(solved.misses, self._first_rows)
+            else:
+                return None
+        return solved._replace(misses=np.zeros(1))
+
+    def _size_for_errors(self, problem: Problem, n_rows: int) -> int | None:
+        """How many of the nearest others predict each of `n_rows` sites, or None for all of them."""
+        n, size = len(problem.sites), self._local_size(problem)
+        exact = n <= min(n_rows, iterative.MOST_EXACT) or not iterative.applies(problem, self.tolerance)
+        return size if size or exact else _NEAREST_OTHERS
 
     def _fit_locally(self, problem: Problem, size: int) -> Any:
         return Neighborhoods(problem, size)
 
     def _leave_one_out(self, problem: Problem, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The errors at some sites, and the misses of the solves behind them."""
-        if (size := self._local_size(problem)) is None:
+        if (size := self._size_for_errors(problem, len(rows))) is None:
             solved = dense.solve(problem, leave_one_out=True)
             return solved.errors[rows], solved.misses
         return Neighborhoods(problem, size).leave_one_out(rows, self._tree)

@@ -64,7 +64,8 @@ def test_coordinates_in_different_units(run):
         ("--method rational", "RationalInterpolator"),
         ("--kernel gaussian --method dense --smoothing auto", "by leave-one-out"),
         ("--neighbors 30", "neighbors=30"),
-        ("--input y,x", "PartitionOfUnity"),
+        ("--input y,x", "RBFInterpolator"),
+        ("--kernel matern52 --epsilon 1", "PartitionOfUnity"),
     ],
 )
 def test_methods(run, monkeypatch, options, summary):

@@ -189,7 +189,7 @@ def test_bad_arguments_are_named(change, message):
         RBFInterpolator(**{"y": HILLS, "d": hills(HILLS)} | change)
 
 
-@pytest.mark.parametrize("options", [{}, {"kernel": "gaussian"}])
+@pytest.mark.parametrize("options", [{"tolerance": 0}, {"kernel": "gaussian"}])
 def test_a_dense_fit_that_is_too_large_is_refused(options):
     sites = np.random.default_rng(0).random((225_000, 2))
     with pytest.raises(MemoryError, match=r"225,000 points needs \d+.* GB.*PartitionOfUnity"):
