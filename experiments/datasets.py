@@ -17,6 +17,11 @@ NETTALK_URL = (
     "https://archive.ics.uci.edu/ml/machine-learning-databases/undocumented/connectionist-bench/"
     "nettalk/nettalk.data"
 )
+M4_URL = "https://raw.githubusercontent.com/Mcompetitions/M4-methods/6c1067e5a57161249b17289a565178dc7a3fb3ca/Dataset"
+M4_SHA256 = {
+    "train": "ea59b7783573c49077a835ab6465c7d66f1474783360f310988a9a737fbca62f",
+    "test": "71a57fccb15e534d973626ada4fb87febf789e9317715b7cc6dd3b5f90db6f42",
+}
 NETTALK_SHA256 = "bf5628ee4368e5348e22189a9e2236bf86853363dd5832d07f6d7223b614f8ab"
 
 
@@ -96,6 +101,18 @@ def faces() -> tuple[np.ndarray, np.ndarray]:
         except OSError as error:
             raise _not_downloaded("olivettifaces.mat") from error
     return images, np.arange(len(images)) // 10
+
+
+def m4_hourly() -> tuple[list[np.ndarray], np.ndarray]:
+    """Load the 414 hourly series of the M4 competition, and the 48 values that follow each."""
+    import pandas as pd
+
+    tables = []
+    for part, sha256 in M4_SHA256.items():
+        name = f"Hourly-{part}.csv"
+        path = _local(f"m4/{name}") or _download(f"{M4_URL}/{part.title()}/{name}", sha256)
+        tables.append(pd.read_csv(path, index_col=0).to_numpy())
+    return [row[~np.isnan(row)] for row in tables[0]], tables[1]
 
 
 def _local(name: str) -> Path | None:

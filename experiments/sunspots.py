@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from experiments.autoregressions import linear, quietly, rmse
+from experiments.autoregressions import from_each_origin, linear, quietly, rmse
 from experiments.datasets import r_series
 from experiments.results import Result, Tolerance, fingerprint
 from rbfjax import forecast
@@ -20,6 +20,8 @@ SERIES: dict[str, dict[str, Any]] = {
 METHODS: dict[str, Any] = {
     "linear AR": linear,
     "NNAR": forecast.nnar,
+    "NNAR with decay": partial(forecast.nnar, decay=1.0),
+    "forecast.fit": forecast.fit,
     "RBF autoregression": partial(forecast.nnar, units="thin_plate", skip=True, decay=1.0),
 }
 SEEDS = range(5)
@@ -28,11 +30,13 @@ HORIZON, TEST_YEARS, STEPS_AHEAD, FUTURES = 30, 40, (1, 5), 9
 
 def study(years: np.ndarray, y: np.ndarray, boxcox: float) -> tuple[dict[str, Any], dict[str, Any]]:
     """The scores on the last years of one series, and the forecast from all of it."""
-    start, errors = len(y) - TEST_YEARS, {}
+    start, errors, training, held_out = len(y) - TEST_YEARS, {}, {}, {}
     for name, method in METHODS.items():
         with quietly():
             models = [method(y[:start], boxcox=boxcox, random_state=seed) for seed in SEEDS]
         errors[name] = {steps: [rmse(model, y, start, steps) for model in models] for steps in STEPS_AHEAD}
+        training[name] = [np.sqrt(np.nanmean((y[:start] - model.fitted) ** 2)) for model in models]
+        held_out[name] = from_each_origin(models[0], y, start, 1)[:, 0]
 
     model = forecast.nnar(y, boxcox=boxcox)
     ahead = model.forecast(HORIZON)
@@ -40,10 +44,12 @@ def study(years: np.ndarray, y: np.ndarray, boxcox: float) -> tuple[dict[str, An
         "years": years,
         "values": y,
         "mean": ahead.mean,
+        "radial": METHODS["RBF autoregression"](y, boxcox=boxcox).predict(HORIZON),
+        "held_out": held_out,
         "intervals": {level: ahead.interval(level) for level in (0.8, 0.95)},
         "futures": ahead.paths[:FUTURES],
     }
-    return {"model": model.method, "rmse": errors}, drawing
+    return {"model": model.method, "rmse": errors, "training": training}, drawing
 
 
 def run() -> Result:

@@ -84,6 +84,19 @@ def _swept_model(form: Chain, **fields: Any) -> Any:
     return build("sweeps.SweptModel", form_=form, **fields)
 
 
+@migrates("forecast.Smoother")
+def _smoother(exact: bool, **fields: Any) -> tuple[Any, bool]:
+    return build("forecast.Smoother", **fields), exact
+
+
+@migrates("forecast.Forecaster")
+def _forecaster(smoother: tuple[Any, bool] | None, **fields: Any) -> Any:
+    """Version 1 kept a positive series positive, unless it was nearly exact and had no transform."""
+    if smoother and not smoother[1] and fields["boxcox"] is None and np.nanmin(fields["series"].values) >= 0:
+        fields["bounds"] = (0.0, np.inf)
+    return build("forecast.Forecaster", smoother=smoother and smoother[0], **fields)
+
+
 @migrates("forecast.Calendar")
 def _calendar(unit: str, first: int, step: int, day: int, **labels: Any) -> Any:
     """Version 1 counted whole months and weekdays, and ran steps shorter than a day in UTC."""

@@ -132,6 +132,7 @@ MODELS = {
     "narx": (NEW, lambda: neural.narx(X, SIGNAL, 1, 2, 3, horizon=5, ridge=0.1, **QUICK)),
     "forecaster": (None, lambda: forecast.fit(SERIES)),
     "cycle_forecaster": (None, lambda: forecast.fit(CYCLE)),
+    "seasons_forecaster": (None, lambda: forecast.fit(SERIES, (4, 12))),
     "nnar": (None, lambda: forecast.nnar(SERIES, p=2, size=2, repeats=2, boxcox=0.5, steps=10)),
     "radial_nnar": (None, lambda: forecast.nnar(CYCLE, p=2, size=3, repeats=2, units="gaussian", steps=10)),
     "forecasters": (None, lambda: forecast.fit_many({"east": SERIES, "west": 2 * SERIES[6:]})),

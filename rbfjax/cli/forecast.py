@@ -44,7 +44,8 @@ def forecast(
     ] = None,
     identifier: Annotated[str | None, _column("What tells the series of a long table apart.", "--id")] = None,
     period: Annotated[
-        float | None, typer.Option(min=1, help="Steps in a season. Default: from the dates.")
+        list[float] | None,
+        typer.Option(min=1, help="Steps in a season. Repeat it for several. Default: from dates and data."),
     ] = None,
     regressor: Annotated[
         list[str] | None, _column("A regressor. Repeat it for several.", "--regressor")
@@ -57,6 +58,11 @@ def forecast(
         ForecastMethod, typer.Option(help="The recommended model, or the textbook NNAR.")
     ] = ForecastMethod.auto,
     boxcox: Annotated[str | None, typer.Option(metavar="λ", help="A number, auto or none.")] = None,
+    bounds: Annotated[
+        str | None, typer.Option(metavar="LOW:HIGH", help="Possible values, as in 0:100 or 0:; or none.")
+    ] = None,
+    outliers: Annotated[bool, typer.Option(help="Find outliers and leave them out.")] = True,
+    share: Annotated[bool, typer.Option(help="Let several series share an RBF network.")] = True,
     level: Annotated[
         list[float] | None, typer.Option(help="An interval, such as 90. Default: 80 and 95.")
     ] = None,
@@ -71,6 +77,9 @@ def forecast(
     output.check_outputs(out, save, inputs=[data, future], plot=plot)
     levels = [value / 100 if value > 1 else value for value in level or (0.8, 0.95)]
     options: dict[str, Any] = {"random_state": seed} | ({} if boxcox is None else {"boxcox": _power(boxcox)})
+    options |= ({"bounds": _bounds(bounds)} if bounds else {}) | ({} if outliers else {"outliers": False})
+    if method == ForecastMethod.nnar and options.keys() & {"bounds", "outliers"}:
+        raise ValueError("--bounds and --no-outliers do not apply to --method nnar, which has neither.")
     fitter = rbfjax.forecast.nnar if method == ForecastMethod.nnar else rbfjax.forecast.fit
 
     from rbfjax.cli.series import Roles, read_collection, read_future
@@ -82,7 +91,8 @@ def forecast(
             or identifier
             or period
             or regressor
-            or boxcox
+            or len(options) > 1
+            or not share
             or backtest
             or method != ForecastMethod.auto
         ):
@@ -96,9 +106,10 @@ def forecast(
         collection = read_collection(data, given, future)
         roles, ahead_of = collection.roles, collection.future
         output.say(roles, err=True)
-        if period is None and not collection.dated:
+        model = _fit(collection, fitter, tuple(period) if period else None, share, options)
+        first = model if isinstance(model, rbfjax.forecast.Forecaster) else next(filter(None, model))
+        if not (period or collection.dated or first.periods):
             output.note("There are no dates to give a period. If the series has a season, give --period.")
-        model = _fit(collection, fitter, period, options)
 
     single = isinstance(model, rbfjax.forecast.Forecaster)
     output.say(model, err=True)
@@ -140,6 +151,16 @@ def _power(text: str) -> float | str | None:
         raise ValueError(f'--boxcox takes a number, auto or none, not "{text}".') from None
 
 
+def _bounds(text: str) -> tuple[float | None, ...]:
+    try:
+        low, high = ("", "") if text == "none" else text.split(":")
+        return tuple(float(end) if end else None for end in (low, high))
+    except ValueError:
+        raise ValueError(
+            f'--bounds takes LOW:HIGH, of which either may be empty, or none; not "{text}".'
+        ) from None
+
+
 def _load(path: Path) -> tuple[Any, Any]:
     from rbfjax import storage
     from rbfjax.cli.series import Roles
@@ -158,13 +179,15 @@ def _load(path: Path) -> tuple[Any, Any]:
     return model, roles
 
 
-def _fit(collection: Collection, fitter: Any, period: float | None, options: dict[str, Any]) -> Any:
+def _fit(collection: Collection, fitter: Any, period: Any, share: bool, options: dict[str, Any]) -> Any:
     series, regressors = collection.series, collection.regressors
     if len(series) == 1 and not collection.roles.identifier:
         (name,) = series
         return fitter(series[name], period, xreg=regressors.get(name), **options)
     with output.progress(f"Fitting {len(series):,} series"):
-        return rbfjax.forecast.fit_many(series, period, xreg=regressors, method=fitter, **options)
+        return rbfjax.forecast.fit_many(
+            series, period, xreg=regressors, share=share, method=fitter, **options
+        )
 
 
 def _backtest(models: Any, horizon: int, origins: int, fitter: Any, options: dict[str, Any]) -> None:
@@ -187,4 +210,7 @@ def _backtest(models: Any, horizon: int, origins: int, fitter: Any, options: dic
     if not scores:
         raise ValueError(f"No backtest is possible. {problem}")
     summary = "MASE {:.3f}, sMAPE {:.2f}; 80% intervals cover {:.0%}, and 95% intervals {:.0%}."
-    output.say(f"Backtest of {len(scores)} series: {summary.format(*np.mean(scores, axis=0))}", err=True)
+    output.say(
+        f"Backtest of {len(scores)} series, each on its own: {summary.format(*np.mean(scores, axis=0))}",
+        err=True,
+    )

@@ -69,6 +69,23 @@ class Calendar:
         cycles = [(_MINUTE, 30), (_HOUR, 30), (DAY, 2), (week, 2), (week * 365.25 / 7, 2)]
         return next((cycle / self.step for cycle, steps in cycles if cycle >= steps * self.step), 1.0)
 
+    @property
+    def periods(self) -> tuple[float, ...]:
+        """The usual season, and then the steps in each day, week and year that is longer."""
+        if self.unit not in ("clock", "utc", "elapsed"):
+            return (self.period,)
+        week = self.days.count("1") * DAY
+        steps = (cycle * len(self.slots) / self.step for cycle in (DAY, week, week * 365.25 / 7))
+        return (self.period, *(count for count in steps if count > self.period * 1.01))
+
+    def on_the_clock(self, positions: np.ndarray) -> np.ndarray:
+        """Positions moved by the changes of the clocks, so that a local hour keeps its phase."""
+        if not (self.zone and self.unit == "utc"):
+            return positions
+        dates = self.at(np.r_[0, positions]).as_unit("us")
+        offsets = dates.tz_localize(None).asi8 - dates.asi8
+        return positions + np.rint((offsets[1:] - offsets[0]) / self.step).astype(int)
+
     def open_steps(self, period: float) -> float:
         """A period without the closed times that it counts: 7 days are 6 steps if Sundays are closed."""
         if self.unit not in ("clock", "number") or (len(self.slots) == 1 and self.days == _ALL):
@@ -163,6 +180,10 @@ def _dated(dates: Any) -> Iterator[Candidate]:
         | ({} if seen in (_ALL, WEEKDAYS) else masks)
     )
     sparse = len(dates) > 1 and np.median(np.diff(days).astype(int)) > 7
+    elapsed = _on_ruler("utc", _ALL, dates.as_unit("us").asi8, [], [_MINUTE, _HOUR]) if dates.tz else iter(())
+    # Hours and shorter steps run on through a change of the clocks, even if the series has not met one.
+    if len(dates) > 1 and np.median(np.diff(local).astype(np.int64)) <= _HOUR:
+        yield from elapsed
     for unit in ["month start", "month end"] * bool(sparse) + ["clock"]:
         for mask, bits in masks.items():
             week = [7 * DAY] * (mask == _ALL)
@@ -171,8 +192,7 @@ def _dated(dates: Any) -> Iterator[Candidate]:
                 cycles, grains = [MONTH, 12 * MONTH], [MONTH]
             for cost, calendar, positions in _on_ruler(unit, mask, _ticks(local, unit, mask), cycles, grains):
                 yield cost + bits, calendar, positions
-    if dates.tz:
-        yield from _on_ruler("utc", _ALL, dates.as_unit("us").asi8, [], [_MINUTE, _HOUR])
+    yield from elapsed
 
 
 def _on_ruler(

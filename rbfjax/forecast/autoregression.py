@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from rbfjax._runtime.padding import call_padded, pad_rows, padded_size
+from rbfjax._runtime.precision import dot
 from rbfjax.data.windows import lagged
 from rbfjax.forecast import committee
 from rbfjax.forecast.committee import Architecture, Committee
@@ -42,12 +43,12 @@ class Inputs(NamedTuple):
         """The varying regressors on the networks' scale."""
         return (regressors[:, self.varying] - self.regressor_centers) / self.regressor_scales
 
-    def table(self, values: np.ndarray, regressors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def table(self, values: np.ndarray, regressors: np.ndarray, dtype: Any = np.float32) -> tuple[Any, ...]:
         """The inputs, targets and times of the windows that have no gap."""
         z, start = self.standard(values), max(self.lags)
         x = np.hstack([lagged(z, self.lags), self.standard_regressors(regressors)[start:]])
         whole = ~np.isnan(x).any(axis=1) & ~np.isnan(z[start:])
-        return x[whole].astype(np.float32), z[start:][whole].astype(np.float32), start + np.flatnonzero(whole)
+        return x[whole].astype(dtype), z[start:][whole].astype(dtype), start + np.flatnonzero(whole)
 
 
 def _mean_and_deviation(values: np.ndarray) -> tuple[float, float]:
@@ -57,6 +58,27 @@ def _mean_and_deviation(values: np.ndarray) -> tuple[float, float]:
         return float(known.sum()), 0.0
     scaling = by_deviation(known)
     return scaling.origin.item(), scaling.scale.item() * (len(known) / (len(known) - 1)) ** 0.5
+
+
+@storable("forecast.LinearLags")
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class LinearLags:
+    """A network with no hidden units. NumPy evaluates it, so a model without units compiles nothing."""
+
+    weights: Any
+    bias: Any
+
+    def __call__(self, x: Any) -> Any:
+        return dot(x, self.weights) + self.bias
+
+    def simulate(self, lags: np.ndarray, past: np.ndarray, regressors: np.ndarray, errors: np.ndarray) -> Any:
+        """As `committee.simulate`."""
+        values = np.vstack([np.tile(past[:, None], len(errors)), errors.T])
+        values[len(past) :] += (regressors @ self.weights[len(lags) :] + self.bias)[:, None]
+        for t in range(len(past), len(values)):
+            values[t] += self.weights[: len(lags)] @ values[t - lags]
+        return values[len(past) :].T
 
 
 def blocks(n_rows: int, members: int) -> np.ndarray:
@@ -102,7 +124,7 @@ class Autoregression:
     """
 
     inputs: Inputs
-    ensemble: Committee
+    ensemble: Committee | LinearLags
     size: int
     decay: float
     errors: np.ndarray
@@ -114,11 +136,18 @@ class Autoregression:
         """The root mean square of the held-out errors."""
         return float(np.sqrt(np.mean(self.errors**2)))
 
+    @property
+    def idle(self) -> bool:
+        """Whether the output is always 0, as where a smoother leaves nothing to predict."""
+        return isinstance(self.ensemble, LinearLags) and not self.ensemble.weights.any()
+
     def fitted(self, values: np.ndarray, regressors: np.ndarray) -> np.ndarray:
         """One-step predictions, NaN where a window or its target has a gap."""
         x, _, times = self.inputs.table(values, regressors)
         fitted = np.full(len(values), np.nan)
-        fitted[times] = call_padded(self.ensemble, x)
+        fitted[times] = (
+            self.ensemble(x) if isinstance(self.ensemble, LinearLags) else call_padded(self.ensemble, x)
+        )
         return self.inputs.center + self.inputs.scale * fitted
 
     def draw(self, rng: np.random.Generator, kind: str, n_paths: int, steps: int) -> np.ndarray:
@@ -131,10 +160,15 @@ class Autoregression:
 
     def simulate(self, past: np.ndarray, regressors: np.ndarray, errors: np.ndarray) -> np.ndarray:
         """The paths (paths, steps) that follow `past`, which has no gaps, under these errors."""
+        if self.idle:
+            return errors
         inputs, steps = self.inputs, errors.shape[1]
         size, memory = padded_size(steps, steps=4), padded_size(max(inputs.lags), smallest=32)
         window = np.concatenate([np.zeros(memory), inputs.standard(past)])[-memory:]
         ahead = np.nan_to_num(inputs.standard_regressors(regressors))
+        if isinstance(self.ensemble, LinearLags):
+            paths = self.ensemble.simulate(np.array(inputs.lags), window, ahead, errors / inputs.scale)
+            return inputs.center + inputs.scale * paths
         arrays = window, pad_rows(ahead, size), pad_rows(errors.T / inputs.scale, size).T
         paths = committee.simulate(self.ensemble, np.array(inputs.lags, np.int32), *map(np.float32, arrays))
         return inputs.center + inputs.scale * np.asarray(paths, float)[:, :steps]

@@ -45,7 +45,7 @@ class Backtest:
 def backtest(
     y: Any,
     horizon: int,
-    period: float | None = None,
+    period: Any = None,
     *,
     origins: int = 5,
     step: int | None = None,

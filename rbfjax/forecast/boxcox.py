@@ -29,10 +29,20 @@ def inverse(z: Any, power: float | None) -> Any:
     return xp.sign(z) * size if power > 0 else xp.where(z < 0, size, np.inf)
 
 
-def reach(y: np.ndarray, power: float | None, ranges: float | np.ndarray = 1.0) -> np.ndarray:
-    """The transformed values that lie just under `ranges` times the range of y below and above it."""
+def expectation(z: Any, deviation: Any, power: float | None, bounds: Any) -> Any:
+    """The mean of `inverse(z + error)` for normal errors, by Gauss-Hermite quadrature, within the bounds."""
+    xp, median = namespace(z, bounds), inverse(z, power)
+    if power is not None and power >= 0:  # With λ < 0 the mean is infinite, and the median stands for it.
+        nodes, weights = np.polynomial.hermite_e.hermegauss(9)
+        around = inverse(z[..., None] + deviation * nodes, power) - median[..., None]
+        median = median + (around * (weights / weights.sum())).sum(axis=-1)
+    return xp.clip(median, *bounds)
+
+
+def reach(y: np.ndarray, power: float | None) -> np.ndarray:
+    """The transformed values that lie just under the range of y below and above it."""
     low, high = np.nanmin(y), np.nanmax(y)
-    margin = 0.99 * np.asarray(ranges) * (high - low)
+    margin = 0.99 * (high - low)
     ends = np.array([low - margin, high + margin])
     with np.errstate(all="ignore"):
         return np.where((ends <= 0) & (power is not None and power <= 0), -np.inf, transform(ends, power))

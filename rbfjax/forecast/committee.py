@@ -56,7 +56,10 @@ def _output(network: Any, x: Array) -> Array:
 def _fit_one(key: Array, x: Array, y: Array, weight: Array, decay: Array, shape: Architecture) -> Any:
     """Minimize Σ weight (f(x) - y)² + decay Σ w². In `nnetar`, the cap on steps is the only regularizer."""
     start: Any
-    if shape.units == "sigmoid":
+    if not shape.size:
+        line = mlp.MLP((jnp.zeros((x.shape[1], 1), x.dtype),), (jnp.zeros(1, x.dtype),), None, ("linear",))
+        start = rest = line
+    elif shape.units == "sigmoid":
         start = mlp.init(
             key, (x.shape[1], shape.size, 1), "sigmoid", scale=0.7, skip=shape.skip, dtype=x.dtype
         )
@@ -99,7 +102,7 @@ def train(
 
 
 @jit
-def simulate(ensemble: Committee, lags: Array, past: Array, regressors: Array, errors: Array) -> Array:
+def simulate(ensemble: Any, lags: Array, past: Array, regressors: Array, errors: Array) -> Array:
     """Continue a series by yₜ = f(y at the lags, regressorsₜ) + errorₜ.
 
     `past` ends with the latest value, `regressors` is (steps, columns), and `errors` and the result are

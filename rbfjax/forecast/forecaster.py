@@ -8,20 +8,26 @@ import numpy as np
 from rbfjax import validation
 from rbfjax._runtime.memory import require_memory
 from rbfjax.fitted import Fitted
-from rbfjax.forecast import boxcox
+from rbfjax.forecast import boxcox, linearize
+from rbfjax.forecast.adjustment import Adjustment
 from rbfjax.forecast.autoregression import Autoregression
-from rbfjax.forecast.notes import ANNOUNCING, announce, check_domain, data_notes
+from rbfjax.forecast.blend import Blend
+from rbfjax.forecast.demand import draw_sales
+from rbfjax.forecast.limits import read_bounds
+from rbfjax.forecast.notes import announce, check_domain, data_notes, outlier_notes
 from rbfjax.forecast.order import fill_gaps
-from rbfjax.forecast.pure import ForecastPath, SmoothedStep
+from rbfjax.forecast.outliers import find_outliers
+from rbfjax.forecast.report import report
 from rbfjax.forecast.result import Forecast
 from rbfjax.forecast.series import Series, read_series
-from rbfjax.forecast.smoother import StructuralSmoother, smooth
+from rbfjax.forecast.smoother import StructuralSmoother
 from rbfjax.records import storable
+
+Smoother = StructuralSmoother | Blend
 
 # With λ < 0 a finite error can send a path to infinity. It stops this many ranges above the largest value.
 _CEILING = 100
-# Paths may stray this many times as far as the point forecast. Logarithms would let one outlier inflate them.
-_SLACK = 10
+_DEVIATION = 1.15  # The standard deviation of errors over the scale of their Student's t.
 
 
 @storable("forecast.Forecaster")
@@ -37,15 +43,29 @@ class Forecaster(Fitted):
         autoregression: Its networks.
         notes: What had to be changed or left out. The fit also gives each note as a warning.
         random_state: The seed of the fit, and by default of the paths.
+        bounds: The least and the greatest possible value.
+        bounded: Whether those are "auto" or "given". None for a model whose point forecast is noise-free.
+        outliers: The positions of the values that are left out; None if none were looked for.
+        sizes: The sizes of past sales, if demand is intermittent.
+        gain: The share of the smoother's held-out error that the networks remove.
+        adjustment: What backtests add to the forecast and its intervals.
+        applied: The one-step predictions, where `apply` found outliers that they could not have known of.
     """
 
     method: str
     series: Series
     boxcox: float | None
-    smoother: StructuralSmoother | None
+    smoother: Smoother | None
     autoregression: Autoregression
     notes: tuple[str, ...]
     random_state: int
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    bounded: str | None = None
+    outliers: np.ndarray | None = None
+    sizes: np.ndarray | None = None
+    gain: float = 0.0
+    adjustment: Adjustment | None = None
+    applied: np.ndarray | None = None
 
     forecasts = True
 
@@ -83,14 +103,29 @@ class Forecaster(Fitted):
         return 2 * self.period if self.period > 1 else 10
 
     @property
+    def periods(self) -> tuple[float, ...]:
+        """The seasons that the smoother weighed: stated, or found from the dates or the data."""
+        return self.smoother.periods if self.smoother else ()
+
+    @property
+    def cleaned(self) -> Series:
+        """The series with gaps in place of its outliers."""
+        return self.series if self.outliers is None else self.series.without(self.outliers)
+
+    @property
     def fitted(self) -> Any:
         """The one-step prediction of each value; NaN where the value or one of its lags is missing."""
-        modeled = self._modeled()
-        misses = modeled - self.autoregression.fitted(modeled, self.series.regressors)
-        if self.smoother:
+        if self.applied is not None:
+            return self.series.dated(self.applied)
+        z, smoother = boxcox.transform(self.cleaned.values, self.boxcox), self.smoother
+        modeled = smoother.errors if smoother else z
+        misses = modeled
+        if not self.autoregression.idle:
+            misses = modeled - self.autoregression.fitted(modeled, self.series.regressors)
+        if smoother:
             # Where the networks lack a window, the smoother's own prediction stands.
-            misses = np.where(np.isnan(misses), modeled, misses) * self.smoother.unsettled
-        return self.series.dated(self._restore(boxcox.transform(self.series.values, self.boxcox) - misses))
+            misses = np.where(np.isnan(misses), modeled, misses) * smoother.unsettled
+        return self.series.dated(boxcox.expectation(z - misses, self.deviation(), self.boxcox, self.limits()))
 
     @property
     def residuals(self) -> Any:
@@ -129,39 +164,57 @@ class Forecaster(Fitted):
         )
         # Steps start after the last known value, so that missing values at the end widen the intervals.
         regressors = np.vstack([self.series.regressors, self.series.future_regressors(xreg, horizon)])
-        regressors = regressors[self._end() :]
-        free = self._continue(regressors, np.zeros((1, len(regressors))))[0, -horizon:]
-        point = self._rein_in(free)
-        if ANNOUNCING.get() and (held := self._restore(point) != self._restore(free)).any():
-            validation.warn(
-                f"From step {held.argmax() + 1} the trend would run far outside the data, and is held back."
-            )
+        regressors = regressors[self.end() :]
+        steps, limits = len(regressors), self.limits()
+        z = self._continue(regressors, np.zeros((1, steps)))[0]
+        point = boxcox.expectation(z, self.deviation(), self.boxcox, limits)[-horizon:]
+        free = boxcox.inverse(z[-horizon:], self.boxcox)
+        middle = free.clip(*limits)
+        if self.sizes is not None:
+            chance = np.minimum(point / self.sizes.mean(), 1).clip(0.5)
+            middle = np.quantile(self.sizes, 1 - 0.5 / chance) * (chance > 0.5)
+            middle *= np.maximum(point / self.sizes.mean(), 1)
 
         def paths() -> np.ndarray:
-            rng, steps = np.random.default_rng(seed), len(regressors)
-            if isinstance(errors, str):
-                z = self._continue(regressors, self.autoregression.draw(rng, errors, n_paths, steps), rng)
-                return self._restore(self._rein_in(z[:, -horizon:] + (point - free), _SLACK))
-            z = self._continue(regressors, np.pad(errors, ((0, 0), (steps - horizon, 0))))
-            return self._restore(z[:, -horizon:] + (point - free))
+            rng = np.random.default_rng(seed)
+            if not isinstance(errors, str):
+                drawn = self._continue(regressors, np.pad(errors, ((0, 0), (steps - horizon, 0))))
+            elif self.sizes is not None:
+                return draw_sales(rng, point, self.sizes, n_paths).clip(*limits)
+            else:
+                shocks = self.autoregression.draw(rng, errors, n_paths, steps)
+                # A collection's backtests have measured the doubt between models along with the errors.
+                drawn = self._continue(regressors, shocks, None if self.adjustment else rng)
+                drawn = z + (drawn - z) * self._stretch(steps)
+            return boxcox.inverse(drawn[:, -horizon:], self.boxcox).clip(*limits)
 
-        return Forecast(self.series, self._restore(point), paths)
+        return announce(Forecast(self.series, point, middle, paths, self._floor_notes(free)))
 
     def predict(self, horizon: int | None = None, xreg: Any = None) -> Any:
         """The point forecast alone."""
         return self.forecast(horizon, xreg).mean
 
     def apply(self, y: Any, xreg: Any = None) -> Self:
-        """The same networks, lags and transform on another series, with no training."""
-        series = read_series(y, self.series.season, xreg, like=self.series)
-        check_domain(series, self.boxcox)
+        """The same networks, weights and transform on another series, with no training and no look ahead."""
+        series = read_series(y, self.series.seasons, xreg, like=self.series)
         if not self.smoother and len(series) <= max(self.lags):
             raise ValueError(
                 f"The model's lags need at least {max(self.lags) + 1} values, not {len(series)}."
             )
-        smoother = smooth(series, [self.boxcox]) if self.smoother else None
-        model = dataclasses.replace(self, series=series, smoother=smoother, notes=data_notes(series))
-        return announce(model)
+        if self.outliers is None:
+            return announce(self._moved(series, None))
+        # An outlier shows only in what follows it, so one-step predictions leave out just those of the fit.
+        old = self.outliers[self.outliers < len(series)]
+        old = old[series.values[old] == self.series.values[old]]
+        marked = find_outliers(series, self.periods)
+        marked[old] = True
+        model = self._moved(series, np.flatnonzero(marked))
+        if marked.sum() > len(old):
+            undefined = marked & (series.values <= 0) & (self.boxcox is not None)
+            before = self._moved(series, np.union1d(old, np.flatnonzero(undefined)))
+            applied = np.asarray(dataclasses.replace(before, bounds=model.bounds).fitted)
+            model = dataclasses.replace(model, applied=applied)
+        return announce(dataclasses.replace(model, notes=model.notes + outlier_notes(series, marked)))
 
     def pure_form(self, horizon: int | None = None) -> Any:
         """The forecast as a callable pytree, for `jax.jit`, `vmap` and `grad`.
@@ -171,101 +224,84 @@ class Forecaster(Fitted):
         regressors, all transformed and standardized by `autoregression.inputs`.
         """
         if horizon is not None:
-            return self._path(validation.count("horizon", horizon))
-        networks, inputs = self.autoregression.ensemble, self.autoregression.inputs
-        if not self.smoother:
-            return networks
-        baseline, effects, _ = self._linear_part(1)
-        slopes, moved = self.smoother.influence(self.series, self.lags)
-        mixing = np.eye(len(slopes) + len(effects))
-        mixing[: len(slopes), : len(slopes)] = moved
-        values = fill_gaps(boxcox.transform(self.series.values, self.boxcox)[: self._end()], self.period)
-        row, errors = (
-            np.r_[self._window(z)[-np.array(self.lags)], 0 * effects] for z in (values, self._past())
-        )
-        slopes = np.r_[slopes, effects / inputs.scale]
-        return SmoothedStep(networks, row, inputs.standard(baseline[0]), slopes, errors, mixing)
+            return linearize.path(self, validation.count("horizon", horizon))
+        return linearize.step(self) if self.smoother else self.autoregression.ensemble
 
-    def _path(self, horizon: int) -> ForecastPath:
-        inputs, given = self.autoregression.inputs, self.series.regressors[self._end() :]
-        baseline, effects, response = self._linear_part(len(given) + horizon)
-        if not self.series.regressors.size:
-            free = self._continue(np.empty((len(baseline), 0)), np.zeros((1, len(baseline))))[0, -horizon:]
-            baseline[-horizon:] += self._rein_in(free) - free
-        chosen = np.eye(len(inputs.varying))[:, inputs.varying]
-        lagged = np.array(self.lags), self._window(self._past()), inputs.scale
-        regressors = given, chosen @ inputs.regressor_centers, chosen / inputs.regressor_scales, effects
-        networks = self.autoregression.ensemble
-        return ForecastPath(networks, *lagged, *regressors, baseline, response, self._bounds(), self.boxcox)
+    def end(self) -> int:
+        """The position after the last known value."""
+        if self.smoother:
+            return self.smoother.end
+        return int(np.flatnonzero(~np.isnan(self.cleaned.values))[-1]) + 1
 
-    def _linear_part(self, steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The path if the networks gave 0, each standardized regressor's effect, and an output's response."""
-        inputs, smoother = self.autoregression.inputs, self.smoother
-        if not smoother:
-            return np.full(steps, inputs.center), np.zeros(inputs.varying.sum()), np.ones(1)
-        usual = np.zeros((steps, len(inputs.varying)))
-        usual[:, inputs.varying] = inputs.regressor_centers
-        baseline, pushed = smoother.extend(usual, np.eye(2, steps, -1))
-        moves = np.eye(len(inputs.varying))[inputs.varying] * inputs.regressor_scales[:, None]
-        moved = [smoother.extend(usual[:1] + move, np.zeros((1, 1))).item() for move in moves]
-        return baseline, np.array(moved) - baseline[0], pushed - baseline
-
-    def _window(self, past: np.ndarray) -> np.ndarray:
-        """The last values as far back as the lags reach, standardized."""
-        return np.r_[np.zeros(max(self.lags)), self.autoregression.inputs.standard(past)][-max(self.lags) :]
-
-    def _past(self) -> np.ndarray:
+    def past(self) -> np.ndarray:
         """What the networks have seen up to the last known value, without gaps."""
-        past = self._modeled()[: self._end()]
-        return np.nan_to_num(past) if self.smoother else fill_gaps(past, self.period)
+        if self.smoother:
+            return np.nan_to_num(self.smoother.errors[: self.end()])
+        return fill_gaps(boxcox.transform(self.cleaned.values, self.boxcox)[: self.end()], self.period)
 
-    def _modeled(self) -> np.ndarray:
-        """The series that the networks see."""
-        return self.smoother.errors if self.smoother else boxcox.transform(self.series.values, self.boxcox)
+    def baseline(self, regressors: np.ndarray, rng: Any = None, n_paths: int = 1) -> np.ndarray:
+        """The smoother's forecast from the last known value on, with the shared network's correction."""
+        assert self.smoother
+        means = self.smoother.expect(regressors, rng, n_paths)
+        return means + self.adjustment.shift(len(regressors)) if self.adjustment else means
 
-    def _end(self) -> int:
+    def deviation(self) -> float:
+        """The standard deviation of a value about its level, over which the point forecast is a mean."""
+        if not self.bounded:
+            return 0.0
+        # One wild error must not multiply every forecast.
+        return min(
+            _DEVIATION * self.autoregression.sigma, 2 * float(np.median(np.abs(self.autoregression.errors)))
+        )
+
+    def limits(self) -> tuple[float, float]:
+        """The least and the greatest forecast. Under a transform, a positive series stays so."""
+        low, high = np.nanmin(values := self.cleaned.values), np.nanmax(values)
+        least, greatest = self.bounds
+        if self.boxcox is not None and low >= 0 and self.bounded != "given":
+            least = 0.0
+        if self.boxcox is not None and self.boxcox < 0:
+            greatest = min(greatest, high + _CEILING * (high - low))
+        return least, greatest
+
+    def _floor_notes(self, free: np.ndarray) -> tuple[str, ...]:
+        """What to say if this forecast falls through a floor of 0 that was only inferred."""
+        values = self.cleaned.values
+        if self.bounded != "auto" or self.limits()[0] or np.nanmin(values) == 0 or free.min() >= 0:
+            return ()
         return (
-            self.smoother.end if self.smoother else int(np.flatnonzero(~np.isnan(self.series.values))[-1]) + 1
+            f"From step {np.argmax(free < 0) + 1} the trend falls below 0. The series was never negative, so "
+            "the forecast stops at 0. If it can be negative, give bounds=None or --bounds none.",
+        )
+
+    def _moved(self, series: Series, outliers: np.ndarray | None) -> Self:
+        moved = dataclasses.replace(self, series=series, outliers=outliers, notes=data_notes(series))
+        clean = moved.cleaned
+        check_domain(clean, self.boxcox)
+        bounds = read_bounds(clean, self.bounds) if self.bounded == "given" else self.bounds
+        bounds = (-np.inf, bounds[1]) if np.nanmin(clean.values) < bounds[0] else bounds
+        smoother = self.smoother and self.smoother.refilter(clean)
+        adjustment = self.adjustment and self.adjustment.without_shift()
+        return dataclasses.replace(
+            moved, smoother=smoother, bounds=bounds, adjustment=adjustment, applied=None
         )
 
     def _continue(self, regressors: np.ndarray, errors: np.ndarray, rng: Any = None) -> np.ndarray:
         """Paths on the transformed scale, from the last known value on."""
-        paths = self.autoregression.simulate(self._past(), regressors, errors)
-        return self.smoother.extend(regressors, paths, rng) if self.smoother else paths
+        paths = self.autoregression.simulate(self.past(), regressors, errors)
+        if not self.smoother:
+            return paths
+        # A smoother is linear, so each error adds the same response to the steps that follow it.
+        n_paths, steps = paths.shape
+        spectrum = np.fft.rfft(paths, 2 * steps) * np.fft.rfft(self.smoother.response(steps), 2 * steps)
+        return self.baseline(regressors, rng, n_paths) + np.fft.irfft(spectrum)[:, :steps]
 
-    def _rein_in(self, z: np.ndarray, slack: float = 1) -> np.ndarray:
-        """Keep a noisy trend within one range of the data or, if further, within twice its mean pace."""
-        if not self.smoother or self.smoother.exact or self.series.regressors.size:
-            return z
-        ranges = slack * np.maximum(2 * np.arange(1, z.shape[-1] + 1) / len(self.series), 1)
-        return z.clip(*boxcox.reach(self.series.values, self.boxcox, ranges))
-
-    def _restore(self, z: np.ndarray) -> np.ndarray:
-        return boxcox.inverse(z, self.boxcox).clip(*self._bounds())
-
-    def _bounds(self) -> tuple[float, float]:
-        """The least and the greatest forecast. A series that was never negative does not become so."""
-        low, high = np.nanmin(self.series.values), np.nanmax(self.series.values)
-        # Without a transform, NNAR is left as the textbook has it, and an exact line may cross zero.
-        free = self.boxcox is None and (not self.smoother or self.smoother.exact)
-        unbounded = self.boxcox is not None and self.boxcox < 0
-        return -np.inf if free or low < 0 else 0.0, high + _CEILING * (high - low) if unbounded else np.inf
+    def _stretch(self, steps: int) -> np.ndarray:
+        own = self.smoother.stretch(steps) if self.smoother else np.ones(steps)
+        return own * self.adjustment.stretch(steps) if self.adjustment else own
 
     def __repr__(self) -> str:
         return f"<{self.method} on {len(self.series)} values>"
 
     def __str__(self) -> str:
-        networks, share = self.autoregression, float(self.autoregression.ensemble.share)
-        held_out = f"{networks.error:.4g}" + ("" if self.boxcox is None else " on the transformed scale")
-        names = self.series.regressor_names or range(self.series.regressors.shape[1])
-        lines = {
-            "Transform": "none" if self.boxcox is None else f"Box-Cox, λ = {self.boxcox:.3g}",
-            **(self.smoother.describe() if self.smoother else {"Trend": "none", "Season": "by lags alone"}),
-            "Regressors": ", ".join(map(str, names)) or "none",
-            "Networks": f"{self.size} hidden units on lags {', '.join(map(str, self.lags))}",
-            "Shrinkage": f"weight decay {networks.decay:g}; {share:.0%} of the output kept",
-            "Held-out error": held_out,
-            **({"Notes": " ".join(self.notes)} if self.notes else {}),
-        }
-        title = f"{self.method} on {len(self.series)} values with period {self.series.season:.4g}"
-        return "\n".join([title, *(f"  {name}: {text}" for name, text in lines.items())])
+        return report(self)

@@ -1,4 +1,4 @@
-"""Many series at once. Padded to a few lengths, they share a few compiled programs, run on every core."""
+"""Many series at once. Each has its own model, and all share one network."""
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,6 +15,7 @@ from rbfjax.forecast.forecaster import Forecaster
 from rbfjax.forecast.notes import ANNOUNCING
 from rbfjax.forecast.result import LEVELS, Forecast, bounds, columns
 from rbfjax.forecast.series import indexed, read_series
+from rbfjax.forecast.shared import share_network
 from rbfjax.records import storable
 
 # Beyond this, threads only wait for the interpreter.
@@ -26,18 +27,22 @@ def fit_many(
     period: Any = None,
     *,
     xreg: Any = None,
+    share: bool = True,
     method: Callable[..., Forecaster] = fit,
     **options: Any,
 ) -> "Forecasters":
-    """`fit` for each of many series, with the results that separate fits would give.
+    """`fit` for each of many series, and one RBF network that they share.
 
     A series that cannot be fitted is named in a warning and in `failures`, and its forecasts are NaN.
 
     Args:
         series: A list of series of any lengths, a dictionary of them, or a data frame with one a column,
             and its dates in the index or in another column.
-        period: One period for all, or a list or dictionary with one for each. By default from the dates.
+        period: One period or one tuple of periods for all, or a list or dictionary with one for each.
+            By default from the dates or the data.
         xreg: A list or dictionary with each series' regressors.
+        share: Whether the series learn from each other: a shared network corrects their forecasts as far as
+            backtests favor, and those calibrate the intervals. False gives the results of separate fits.
         method: `fit`, or `nnar`, which compiles a program for each shape of network.
         options: Passed to `method`, as `boxcox` and `random_state` are.
     """
@@ -48,7 +53,8 @@ def fit_many(
     names = tuple(name if isinstance(name, str | int | np.integer) else str(name) for name in named)
     if hasattr(period, "keys") and (lacking := [name for name in named if name not in period]):
         raise ValueError(f"period has no entry for the series {lacking[0]!r}. Give one for each.")
-    periods = _each(period, named, "period") if np.iterable(period) else [period] * len(named)
+    separate = np.iterable(period) and not isinstance(period, tuple)
+    periods = _each(period, named, "period") if separate else [period] * len(named)
     jobs = list(zip(named.values(), periods, _each(xreg, named, "xreg"), strict=True))
     read = _attempt(lambda job: read_series(*job), jobs)
 
@@ -58,12 +64,11 @@ def fit_many(
     results = [fitted[place] for place in np.argsort(order)]
     failures = _report(names, results, "fitted")
     models = tuple(None if isinstance(result, str) else result for result in results)
-    if noted := [
-        (name, model.notes) for name, model in zip(names, models, strict=True) if model and model.notes
-    ]:
-        name, notes = noted[0]
-        validation.warn(f"{len(noted)} series have notes, such as {name!r}: {' '.join(notes)}")
-    return Forecasters(names, models, failures)
+    _sum_up_notes(names, models)
+    if not share:
+        return Forecasters(names, models, failures)
+    shared, gain = share_network(models, options.get("random_state", 0))
+    return Forecasters(names, tuple(shared), failures, gain)
 
 
 @storable("forecast.Forecasters")
@@ -75,11 +80,13 @@ class Forecasters(Fitted):
         names: The series' names, or their positions.
         models: Their models, with None for a failure.
         failures: The reason for each failure, by name.
+        gain: The share of the backtests' absolute error that the shared network removes; None without one.
     """
 
     names: tuple[Any, ...]
     models: tuple[Forecaster | None, ...]
     failures: dict[Any, str]
+    gain: float | None = None
 
     forecasts = True
 
@@ -120,7 +127,9 @@ class Forecasters(Fitted):
         jobs = [(model, x) if model else None for model, x in zip(self.models, ahead, strict=True)]
         results = _attempt(lambda job: job and job[0].forecast(horizon, job[1], **options), jobs)
         failures = self.failures | _report(self.names, results, "forecast")
-        return Forecasts(self.names, tuple(None if isinstance(r, str) else r for r in results), failures)
+        results = [None if isinstance(result, str) else result for result in results]
+        _sum_up_notes(self.names, results)
+        return Forecasts(self.names, tuple(results), failures)
 
     def __repr__(self) -> str:
         return f"<Forecasters of {len(self)} series, {len(self.failures)} of them failed>"
@@ -128,7 +137,13 @@ class Forecasters(Fitted):
     def __str__(self) -> str:
         shown = [f"{name}: {self[name] or self.failures[name]}" for name in self.names[:3]]
         more = [f"and {len(self) - 3} more"] if len(self) > 3 else []
-        return "\n".join([repr(self).strip("<>"), *shown, *more])
+        shared = "The series share no network."
+        if self.gain is not None:
+            effect = (
+                f"lowers their errors by {self.gain:.1%}" if self.gain else "adds nothing, and is not used"
+            )
+            shared = f"In backtests beside the smoothers alone, a shared RBF network {effect}."
+        return "\n".join([repr(self).strip("<>"), shared, *shown, *more])
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -153,6 +168,11 @@ class Forecasts:
     def mean(self) -> np.ndarray:
         """The point forecasts, with shape (series, steps)."""
         return self._stack(lambda one: one.point)
+
+    @cached_property
+    def median(self) -> np.ndarray:
+        """The medians, with shape (series, steps)."""
+        return self._stack(lambda one: one.middle)
 
     @cached_property
     def paths(self) -> np.ndarray:
@@ -229,6 +249,13 @@ def _attempt(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
             return str(error)
 
     return _map(guarded, items)
+
+
+def _sum_up_notes(names: Sequence[Any], results: Sequence[Any]) -> None:
+    """Give one warning for the notes of many models or forecasts."""
+    if noted := [(name, one.notes) for name, one in zip(names, results, strict=True) if one and one.notes]:
+        name, notes = noted[0]
+        validation.warn(f"{len(noted)} series have notes, such as {name!r}: {' '.join(notes)}")
 
 
 def _report(names: Sequence[Any], results: Sequence[Any], verb: str) -> dict[Any, str]:

@@ -44,6 +44,7 @@ def nnar(
         p: The number of recent lags. The default is the order of the best linear autoregression by AIC.
         P: The number of seasonal lags.
         size: The number of hidden units, k. The default is half of one more than the number of inputs.
+            With `skip`, 0 gives a linear autoregression.
         repeats: How many networks to average. They differ in their starting weights.
         boxcox: The λ of a Box-Cox transform, 0 for logarithms, or "auto" for Guerrero's choice.
         xreg: Regressors, with a row for each value.
@@ -55,6 +56,8 @@ def nnar(
         random_state: The seed.
     """
     series = read_series(y, period, xreg)
+    if len(series.stated) > 1:
+        raise ValueError(f"nnar takes one period, not {period!r}. Give the longest, or use fit.")
     validation.one_of("units", units, ["sigmoid", *kernels.KERNELS])
     validation.if_known(validation.positive, "decay", decay, zero=True)
     repeats, seed = validation.count("repeats", repeats), validation.count("random_state", random_state, 0)
@@ -75,7 +78,8 @@ def nnar(
         raise ValueError(
             f"Gaps leave {len(x)} whole windows of the lags {inputs.lags}. Lower p or P, or use fit."
         )
-    size = round((x.shape[1] + 1) / 2) if size is None else validation.count("size", size)
+    size = round((x.shape[1] + 1) / 2) if size is None else validation.count("size", size, int(not skip))
+    units = units if size else "sigmoid"
     size = size if units == "sigmoid" else min(size, len(x))
     shape = Architecture(size, units, skip, validation.count("steps", steps))
 
@@ -98,12 +102,14 @@ def _orders(series: Series, z: np.ndarray, p: int | None, P: int, notes: list[st
         notes.append("The series has no period, so it has no seasonal lags. Give one as period.")
     if m > 1 and n < m * P + 2:
         notes.append(f"{n} values are too few for {P} seasonal lags of {m}; the model has none.")
+    if p == P == 0 and m > 1:
+        raise ValueError("p and P cannot both be 0: the networks would have no inputs.")
     P = P if m > 1 and n >= m * P + 2 else 0
     if p == P == 0:
         notes.append("With p = 0 and no seasonal lags there would be no inputs; using p = 1.")
     if p > n - 2:
         notes.append(f"{n} values are too few for {p} lags; the lags are reduced to {n - 2}.")
-    return min(max(p, P == 0), n - 2), P
+    return min(max(p, int(P == 0)), n - 2), P
 
 
 def _limits(series: Series, inputs: Inputs, power: float | None) -> np.ndarray:

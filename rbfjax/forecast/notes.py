@@ -38,6 +38,17 @@ def data_notes(series: Series) -> tuple[str, ...]:
     return tuple(notes)
 
 
+def outlier_notes(series: Series, marked: np.ndarray) -> tuple[str, ...]:
+    """Name the last few of the values that are marked as outliers."""
+    if not len(places := np.flatnonzero(marked)):
+        return ()
+    named = ", ".join(f"{series.values[at]:g} at {series.place(at)}" for at in places[-5:])
+    named = f"{len(places)} values, the last of them {named}" if len(places) > 5 else named
+    return (
+        f"Treated as outliers and left out: {named}. To keep them, give outliers=False or --no-outliers.",
+    )
+
+
 def announce(model: Any) -> Any:
     """Give a model's notes as warnings at the user's call, and return it."""
     for note in model.notes if ANNOUNCING.get() else ():

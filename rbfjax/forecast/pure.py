@@ -9,7 +9,7 @@ from jax import Array
 
 from rbfjax._runtime.precision import dot
 from rbfjax.forecast import boxcox
-from rbfjax.forecast.committee import Committee, simulate
+from rbfjax.forecast.committee import simulate
 
 
 @jax.tree_util.register_dataclass
@@ -21,7 +21,7 @@ class SmoothedStep:
     as they were in the series.
     """
 
-    networks: Committee
+    networks: Any
     row: Any  # The series' own last values, and the regressors' means.
     level: Any  # The smoother's next value after that row,
     slopes: Any  # and its derivatives.
@@ -36,13 +36,13 @@ class SmoothedStep:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class ForecastPath:
-    """The next values in the series' own units. With no errors they are the point forecast.
+    """The next values in the series' own units. With no errors given they are the point forecast.
 
     The networks feed their output back. The smoother's forecast is the `baseline`, to which each regressor
     adds its effect, and each of the networks' outputs adds its `response` over the steps that follow.
     """
 
-    networks: Committee
+    networks: Any
     lags: Any
     window: Any  # The networks' last standardized inputs.
     scale: Any  # The size of the networks' unit.
@@ -53,6 +53,7 @@ class ForecastPath:
     baseline: Any
     response: Any
     bounds: Any
+    deviation: Any  # That of a value about its level, over which the point forecast is a mean.
     power: float | None = dataclasses.field(metadata={"static": True})
 
     def __call__(self, xreg: Any = None, errors: Any = None) -> Array:
@@ -60,6 +61,7 @@ class ForecastPath:
         lead, width = self.given.shape
         horizon = len(self.baseline) - lead
         xreg = jnp.zeros((horizon, 0)) if xreg is None else jnp.asarray(xreg)
+        deviation = self.deviation * (errors is None)
         errors = jnp.zeros(horizon) if errors is None else jnp.asarray(errors)
         xreg = xreg[:, None] if xreg.ndim == 1 else xreg
         if (xreg.shape, errors.shape) != ((horizon, width), (horizon,)):
@@ -72,4 +74,4 @@ class ForecastPath:
         outputs = simulate(self.networks, self.lags, jnp.asarray(self.window), standard, shocks)[0]
         carried = jnp.convolve(self.scale * outputs, self.response, precision="highest")[: len(outputs)]
         z = self.baseline + dot(standard, self.effects) + carried
-        return jnp.clip(boxcox.inverse(z[lead:], self.power), *self.bounds)
+        return boxcox.expectation(z[lead:], deviation, self.power, self.bounds)

@@ -37,17 +37,26 @@ class Forecast:
     Attributes:
         history: The series that is continued.
         point: The point forecast as an array.
+        middle: The median as an array.
         simulate: Draws the paths. They are left undrawn until an interval or a path is asked for.
+        notes: What a user should know of this forecast. Each is also given as a warning.
     """
 
     history: Series
     point: np.ndarray
+    middle: np.ndarray
     simulate: Callable[[], np.ndarray]
+    notes: tuple[str, ...] = ()
 
     @property
     def mean(self) -> Any:
-        """The point forecast: the path that the model takes when every error is zero."""
+        """The expected values, which add up to expected totals. For `nnar`, as in R, the noise-free path."""
         return self.history.dated(self.point, len(self.history))
+
+    @property
+    def median(self) -> Any:
+        """The values that are as likely to be exceeded as not, and that err least in absolute terms."""
+        return self.history.dated(self.middle, len(self.history))
 
     @property
     def index(self) -> Any:

@@ -29,6 +29,7 @@ class Series:
         regressor_names: Their names, if they came with any.
         calendar: The dates, if the series came with any.
         name: The series' own name.
+        stated: The periods that the user gave, from the shortest, which is `season`.
     """
 
     values: np.ndarray
@@ -37,6 +38,7 @@ class Series:
     regressor_names: tuple[str, ...] | None = None
     calendar: "Calendar | None" = None
     name: str | None = None
+    stated: tuple[float, ...] = ()
 
     def __len__(self) -> int:
         return len(self.values)
@@ -45,6 +47,26 @@ class Series:
     def period(self) -> int:
         """The season as a whole number of steps."""
         return round(self.season)
+
+    @property
+    def seasons(self) -> tuple[float, ...]:
+        """The stated periods, or else the usual one of the dates."""
+        return self.stated or (self.season,)
+
+    @property
+    def known(self) -> np.ndarray:
+        """Marks the times that have a value and all their regressors."""
+        return ~np.isnan(self.values) & ~np.isnan(self.regressors).any(axis=1)
+
+    def without(self, places: np.ndarray) -> "Series":
+        """The series with gaps at these positions, or where they are marked."""
+        values = self.values.copy()
+        values[places] = np.nan
+        return dataclasses.replace(self, values=values)
+
+    def place(self, at: int) -> str:
+        """A position as a message names it."""
+        return str(self.times(at, at + 1)[0]).removesuffix(" 00:00:00") if self.calendar else f"row {at}"
 
     def head(self, n: int) -> "Series":
         """The first n times."""
@@ -67,8 +89,7 @@ class Series:
         """Raise an error that names the first value marked `bad`, if there is one."""
         if bad.any():
             at = int(np.argmax(bad))
-            place = self.times(at, at + 1)[0] if self.calendar else f"row {at}"
-            raise ValueError(f"The series holds {self.values[at]:g} at {place}, {remedy}")
+            raise ValueError(f"The series holds {self.values[at]:g} at {self.place(at)}, {remedy}")
 
     def steps_in(self, xreg: Any) -> int:
         """How many rows of the regressors lie ahead: all, unless their dates say otherwise."""
@@ -101,16 +122,15 @@ class Series:
         return rows
 
 
-def read_series(y: Any, period: float | None = None, xreg: Any = None, like: Series | None = None) -> Series:
+def read_series(y: Any, period: Any = None, xreg: Any = None, like: Series | None = None) -> Series:
     """Check a series and its regressors. With `like`, they must have the regressors of that series."""
     if isinstance(y, Series):
         return y
-    if period is not None:
-        if np.ndim(period):
-            raise ValueError(
-                f"period must be one number, not {period!r}. Of nested seasons, give the longest."
-            )
-        validation.positive("period", period)
+    stated = [] if period is None else list(period) if np.ndim(period) == 1 else [period]
+    for one in stated:
+        validation.positive("period", one)
+    stated = sorted({float(one) for one in stated if one > 1}) or [1.0] * bool(stated)
+    period = stated[0] if stated else None
     y = indexed(y)
     if hasattr(y, "columns"):
         if y.shape[1] != 1:
@@ -158,7 +178,8 @@ def read_series(y: Any, period: float | None = None, xreg: Any = None, like: Ser
     season = max(float(season), 1.0)
     names = like.regressor_names if like else column_names(xreg)
     name = getattr(y, "name", None)
-    series = Series(values, season, regressors, names, calendar, None if name is None else str(name))
+    seasons = tuple(max(calendar.open_steps(one), 1.0) if calendar else one for one in stated)
+    series = Series(values, season, regressors, names, calendar, None if name is None else str(name), seasons)
     series.refuse(np.isinf(values), "which is infinite. Correct it, or mark it as missing with NaN.")
     sizes = np.abs(values)
     unwieldy = (sizes > _EXTREME) | ((sizes > 0) & (np.nanmax(sizes) < 1 / _EXTREME))

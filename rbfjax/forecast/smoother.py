@@ -1,19 +1,17 @@
-"""Level, trend and season, averaged over a bank of structural models by how well each predicted the past."""
+"""Level, trend and a short season, averaged over a bank of structural models by how well each predicted."""
 
 import dataclasses
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple, Self
 
-import jax
 import numpy as np
 
-from rbfjax._runtime.padding import pad_rows, padded_size
+from rbfjax._runtime.padding import padded_size
 from rbfjax.forecast import boxcox, kalman
 from rbfjax.forecast.autoregression import Inputs
 from rbfjax.forecast.kalman import DRIFT, SLOPE, TREND_STATES, Bank
-from rbfjax.forecast.season import Season, has_season, measure_season
 from rbfjax.forecast.series import FEWEST_VALUES, Series
 from rbfjax.records import storable
 
@@ -43,6 +41,24 @@ TRANSFORMS = {None: 0.0, 0.5: 2.0, 0.0: -2.0}
 
 MEMORY = 2048  # The values that are filtered, counted back from the last.
 _UNKNOWN = 1e6  # The prior variance of the first level and of a regressor's coefficient.
+_ERROR_SCALE = 0.82  # over the root mean square error; below 1, as Student's t is wider than its scale
+# Quarterly series strayed this much further than their one-step errors implied, in M1 and in R's packages.
+_QUARTERLY = 1.15
+
+
+@storable("forecast.Season")
+class Season(NamedTuple):
+    """A season as columns of a design. Times count from the first value that is filtered."""
+
+    length: float
+    frequencies: np.ndarray  # in cycles a step
+    detail: np.ndarray  # (1, 0); files of version 1 hold a long season's fine pattern here, as (phases, 1)
+
+    def columns(self, times: np.ndarray) -> np.ndarray:
+        """The cosines, the sines, and the detail."""
+        angles = 2 * np.pi * np.outer(times, self.frequencies)
+        phases = np.rint(times % self.length).astype(int) % len(self.detail)
+        return np.hstack([np.cos(angles), np.sin(angles), self.detail[phases]])
 
 
 @storable("forecast.Smoother")
@@ -62,8 +78,6 @@ class StructuralSmoother:
         damping: Each model's damping of the slope.
         errors: The one-step errors, each divided by its `unsettled`; NaN in gaps.
         unsettled: How many times larger than now an error was expected to be, while the bank was learning.
-        exact: Whether the errors are so slight beside the values' spread that their course can be trusted
-            wherever it leads: through zero, or far out of their range.
     """
 
     power: float | None
@@ -77,49 +91,76 @@ class StructuralSmoother:
     damping: np.ndarray
     errors: np.ndarray
     unsettled: np.ndarray
-    exact: bool
+
+    @property
+    def periods(self) -> tuple[float, ...]:
+        """The length of its season, if it has one."""
+        return (self.season.length,) if self.season.length > 1 else ()
 
     @property
     def seasonal(self) -> bool:
         """Whether the data all but rule out the models without a season."""
         return bool(self.weights[..., 0].sum() < 0.01)
 
-    def extend(self, regressors: np.ndarray, errors: np.ndarray, rng: Any = None) -> np.ndarray:
-        """The values (paths, steps) that these one-step errors would lead to.
+    def scale_of(self, errors: np.ndarray) -> float:
+        """The scale of the errors that will follow these one-step errors."""
+        times = np.flatnonzero(~np.isnan(errors))
+        return _coming_error(errors[times][None], times, times[-1:], self.season.length).item()
 
-        With `rng`, each path follows a model drawn by its weight; without, the models' weighted mean.
-        """
-        (n_paths, steps), weights = errors.shape, self.weights.ravel()
-        ahead, last = np.nan_to_num(self.inputs.standard_regressors(regressors)), self.end - self.origin - 1
-        times = last + 1 + np.arange(steps)
-        ahead = np.hstack([self.season.detail[self.season.phases(times)], ahead])
-        means = self._project(self.states, times, ahead)
+    def expect(self, regressors: np.ndarray, rng: Any = None, n_paths: int = 1) -> np.ndarray:
+        """The next values: the models' weighted mean or, with `rng`, those of a model for each path."""
+        ahead, weights = np.nan_to_num(self.inputs.standard_regressors(regressors)), self.weights.ravel()
+        means = self._project(self.states, self.end - self.origin + np.arange(len(ahead)), ahead)
         means = means @ weights if rng is None else means.T[rng.choice(weights.size, n_paths, p=weights)]
-        # The filters are linear, so each error adds the same response to the steps that follow it.
-        response = self._project(self.gain, times - 1, np.zeros_like(ahead)) @ weights
-        response[0] = 1
-        carried = np.fft.irfft(np.fft.rfft(errors, 2 * steps) * np.fft.rfft(response, 2 * steps))[:, :steps]
-        return self.inputs.center + self.inputs.scale * means + carried
+        return self.inputs.center + self.inputs.scale * means
 
-    def influence(self, series: Series, lags: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-        """The derivatives, by the values at these lags, of the next value and of the errors at those lags."""
-        known, places = _filtered_times(series), self.end - np.array(lags)
-        standard = self.inputs.standard(boxcox.transform(series.values[known], self.power))
-        _, design, (gain, _, damping, _) = _bank(series, known, standard, self.inputs)
-        impulses = (self.origin + np.arange(len(design))[:, None] == places) & np.isin(places, known)
-        length, weights = self.end - self.origin, self.weights.ravel()
-        states, errors = kalman.run(gain, damping, np.float32(design), np.float32(impulses), length)
-        now = np.array([length])
-        ahead = np.pad(self.season.detail[self.season.phases(now)], ((0, 0), (0, self.inputs.varying.sum())))
-        errors = np.asarray(errors)[np.maximum(places - self.origin, 0)] @ weights
-        errors *= (np.isin(places, known[1:]) / self.unsettled[np.maximum(places, 0)])[:, None]
-        return _design(now, self.season, ahead)[0] @ (np.asarray(states) @ weights), errors.T
+    def response(self, steps: int) -> np.ndarray:
+        """What an error of 1 adds to its own step and to those that follow."""
+        times, none = self.end - self.origin - 1 + np.arange(steps), self.inputs.varying.sum()
+        return np.r_[1, (self._project(self.gain, times, np.zeros((steps, none))) @ self.weights.ravel())[1:]]
 
-    def _project(self, states: np.ndarray, times: np.ndarray, regressors: np.ndarray) -> np.ndarray:
-        """What each model expects (times, models) from these states at the first of the times."""
-        k, damping = np.arange(len(times))[:, None], self.damping
-        trend = k * states[DRIFT] + (1 - damping**k) / (1 - damping) * states[SLOPE]
-        return _design(times, self.season, regressors) @ states + trend
+    def stretch(self, steps: int) -> np.ndarray:
+        """How much wider than usual each step errs: all alike."""
+        return np.ones(steps)
+
+    def refilter(self, series: Series) -> Self:
+        """The same weights and transform on another series. No error depends on a later value."""
+        known = _filtered_times(series)
+        z = boxcox.transform(series.values[known], self.power)
+        inputs = self.inputs._replace(center=float(z[0]))
+        filtered = _filter(series, known, inputs.standard(z)[:, None], inputs, self.season, known[-1:])
+        return dataclasses.replace(self, **_last_state(series, known, filtered, 0, inputs, self.weights))
+
+    def first_origin(self) -> int:
+        """The earliest position from which a backtest says something of today's errors."""
+        return self.origin + max(int(self.season.length) + 4, (self.end - self.origin) // 3)
+
+    def backtest(self, series: Series, origins: np.ndarray, steps: np.ndarray) -> tuple[Any, Any]:
+        """Forecasts so many `steps` past each of the `origins`, and their errors' expected scale.
+
+        The models are weighed afresh at each origin, by the values up to it.
+        """
+        known, (ends, which) = _filtered_times(series), np.unique(origins, return_inverse=True)
+        z = self.inputs.standard(boxcox.transform(series.values[known], self.power))
+        filtered = _filter(series, known, z[:, None], self.inputs, self.season, ends)
+        evidence = _evidence(filtered, _trust(known[1:], ends, self.season.length))[:, 0]
+        weights = np.exp(evidence - np.logaddexp.reduce(evidence, axis=1, keepdims=True))
+        spread = weights @ filtered.spread.T
+        errors = weights @ filtered.errors[:, 0].T / np.maximum(spread / spread.min(axis=1)[:, None], 1)
+        sigma = _coming_error(errors[:, 1:], known[1:], ends, self.season.length)
+
+        def averaged(states: np.ndarray, lead: int) -> np.ndarray:
+            k, mean = np.arange(steps.max()), np.einsum("osm,om->os", states, weights)
+            times = (ends[:, None] - self.origin + lead + k).ravel()
+            rows = _design(times, self.season, np.empty((len(times), 0))).reshape(len(ends), len(k), -1)
+            trend = k * mean[:, DRIFT, None] + (weights * states[:, SLOPE]) @ self._carried(k).T
+            return np.einsum("oks,os->ok", rows, mean) + trend
+
+        response = averaged(filtered.gain[ends - self.origin], 0)
+        response[:, 0] = 1
+        scales = sigma[:, None] * np.sqrt(np.cumsum(response**2, axis=1))
+        means = self.inputs.center + self.inputs.scale * averaged(filtered.states[:, :, 0], 1)
+        return means[which, steps - 1], self.inputs.scale * scales[which, steps - 1]
 
     def describe(self) -> dict[str, str]:
         """The weight that the data gave to each kind of level, trend and season."""
@@ -131,78 +172,115 @@ class StructuralSmoother:
             "Season": f"none {seasons[0]:.0%}, stable {stable:.0%}, changing {changing:.0%}",
         }
 
+    def _carried(self, k: np.ndarray) -> np.ndarray:
+        """What a slope of 1 adds in k steps, with shape (steps, models)."""
+        return (1 - self.damping ** k[:, None]) / (1 - self.damping)
 
-def _trust(times: np.ndarray, period: int) -> np.ndarray:
-    """How much the error at each of these times counts as evidence. Recent ones count most."""
-    lasting = 0.45 if 1 < period <= 4 else 0.15
-    return lasting + 0.75 * 0.5 ** ((times[-1] - times) / (8 + 3 * period))
-
-
-def _filtered_times(series: Series) -> np.ndarray:
-    known = np.flatnonzero(~np.isnan(series.values) & ~np.isnan(series.regressors).any(axis=1))
-    return known[known > known.max(initial=0) - MEMORY]
-
-
-def _bank(series: Series, known: np.ndarray, standard: np.ndarray, inputs: Inputs) -> tuple[Any, ...]:
-    """The season, the padded design with rows of 0 in the gaps, and what `_prepare` gives for it."""
-    times, length = known - known[0], int(known[-1] - known[0]) + 1
-    season, detail = measure_season(times, standard, series.season if has_season(series) else 1)
-    given = np.hstack([detail, inputs.standard_regressors(series.regressors[known])])
-    size = padded_size(length, smallest=32, steps=1 if length <= 512 else 4)
-    columns = np.zeros((size, given.shape[1]))
-    columns[times] = given
-    design = _design(np.arange(size), season, columns)
-    design[np.setdiff1d(np.arange(length), times)] = 0
-    return season, design, _prepare(design.tobytes(), size, len(season.frequencies), season.length)
+    def _project(self, states: np.ndarray, times: np.ndarray, regressors: np.ndarray) -> np.ndarray:
+        """What each model expects (times, models) from these states at the first of the times."""
+        k = np.arange(len(times))
+        trend = k[:, None] * states[DRIFT] + self._carried(k) * states[SLOPE]
+        return _design(times, self.season, regressors) @ states + trend
 
 
-def smooth(series: Series, powers: Sequence[float | None]) -> StructuralSmoother:
+def smooth(series: Series, powers: Sequence[float | None], period: float) -> StructuralSmoother:
     """Filter the series under each transform, keep the most probable transform, and weigh the models."""
     known = _filtered_times(series)
-    if len(known) < FEWEST_VALUES:
-        raise ValueError(f"Only {len(known)} recent values have all their regressors. Fill in the gaps.")
-    origin, end, times = int(known[0]), int(known[-1]) + 1, known - known[0]
     y, regressors = series.values[known], series.regressors[known]
     versions = [boxcox.transform(y, power) for power in powers]
     scalings = [Inputs.measure(z, regressors) for z in versions]
     standard = np.column_stack([s.standard(z) for s, z in zip(scalings, versions, strict=True)])
-    season, design, (gain, variance, damping, prior) = _bank(series, known, standard[:, 0], scalings[0])
-    values = np.zeros((len(design), len(powers)), np.float32)
-    values[times] = standard
-    # Three versions always, so that one program serves every series.
-    filtered = kalman.run(gain, damping, np.float32(design), pad_rows(values.T, 3).T, end - origin)
-    states, errors = np.asarray(filtered[0]), np.asarray(filtered[1])[times, : len(powers)]
+    season = Season(period, np.arange(1, max(period // 2, period > 1) + 1) / period, np.empty((1, 0)))
+    filtered = _filter(series, known, standard, scalings[0], season, known[-1:])
 
-    # The first value only places the level. Absolute errors keep an outlier from deciding the weights.
-    spread, credit = np.sqrt(variance[times]), _trust(times, series.period)[1:]
-    typical = np.einsum(
-        "tm,tvm->vm", np.float32(credit[:, None] / credit.sum()) / spread[1:], np.abs(errors[1:])
-    )
-    evidence = prior - credit.sum() * np.log(typical + 1e-6, dtype=float) - credit @ np.log(spread[1:])
+    credit = _trust(known[1:], known[-1:], period)
+    evidence = _evidence(filtered, credit)[0]
     for row, power, scaling in zip(evidence, powers, scalings, strict=True):
-        row += TRANSFORMS.get(power, 0) + credit @ (_log_slope(y, power)[1:] - np.log(scaling.scale))
+        row += TRANSFORMS.get(power, 0) + credit[0] @ (_log_slope(y, power)[1:] - np.log(scaling.scale))
     best = int(np.argmax(np.logaddexp.reduce(evidence, axis=1)))
     weights = np.exp(evidence[best] - np.logaddexp.reduce(evidence[best]))
+    weights = weights.reshape(len(LEVELS), len(TRENDS), -1)
+    state = _last_state(series, known, filtered, best, scalings[best], weights)
+    return StructuralSmoother(powers[best], season=season, weights=weights, damping=filtered.damping, **state)
 
-    misses, unsettled = np.full(len(series), np.nan), np.ones(len(series))
-    unsettled[known] = np.maximum(spread @ weights / np.min(spread @ weights), 1)
-    misses[known[1:]] = (scalings[best].scale * errors[:, best] @ weights / unsettled[known])[1:]
-    # Beside logarithms that span many powers of ten, any error would look slight.
-    slight = min(0.025 * scalings[best].scale, 0.01 if powers[best] == 0 else np.inf)
-    return StructuralSmoother(
-        powers[best],
-        end,
-        origin,
-        season,
-        scalings[best],
-        weights.reshape(len(LEVELS), len(TRENDS), -1),
-        states[:, best].copy(),
-        np.asarray(gain)[times[-1]].copy(),
-        np.asarray(damping),
-        misses,
-        unsettled,
-        bool(np.nanstd(misses) < slight),
-    )
+
+class _Filtered(NamedTuple):
+    states: np.ndarray  # (kept, states, versions, models)
+    errors: np.ndarray  # (known, versions, models)
+    spread: np.ndarray  # (known, models): the errors' expected size
+    gain: np.ndarray  # (times, states, models)
+    damping: np.ndarray
+    prior: np.ndarray
+
+
+def _filtered_times(series: Series) -> np.ndarray:
+    known = np.flatnonzero(series.known)
+    known = known[known > known.max(initial=0) - MEMORY]
+    if len(known) < FEWEST_VALUES:
+        raise ValueError(f"Only {len(known)} recent values have all their regressors. Fill in the gaps.")
+    return known
+
+
+def _filter(
+    series: Series, known: np.ndarray, standard: np.ndarray, inputs: Inputs, season: Season, kept: np.ndarray
+) -> _Filtered:
+    """Run the bank over versions of the known values, and keep its states at some positions."""
+    times, length = known - known[0], int(known[-1] - known[0]) + 1
+    # Series with no gaps or regressors are padded alike, so that they share their gains.
+    plain = len(known) == length and not inputs.varying.any()
+    size = padded_size(length, smallest=32, steps=1) if plain else length
+    given, values = np.zeros((size, inputs.varying.sum())), np.zeros((length, standard.shape[1]))
+    given[times], values[times] = inputs.standard_regressors(series.regressors[known]), standard
+    design = _design(np.arange(size), season, given)
+    design[:length][np.bincount(times) == 0] = 0
+    gain, variance, damping, prior = _prepare(design.tobytes(), size, len(season.frequencies), season.length)
+    states, errors = kalman.run(gain, damping, design, values, kept - known[0])
+    return _Filtered(states, errors[times], np.sqrt(variance[times]), gain, damping, prior)
+
+
+def _trust(times: np.ndarray, ends: np.ndarray, period: float) -> np.ndarray:
+    """How much each error counts as evidence at each end, (ends, times). Recent ones count most."""
+    age, lasting = ends[:, None] - times, 0.45 if 1 < period <= 4 else 0.15
+    return (age >= 0) * (lasting + 0.75 * 0.5 ** (np.abs(age) / (8 + 3 * period)))
+
+
+def _evidence(filtered: _Filtered, credit: np.ndarray) -> np.ndarray:
+    """Log weights (ends, versions, models). Absolute errors keep an outlier from deciding them."""
+    # The first value only places the level.
+    spread, total = filtered.spread[1:], credit.sum(axis=1)[:, None, None]
+    typical = np.tensordot(credit, np.abs(filtered.errors[1:]) / spread[:, None], 1) / (total + 1e-12)
+    return filtered.prior - total * np.log(typical + 1e-6) - (credit @ np.log(spread))[:, None]
+
+
+def _last_state(
+    series: Series, known: np.ndarray, filtered: _Filtered, version: int, inputs: Inputs, weights: np.ndarray
+) -> dict[str, Any]:
+    """The fields of a smoother that follow from its series."""
+    errors, unsettled = np.full(len(series), np.nan), np.ones(len(series))
+    spread = filtered.spread @ weights.ravel()
+    unsettled[known] = np.maximum(spread / spread.min(), 1)
+    errors[known[1:]] = (inputs.scale * (filtered.errors[:, version] @ weights.ravel()) / unsettled[known])[
+        1:
+    ]
+    return {
+        "origin": int(known[0]),
+        "end": int(known[-1]) + 1,
+        "inputs": inputs,
+        "states": filtered.states[-1, :, version].copy(),
+        "gain": filtered.gain[known[-1] - known[0]].copy(),
+        "errors": errors,
+        "unsettled": unsettled,
+    }
+
+
+def _coming_error(errors: np.ndarray, times: np.ndarray, ends: np.ndarray, period: float) -> np.ndarray:
+    """The scale of errors after each end. The last season counts most, as errors grow and shrink."""
+    age = ends[:, None] - times
+    weights = (age >= 0) * (0.08 + 0.5 ** (np.abs(age) / (2 + 0.75 * period)))
+    typical = np.sqrt((weights * errors**2).sum(axis=1) / (weights.sum(axis=1) + 1e-12))
+    # Few values understate the errors, because the same values chose the model.
+    few = 1 + 7 / np.maximum((age >= 0).sum(axis=1), 1)
+    return _ERROR_SCALE * few * typical * (_QUARTERLY if period == 4 else 1)
 
 
 def _log_slope(y: np.ndarray, power: float | None) -> np.ndarray:
@@ -215,7 +293,7 @@ def _log_slope(y: np.ndarray, power: float | None) -> np.ndarray:
 def _design(times: np.ndarray, season: Season, regressors: np.ndarray) -> np.ndarray:
     """For each time, what multiplies each state: the level counts once, the slope and drift not at all."""
     trend = np.tile(np.eye(1, TREND_STATES), (len(times), 1))
-    return np.hstack([trend, season.harmonics(times), regressors])
+    return np.hstack([trend, season.columns(times), regressors])
 
 
 @functools.lru_cache(maxsize=6)
@@ -232,7 +310,5 @@ def _prepare(design: bytes, size: int, harmonics: int, length: float) -> tuple[A
     unknown = np.full_like(lasting, _UNKNOWN)
     initial = np.vstack([unknown, shock / (1 - damping**2), drift, pattern * shares, unknown * regressors])
     shocks = np.vstack([lasting, shock, 0 * drift, change / length * shares, 0 * regressors])
-    # Variances fall from `_UNKNOWN` to about 1 by subtraction, which single precision cannot follow.
-    with jax.enable_x64():
-        gain, variance = kalman.gains(Bank(initial, shocks, 1 - lasting, damping), rows)
-    return gain, np.asarray(variance), np.float32(damping), levels[-1] + trends[-1] + seasons[-1]
+    gain, variance = kalman.gains(Bank(initial, shocks, 1 - lasting, damping), rows)
+    return gain, variance, np.float32(damping), levels[-1] + trends[-1] + seasons[-1]

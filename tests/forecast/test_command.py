@@ -145,3 +145,14 @@ def test_a_failed_save_loses_no_forecast(monkeypatch, capsys):
     assert main(["forecast", "in.csv", "--out", "out.csv", "--save", "m.rbf"]) == 1
     assert "No space" in capsys.readouterr().err
     assert pd.read_csv("out.csv")["mean"][0] == pytest.approx(340, abs=0.1)
+
+
+def test_several_periods_bounds_and_outliers_are_options(capsys):
+    y = np.where(np.arange(48) == 20, 1000, 340 - rising(48) + np.arange(48) % 3)
+    ahead = run(
+        pd.DataFrame({"y": y}), "--period", "3", "--period", "6", "--bounds", "none", "--horizon", "6"
+    )
+    assert ahead["mean"][5] == pytest.approx(-23, abs=1) and "1000 at row 20" in capsys.readouterr().err
+    run(pd.DataFrame({"y": y}), "--no-outliers", "--bounds", "0:")
+    assert "outliers" not in capsys.readouterr().err
+    assert main(["forecast", "in.csv", "--bounds", "7"]) == 1 and "LOW:HIGH" in capsys.readouterr().err

@@ -169,3 +169,15 @@ def test_thin_plate_units_learn_the_logistic_map():
 def test_bad_settings_are_named(wave, options):
     with pytest.raises(ValueError, match=next(iter(options))):
         forecast.nnar(wave, **options)
+
+
+def test_no_lags_and_no_hidden_units_are_treated_as_in_r(sales):
+    with pytest.raises(ValueError, match="cannot both be 0"):
+        forecast.nnar(sales, 12, p=0, P=0)
+    with pytest.warns(UserWarning, match="using p = 1"):
+        assert forecast.nnar(sales, p=0, P=0, repeats=2, steps=10).method == "NNAR(1,1)"
+    model = forecast.nnar(sales, p=2, size=0, skip=True, repeats=2)
+    design = np.column_stack([np.ones(58), sales[1:-1], sales[:-2]])
+    np.testing.assert_allclose(model.fitted[2:], design @ np.linalg.lstsq(design, sales[2:])[0], rtol=1e-3)
+    with pytest.raises(ValueError, match="size"):
+        forecast.nnar(sales, size=0)
