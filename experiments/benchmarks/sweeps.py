@@ -32,6 +32,11 @@ def trials(count: int, rng: np.random.Generator) -> dict[str, Any]:
     return table(ROWS, 8, rng) | {"rates": np.geomspace(1e-3, 0.1, count, dtype=np.float32)}
 
 
+def odd_trials(rng: np.random.Generator) -> dict[str, Any]:
+    """Fewer trials, of sizes that do not fill a processor's vectors."""
+    return trials(96, rng) | table(1200, 5, rng) | {"centers": 24}
+
+
 def trial(key: Any, rate: Any, x: Any, y: Any) -> Any:
     """Adam on the centers, spreads and weights together, as the peers do it."""
     import optax
@@ -48,12 +53,12 @@ def mapped(x: Any, y: Any, rates: Any) -> Job:
     return lambda: map_trials(trial, range(len(rates)), rates, shared=(x, y))
 
 
-def swept(x: Any, y: Any, rates: Any) -> Job:
+def swept(x: Any, y: Any, rates: Any, centers: int = CENTERS) -> Job:
     from rbfjax import sweep
 
-    grid = {"learning_rate": rates, "n_centers": CENTERS, "steps": STEPS, "spread": SPREAD, "ridge": 1.0}
+    grid = {"learning_rate": rates, "n_centers": centers, "steps": STEPS, "spread": SPREAD, "ridge": 1.0}
     x, y = np.concatenate([x, x[:64] + 0.01]), np.concatenate([y, y[:64]])
-    split = np.arange(ROWS), np.arange(ROWS, len(x))
+    split = np.arange(len(x) - 64), np.arange(len(x) - 64, len(x))
     return lambda: sweep(x, y, grid | {"solve": False}, folds=[split], refit=False)
 
 
@@ -64,14 +69,14 @@ def _loss(exp: Any, params: Any, x: Any, y: Any) -> Any:
     return ((exp(-r2 * exp(-2 * log_spreads)) @ weights + bias - y) ** 2).mean()
 
 
-def _starts(x: Any, count: int) -> list[np.ndarray]:
+def _starts(x: Any, count: int, size: int = CENTERS) -> list[np.ndarray]:
     rng = np.random.default_rng(0)
-    centers = x[[rng.choice(len(x), CENTERS, replace=False) for _ in range(count)]]
-    spreads, weights = np.full((count, CENTERS), np.log(SPREAD)), rng.normal(0, 0.1, (count, CENTERS))
+    centers = x[[rng.choice(len(x), size, replace=False) for _ in range(count)]]
+    spreads, weights = np.full((count, size), np.log(SPREAD)), rng.normal(0, 0.1, (count, size))
     return [a.astype(np.float32) for a in (centers, spreads, weights, np.zeros(count))]
 
 
-def plain_vmap(x: Any, y: Any, rates: Any) -> Job:
+def plain_vmap(x: Any, y: Any, rates: Any, centers: int = CENTERS) -> Job:
     import jax
     import optax
 
@@ -85,7 +90,7 @@ def plain_vmap(x: Any, y: Any, rates: Any) -> Job:
 
         return jax.lax.scan(step, (params, optimizer.init(params)), length=STEPS)[1][-1]
 
-    return partial(jax.jit(jax.vmap(fit, (0, 0, None, None))), _starts(x, len(rates)), rates, x, y)
+    return partial(jax.jit(jax.vmap(fit, (0, 0, None, None))), _starts(x, len(rates), centers), rates, x, y)
 
 
 def torch_loop(x: Any, y: Any, rates: Any) -> Job:
@@ -240,8 +245,18 @@ def cases() -> list[Case]:
     return [
         adam("function", "small", f"16 {shape}", partial(trials, 16), mapped),
         adam("front door", "usual", f"256 {shape}", partial(trials, 256), swept, target=targets),
+        Case(
+            "Sweep of Adam trials, odd sizes",
+            "front door",
+            "usual",
+            f"96 trials of 1,200 × 5, 24 centers, {STEPS} steps",
+            odd_trials,
+            swept,
+            {"plain vmap": plain_vmap},
+            target=4.0,
+        ),
         grid("small", "500 × 8, 5 folds", partial(table, 500, 8), peers=searchers),
-        grid("usual", "5,000 × 8, 5 folds", partial(table, 5000, 8), peers=searchers, target=5),
+        grid("usual", "5,000 × 8, 5 folds", partial(table, 5000, 8), peers=searchers, target=10),
         Case(
             "Search of 100 settings",
             "command line",
