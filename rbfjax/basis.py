@@ -22,7 +22,7 @@ from rbfjax._runtime.tiling import fits_one_tile, map_rows
 from rbfjax.records import storable
 
 T = TypeVar("T")
-Distances = Literal["auto", "exact", "product"]
+Distances = Literal["auto", "exact", "product", "local"]
 
 
 @storable("basis.Basis")
@@ -41,6 +41,7 @@ class Basis:
         normalized: Whether the units are divided by their sum.
         distances: "exact" subtracts. "product" expands the square into one matrix product, which is
             faster but cancels for spreads far narrower than the data. "auto" checks, on each call.
+            "local" subtracts, and skips the units that are below rounding error at a row.
         anchor: The point that the product measures from. None means the middle of the centers.
     """
 
@@ -66,7 +67,7 @@ class Basis:
     def width(self) -> int:
         """How many numbers evaluating one row holds at once, for tiling."""
         m, d = self.centers.shape
-        if self.distances == "exact":
+        if self.distances in ("exact", "local"):
             return m * (d + 3)  # The differences, and what a gradient keeps beside them.
         return max(m, d if self.shear is None else d * d)
 
@@ -93,8 +94,8 @@ def make_basis(
     chex.assert_shape(
         spreads, ({1, m}, {1, d}), custom_message="Spreads need shape (1 or centers, 1 or features)"
     )
-    if distances not in ("auto", "exact", "product"):
-        raise ValueError(f'distances must be "auto", "exact" or "product", not {distances!r}.')
+    if distances not in ("auto", "exact", "product", "local"):
+        raise ValueError(f'distances must be "auto", "exact", "product" or "local", not {distances!r}.')
     return Basis(
         centers,
         jnp.log(jnp.broadcast_to(spreads, (m, d)) if rotated else spreads),
@@ -124,7 +125,7 @@ def as_points(x: ArrayLike, basis: Basis) -> ArrayLike:
     return namespace(x).reshape(x, (-1, 1)) if basis.centers.shape[1] == 1 == np.ndim(x) else x
 
 
-def _whitening(basis: Basis) -> Array:
+def whitening(basis: Basis) -> Array:
     """For each rotated unit, the matrix that maps x − center to a vector of length r."""
     assert basis.shear is not None
     triangle = jnp.tril(basis.shear, -1) + jnp.eye(basis.centers.shape[1], dtype=basis.shear.dtype)
@@ -150,8 +151,8 @@ def expand(basis: Basis, x: Array) -> tuple[Array, Array]:
     xp, origin = namespace(x, *jax.tree.leaves(basis)), _origin(basis)
     x, centers = x - origin, basis.centers - origin
     if basis.shear is not None:
-        whitening = _whitening(basis)
-        metric = dot(whitening.mT, whitening)
+        matrices = whitening(basis)
+        metric = dot(matrices.mT, matrices)
         pulled = dot(metric, centers[:, :, None])[:, :, 0]
         squares = (x[:, :, None] * x[:, None, :]).reshape(len(x), metric[0].size)
         quadratic = metric.reshape(len(centers), -1)
@@ -176,7 +177,7 @@ def squared_distances(basis: Basis, x: Any) -> Any:
     if basis.distances == "product":
         return dot(*expand(basis, x))
     if basis.shear is not None:
-        whitened = dot(x - basis.centers[:, None, :], _whitening(basis).mT)
+        whitened = dot(x - basis.centers[:, None, :], whitening(basis).mT)
         return jnp.sum(whitened**2, axis=2).T
     return exact_distances(x, basis.centers, jnp.exp(-basis.log_spreads))
 
@@ -200,7 +201,7 @@ def cancellation(basis: Basis) -> Array:
     if basis.shear is None:
         scaled = offsets * jnp.exp(-basis.log_spreads)
     else:
-        scaled = jnp.sum(jnp.abs(_whitening(basis)) * offsets[:, None, :], axis=2)
+        scaled = jnp.sum(jnp.abs(whitening(basis)) * offsets[:, None, :], axis=2)
     return jnp.max(jnp.sum(scaled**2, axis=1) * (1 if basis.mask is None else basis.mask))
 
 

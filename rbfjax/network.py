@@ -6,10 +6,11 @@ import jax
 from jax import Array
 from jax.typing import ArrayLike
 
+from rbfjax import local_sums
 from rbfjax._runtime.compiling import jit
-from rbfjax._runtime.layers import known_to_flax
+from rbfjax._runtime.layers import known_to_flax, over_leading_axes
 from rbfjax._runtime.precision import dot, fresh_views
-from rbfjax.basis import Basis, as_points, map_points, weighted_units
+from rbfjax.basis import Basis, as_points, as_rows, map_points, weighted_units
 from rbfjax.records import storable
 
 
@@ -51,7 +52,15 @@ class Network:
 
 def forward(network: Network, x: Array) -> Array:
     """The outputs on one tile of rows."""
-    outputs = weighted_units(network.basis, x, network.weights)
+    return _with_tail(network, x, weighted_units(network.basis, x, network.weights))
+
+
+def forward_locally(network: Network, x: Array) -> Array:
+    """The outputs on any number of rows, from the units that reach each."""
+    return _with_tail(network, x, local_sums.weighted_units(network.basis, x, network.weights))
+
+
+def _with_tail(network: Network, x: Array, outputs: Array) -> Array:
     if network.linear is not None:
         outputs += dot(x if network.origin is None else x - network.origin, network.linear)
     return outputs if network.bias is None else outputs + network.bias
@@ -59,6 +68,9 @@ def forward(network: Network, x: Array) -> Array:
 
 @jit
 def _outputs(network: Network, x: ArrayLike) -> Array:
+    if network.basis.distances == "local":
+        d = network.centers.shape[1]
+        return over_leading_axes(lambda rows: forward_locally(network, as_rows(rows, network.basis)), x, d)
     return map_points(
         lambda basis, tile: forward(dataclasses.replace(network, basis=basis), tile), network.basis, x
     )

@@ -14,7 +14,7 @@ from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.precision import as_float, dot
 from rbfjax._runtime.tiling import sum_rows
 from rbfjax.basis import Basis, as_rows, with_distances
-from rbfjax.network import Network, forward
+from rbfjax.network import Network, forward, forward_locally
 
 DEFAULT_RIDGE = 1e-4
 """The ridge for squared error, and the least that another loss takes in its own units."""
@@ -194,6 +194,8 @@ def ridge_penalty(network: Network, ridge: ArrayLike) -> Array:
 
 def total_error(errors: Callable[..., Array], network: Network, x: Array, y: Any, weight: Array) -> Array:
     """Σᵢ weightᵢ · errors(outputs, y)ᵢ, a tile at a time, for `errors` that is a callable pytree."""
+    if network.basis.distances == "local":
+        return jnp.sum(weight * errors(forward_locally(network, x), y))
 
     def tile_error(params: Any, rows: tuple[Array, Any], weight: Array) -> Array:
         (network, errors), (x, y) = params, rows

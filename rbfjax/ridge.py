@@ -10,6 +10,7 @@ from jax import Array
 from jax.scipy.linalg import cho_solve
 from jax.typing import ArrayLike
 
+from rbfjax import local_sums
 from rbfjax._runtime import factoring
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.precision import as_float, dot, namespace
@@ -122,6 +123,8 @@ def design_matrix(basis: Basis, x: Array, origin: Array | None = None) -> Array:
 
 def basis_moments(basis: Basis, x: Array, y: Array, weight: Array, origin: Array | None = None) -> Moments:
     """The moments of `design_matrix` and the targets over all rows."""
+    if basis.distances == "local":
+        return _local_moments(basis, x, y.reshape(len(y), -1), weight, origin)
 
     def accumulate(basis: Basis) -> Moments:
         def tile(rows: tuple[Array, Array], weight: Array) -> Moments:
@@ -130,6 +133,19 @@ def basis_moments(basis: Basis, x: Array, y: Array, weight: Array, origin: Array
         return fold_rows(tile, (x, y.reshape(len(y), -1)), weight, basis.width, merge)
 
     return with_distances(accumulate, basis, len(x))
+
+
+def _local_moments(basis: Basis, x: Array, y: Array, weight: Array, origin: Array | None) -> Moments:
+    """Narrow units have means near 0, so their raw products can be centered afterwards."""
+    linear = x[:, :0] if origin is None else x - origin
+    tail = moments(linear, y, weight)
+    columns = jnp.concatenate([jnp.ones_like(x[:, :1]), linear - tail.mean, y - tail.target_mean], axis=1)
+    gram, cross = local_sums.products(basis, x, weight, columns)
+    total, mixed, cross = jnp.split(cross, [1, 1 + linear.shape[1]], axis=1)
+    mean = _share(total[:, 0], tail.weight)
+    gram = jnp.block([[gram - total * mean, mixed], [mixed.T, tail.gram]])
+    means, cross = jnp.concatenate([mean, tail.mean]), jnp.concatenate([cross, tail.cross])
+    return Moments(tail.weight, means, tail.target_mean, gram, cross)
 
 
 def solve_network(

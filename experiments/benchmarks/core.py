@@ -180,11 +180,33 @@ def _network_cases(gradient: bool) -> list[Case]:
     ]
 
 
+def image_inputs(rng: np.random.Generator) -> dict[str, Any]:
+    x = np.mgrid[:512, :512].reshape(2, -1).T / 512
+    arrays = {"x": x, "centers": rng.random((5000, 2)), "shear": 0.3 * rng.normal(size=(5000, 2, 2))}
+    return {name: array.astype(np.float32) for name, array in arrays.items()}
+
+
+def image_step(distances: Any, x: Any, centers: Any, shear: Any) -> Job:
+    """Rotated Gaussians whose spreads are their mean spacing."""
+    import jax
+
+    import rbfjax
+
+    basis = rbfjax.Basis(
+        centers, np.full_like(centers, -np.log(len(centers)) / 2), shear, distances=distances
+    )
+    arguments = jax.device_put((rbfjax.Network(basis, centers[:, 0]), x, np.sin(20 * x).prod(axis=1)))
+    return partial(jax.jit(jax.value_and_grad(rbfjax.losses.mse)), *arguments)
+
+
 def cases() -> list[Case]:
     found = _network_cases(gradient=False) + _network_cases(gradient=True)
     row = "function", "usual", f"{SQUARE:,} × {SQUARE:,}"
     peers = {"NumPy": numpy_product}
     found.append(Case("Matrix product", *row, product_inputs, xla_product, peers, operations=2 * SQUARE**3))
+    image = "function", "usual", "512 × 512 pixels, 5,000 rotated units", image_inputs
+    dense = {"all units, by product": partial(image_step, "product")}
+    found.append(Case("Local loss and gradient", *image, partial(image_step, "local"), dense))
     for size, shape, table in [
         ("small", "1,030 × 8", ("modeldata", "concrete", "compressive_strength")),
         ("usual", "6,259 × 6", ("Ecdat", "Computers", "price")),
