@@ -32,7 +32,8 @@ def _constants(traced: Any) -> str:
     """A hash of the values that Python computed while a program was traced."""
     program = traced.jaxpr
     atoms = [*program.jaxpr.outvars, *(atom for step in program.jaxpr.eqns for atom in step.invars)]
-    return fingerprint([program.consts, [np.asarray(a.val) for a in atoms if isinstance(a, Literal)]])
+    held = [*program.consts, *(atom.val for atom in atoms if isinstance(atom, Literal))]
+    return fingerprint([value if isinstance(value, Array) else np.asarray(value) for value in held])
 
 
 def _compiled(trial: Callable[..., Any], point: Point, numbers: Collection[str]) -> Compiled | None:

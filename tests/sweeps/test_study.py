@@ -27,7 +27,9 @@ def draw(key, shape, scale, size, power):
 
 def test_a_study_equals_a_loop_and_compiles_once_for_each_structure(compilations):
     grid = {"shape": ["normal", "flat"], "scale": [0.5, 1, 2.0], "size": [2, 3], "power": [1, 2]}
-    jax.random.key(0)
+    rbfjax.study(
+        draw, {"shape": "flat", "scale": [1.0, 2.0], "size": 1, "power": 1}
+    )  # JAX's own small programs.
     compilations.clear()
     table = rbfjax.study(draw, grid, seeds=[3, 7]).table
     assert len(compilations) == 4 or jax.default_backend() != "cpu"
@@ -61,7 +63,7 @@ def test_a_peer_runs_beside_networks_and_a_failure_sinks_nothing():
 
 def test_clocks_and_numpy_s_random_numbers_are_never_frozen_into_a_program():
     rng = np.random.default_rng(0)
-    noisy = rbfjax.study(lambda key: {"a": 0 * jax.random.normal(key) + rng.normal()}, seeds=4)
+    noisy = rbfjax.study(lambda key: {"a": (0 * jax.random.normal(key) + rng.normal(size=3)).sum()}, seeds=4)
     timed = rbfjax.study(lambda key: {"a": jax.random.normal(key), "at": time.perf_counter()}, seeds=4)
     assert noisy.table["a"].nunique() == timed.table["at"].nunique() == 4
 
