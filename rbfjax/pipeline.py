@@ -23,6 +23,7 @@ _BLOCK = 2**16
 _ROUNDING = 1e-15
 # This many scales from 0, a column keeps only 14 of float32's 24 bits.
 _FAR = 2**10
+_SLOPES_REACH = 4
 
 _call = jit(lambda chain, x: chain(x))
 # Kept outside the chains, which must not change when they predict, nor pickle float64 JAX arrays.
@@ -76,18 +77,28 @@ class Chain:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class Skip:
-    """x ↦ inner(x) + x · slopes."""
+    """x ↦ inner(x) + x · slopes, with x `fenced` by any limits. The slopes are followed further out."""
 
     inner: Chain
     slopes: Any
+    limits: Any = None
 
     def __call__(self, x: Any) -> Array:
-        return self.inner(as_float(x)) + dot(as_float(x), self.slopes)
+        x = as_float(x)
+        if self.limits is None:
+            return self.inner(x) + dot(x, self.slopes)
+        return self.inner(fenced(x, self.limits)) + dot(fenced(x, _SLOPES_REACH * self.limits), self.slopes)
 
     @property
     def width(self) -> int:
         """The number of features."""
         return len(self.slopes)
+
+
+def fenced(x: Any, limits: Any) -> Any:
+    """x between each column's lower and upper limit. Beyond them it levels off smoothly, within 1."""
+    inside = namespace(x, limits).clip(x, limits[0], limits[1])
+    return inside + namespace(inside).tanh(x - inside)
 
 
 @storable("pipeline.Scaling")
@@ -302,6 +313,19 @@ class Response:
         return self.loss.predicted(outputs)
 
 
+@storable("pipeline.Floor")
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Floor:
+    """y above the knee a, and a² / (2a − y) below it, which is positive. A knee of 0 sets no floor."""
+
+    knee: Any
+
+    def __call__(self, y: Any) -> Any:
+        xp, below = namespace(y, self.knee), (y < self.knee) & (self.knee > 0)
+        return xp.where(below, self.knee * (self.knee / xp.where(below, 2 * self.knee - y, 1)), y)
+
+
 @storable("pipeline.Link")
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -321,12 +345,36 @@ class Link:
         binary = scores.shape[1] == 1
         scores = xp.concatenate([1 - scores, scores], axis=1) if binary else scores
         lifted = xp.logaddexp(0, xp.maximum(xp.exp(log_sharpness) * (scores - floor), -60))
-        logits = xp.exp(log_power) * xp.log(lifted) + (tilt * xp.arange(2) if binary else 0)
-        logits -= logits.max(axis=1, keepdims=True)
-        return logits - xp.log(xp.exp(logits).sum(axis=1, keepdims=True))
+        return _normalized(xp.exp(log_power) * xp.log(lifted) + (tilt * xp.arange(2) if binary else 0))
 
     def __call__(self, scores: Any) -> Any:
         return namespace(scores).exp(self.logarithms(scores))
+
+
+@storable("pipeline.Pool")
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Pool:
+    """A logarithmic pool (Genest and Zidek, 1986) of a link's probabilities and those of logits.
+
+    The columns are the link's scores, and then a logit for each class.
+    """
+
+    link: Link
+    powers: Any  # of the two
+
+    def logarithms(self, columns: Any) -> Any:
+        """Log probabilities."""
+        scores, logits = columns[:, : columns.shape[1] // 2], columns[:, columns.shape[1] // 2 :]
+        return _normalized(self.powers[0] * self.link.logarithms(scores) + self.powers[1] * logits)
+
+    def __call__(self, columns: Any) -> Any:
+        return namespace(columns).exp(self.logarithms(columns))
+
+
+def _normalized(logits: Any) -> Any:
+    xp, logits = namespace(logits), logits - logits.max(axis=1, keepdims=True)
+    return logits - xp.log(xp.exp(logits).sum(axis=1, keepdims=True))
 
 
 @storable("pipeline.Shares")

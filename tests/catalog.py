@@ -63,6 +63,14 @@ def _perceptron():
 
 
 # Each name has the rows that the model is asked about (None for a forecaster), and how to fit it.
+def _fine_regressor():
+    x = pd.DataFrame(
+        np.random.default_rng(1).normal(PLANE.mean(), PLANE.std(), (300, 2)), columns=PLANE.columns
+    )
+    z = ((x - x.mean()) / x.std()).to_numpy()
+    return estimators.RBFRegressor(n_members=2, steps=0).fit(x, np.sin(3 * z[:, 0]) * np.cos(2 * z[:, 1]))
+
+
 MODELS = {
     "network": (NEW.to_numpy(), lambda: _network(linear=True)),
     "rotated_network": (
@@ -87,6 +95,7 @@ MODELS = {
         NEW,
         lambda: estimators.RBFRegressor(4, n_members=1, steps=10, loss="poisson").fit(X, np.round(Y**2)),
     ),
+    "fine_regressor": (NEW_PLANE, _fine_regressor),
     "classifier": (NEW_TABLE, lambda: estimators.RBFClassifier(4, n_members=2, steps=10).fit(TABLE, LABELS)),
     "binary_classifier": (NEW, lambda: estimators.RBFClassifier(4, n_members=2, steps=10).fit(X, Y > 1.5)),
     "grnn": (NEW_TABLE, lambda: estimators.GRNN(steps=2).fit(TABLE, Y)),

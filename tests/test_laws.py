@@ -35,6 +35,7 @@ def test_loaded_equals_saved_and_prints_the_same(name, tmp_path):
     assert str(loaded) == str(jax.device_get(model) if name in BARE else model)
     # An attribute that is not declared would be lost in silence.
     lost = set(getattr(model, "__dict__", ())) - set(getattr(loaded, "__dict__", ()))
+    lost -= {"validation_predictions_"}  # A file says nothing of single rows.
     assert all(isinstance(getattr(type(model), field, None), cached_property) for field in lost), lost
 
 

@@ -41,6 +41,12 @@ def fit(
     keep: Keep = None,
     text: Text = None,
     weight: Weight = None,
+    group: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN", help="Rows that share this label, such as a patient's, are held out together."
+        ),
+    ] = None,
     seed: Seed = 0,
 ) -> None:
     """Fit a model to a table, and score it on held-out rows."""
@@ -52,7 +58,7 @@ def fit(
 
     if task == Goal.auto and method in METHODS and METHODS[method].classification is None:
         task = Goal.regression
-    problem = read_task(data, target, task=task, drop=drop, keep=keep, text=text, weight=weight)
+    problem = read_task(data, target, task=task, drop=drop, keep=keep, text=text, weight=weight, group=group)
     fitter = find_method(method, problem.classification)
     output.say(problem)
 
@@ -70,6 +76,9 @@ def fit(
         own, baseline = _out_of_fold(model) if holdout is None else (None, None)
         held = own or _set_aside(problem, HOLDOUT if holdout is None else holdout, seed, train)
         report += scores.describe(problem, held, baseline) if held else []
+        if (latest := getattr(model, "latest_score_", None)) is not None and holdout != 0:
+            measure = "accuracy" if problem.classification else "R2"
+            report.append(f"On the latest fifth of the rows, from the earlier ones: {measure} {latest:.3f}")
     except BaseException:
         output.write_all((out, save))
         if out:

@@ -92,6 +92,8 @@ def fit_method(
         if "sample_weight" not in accepted:
             raise ValueError(f"{method.__name__} takes no weights. Leave out --weight.")
         options["sample_weight"] = task.sample_weight
+    if task.groups is not None and "groups" in accepted:
+        options["groups"] = task.groups
     if "progress" in accepted:
         reached = [0.0]
 

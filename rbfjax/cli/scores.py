@@ -20,10 +20,11 @@ class HeldOutRows(NamedTuple):
 
 
 def split(task: Task, fraction: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Rows to fit on and rows to hold out. Copies of a row stay together, and the fit sees every class."""
+    """Rows to fit on and rows to hold out. Groups, or copies, stay together, and the fit sees every class."""
     x = np.column_stack([pd.factorize(column)[0] for _, column in task.x.items()])
     y = pd.factorize(task.y)[0] if task.classification else np.asarray(task.y, float)
-    held = hold_out(copy_groups(x, y), y if task.classification else None, fraction, seed)
+    groups = copy_groups(x, y) if task.groups is None else task.groups
+    held = hold_out(groups, y if task.classification else None, fraction, seed)
     if task.sample_weight is not None:
         held &= task.sample_weight > 0
     if task.classification:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from rbfjax.data import cells
 from rbfjax.data.cells import Kind
+from rbfjax.data.folds import group_numbers
 from rbfjax.data.names import listing
 from rbfjax.data.spelling import unify
 from rbfjax.data.table import Table, read_table
@@ -25,12 +26,16 @@ class Task(NamedTuple):
     classification: bool
     notes: dict[str, Any]
     table: Table
+    groups: np.ndarray | None = None
 
     def rows(self, keep: np.ndarray) -> "Task":
         """The same task on some of its rows."""
         weight = None if self.sample_weight is None else self.sample_weight[keep]
         x = self.x.iloc[keep].reset_index(drop=True)
-        return self._replace(x=x, y=self.y[keep], sample_weight=weight, table=self.table.rows(keep))
+        groups = None if self.groups is None else self.groups[keep]
+        return self._replace(
+            x=x, y=self.y[keep], sample_weight=weight, table=self.table.rows(keep), groups=groups
+        )
 
     def __str__(self) -> str:
         goal = f"Classification into {len(set(self.y))} classes" if self.classification else "Regression"
@@ -48,13 +53,14 @@ def read_task(
     text: Sequence[str] | None = None,
     weight: str | None = None,
     only: Sequence[str] | None = None,
+    group: str | None = None,
 ) -> Task:
     """Read a table for supervised learning. Every row or column that is left out is reported by a warning."""
     table = read_table(path)
     if not len(table):
         raise ValueError(f"{path} has a header but no rows.")
     targets, drop, keep, text, only = (_find_all(table, names) for names in (targets, drop, keep, text, only))
-    weight = weight and table.find(weight)
+    weight, group = weight and table.find(weight), group and table.find(group)
 
     goals = {name: _target_kind(table, name, task, name in text) for name in targets}
     y = table.frame(goals)
@@ -70,12 +76,13 @@ def read_task(
     if classification and goals[targets[0]] == "number":
         y = _as_written(pd.Series(table.text(targets[0])), y[targets[0]]).to_frame(targets[0])
 
-    unused = {*targets, *drop, weight}
+    unused = {*targets, *drop, weight, group}
     used = [name for name in only or table.names if name not in unused]
     kinds = {name: "text" if name in text else table.kind(name) for name in used}
-    x = _inputs(table, kinds, {*keep, *text, *only})
+    wanted, target = {*keep, *text, *only}, _target(y, classification)
+    x = _without_row_numbers(_inputs(table, kinds, wanted), target, classification, wanted)
     notes = {"inputs": {name: kinds[name] for name in x}, "targets": targets, "data": path.name}
-    return Task(x, _target(y, classification), _weights(table, weight), classification, notes, table)
+    return Task(x, target, _weights(table, weight), classification, notes, table, _groups(table, group))
 
 
 def _find_all(table: Table, names: Sequence[str] | None) -> list[str]:
@@ -152,6 +159,28 @@ def _inputs(table: Table, kinds: dict[str, Kind], wanted: set[str]) -> pd.DataFr
     if not columns:
         raise ValueError(f"{table.path} has no column left to predict from.")
     return pd.DataFrame(columns)
+
+
+def _without_row_numbers(
+    x: pd.DataFrame, y: np.ndarray, classification: bool, wanted: set[str]
+) -> pd.DataFrame:
+    codes = pd.factorize(y)[0] if classification else y
+    for name in [name for name in x if name not in wanted and x[name].dtype.kind in "if"]:
+        if x.shape[1] > 1 and cells.numbers_sorted_rows(
+            name, x[name].to_numpy(), codes, classes=classification
+        ):
+            warn(f'Column "{name}" numbers rows sorted by the target, and is left out. --keep uses it.')
+            x = x.drop(columns=name)
+    return x
+
+
+def _groups(table: Table, name: str | None) -> np.ndarray | None:
+    if not name:
+        return None
+    labels = unify(pd.Series(table.text(name), name=name))
+    if labels.isna().any():
+        raise ValueError(f'{table.where(int(np.argmax(labels.isna())))}: the group "{name}" is empty.')
+    return group_numbers(labels, len(labels))
 
 
 def _is_identifier(table: Table, name: str, kind: Kind) -> bool:

@@ -22,6 +22,11 @@ IDENTIFIER = re.compile(
 )
 """What people, pandas and R call a column that numbers the rows."""
 
+TIME = re.compile(
+    r"(?i)(.*[ _.-])?(t|time|timestamp|date|datetime|year|quarter|month|week|day|hour|period|step)s?"
+)
+"""What people call a column that counts time."""
+
 # Na is sodium and Nan a name.
 _MISSING = re.compile(r"(?!(?:Na|Nan|Nat|NAT)\Z)(?i:n/?a|n\.a\.|nan|nat|null|<na>|#n/a|\?|\\n)?")
 # What statistics offices and spreadsheets write for a number that they lack.
@@ -129,6 +134,31 @@ def names_rows(name: str, n_distinct: int, n_filled: int, *, words: bool) -> boo
     """Whether a column of words or whole numbers is an identifier, which gives a sorted target away."""
     called = IDENTIFIER.fullmatch(name)
     return bool(words or called) and n_distinct > max(2 if called else 10, 0.95 * n_filled)
+
+
+def numbers_sorted_rows(name: str, values: np.ndarray, targets: np.ndarray, *, classes: bool) -> bool:
+    """Whether a column, under whatever name, only numbers the rows of a table sorted by its target."""
+    if (
+        len(values) < 20
+        or TIME.fullmatch(name)
+        or not np.ptp(values) < 10 * len(values)
+        or (values % 1).any()
+    ):
+        return False
+    order = np.argsort(values)
+    if not np.diff(values[order]).all():
+        return False
+    targets = targets.reshape(len(targets), -1)[order]
+    steps = np.diff(targets, axis=0)
+    if classes:
+        return bool(
+            steps.any(axis=1).mean() < 0.5 and 0 < steps.any(axis=1).sum() < len(np.unique(targets, axis=0))
+        )
+    if (steps > 0).any() == (steps < 0).any():
+        return False
+    # Sorted values rise by fits and starts. A smooth rise is a law.
+    slopes = abs(steps[:, 0]) / np.diff(values[order])
+    return bool(abs(np.diff(slopes)).sum() > slopes.sum() / 2)
 
 
 def decimal_mark(sample: Collection[str]) -> str | None:

@@ -1,5 +1,6 @@
 """Read one column of a table: numbers, dates or text."""
 
+import bisect
 import contextlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
@@ -13,6 +14,9 @@ from rbfjax.records import storable
 
 MAX_LEVELS = 256
 """A text column's most frequent levels get an indicator each. The others count as no level."""
+
+# Where levels can have effects, a column of more than a few keeps indicators only for those with many rows.
+_FEW_LEVELS, _MANY_ROWS = 64, 50
 
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "timedelta", "empty"}
 _DATES = {"datetime64", "datetime", "date", "period"}
@@ -29,12 +33,15 @@ class Column(NamedTuple):
     levels: tuple[str, ...] = ()  # each has an indicator
     rare: tuple[str, ...] = ()  # seen in training, but without an indicator
     decimal: str | None = None  # the decimal mark of numbers that training held as text
+    effects: Any = None  # (rare, effects): the numbers that stand for each rare level
 
     @property
     def outputs(self) -> list[str]:
         """The names of the matrix's columns that come from this one."""
         own = [self.name] if self.kind in ("number", "date") else [f"{self.name}={v}" for v in self.levels]
-        return [*own, f"{self.name} is missing"] if self.gaps else own
+        count = 0 if self.effects is None else self.effects.shape[1]
+        effects = [f"{self.name} effect {index + 1}" for index in range(count)]
+        return [*own, *[f"{self.name} is missing"] * self.gaps, *effects]
 
 
 def _kind(values: Any) -> str:
@@ -62,8 +69,8 @@ def _sample(values: Any) -> list[str]:
     return [cell for cell in distinct[:: max(1, len(distinct) // 1000)] if not cells.is_gap(cell.strip())]
 
 
-def learn_column(name: str, values: Any) -> Column:
-    """Decide how to read a column, from its training values."""
+def learn_column(name: str, values: Any, n_effects: int = 0) -> Column:
+    """Decide how to read a column, from its training values. Any effects only number the rare levels."""
     kind = _kind(values)
     if kind != "text":
         written = kind == "number" and values.dtype.kind not in "biufm"
@@ -78,8 +85,11 @@ def learn_column(name: str, values: Any) -> Column:
     counts = counts.groupby(level=0).sum().sort_values(ascending=False, kind="stable")
     if not len(counts) or cells.names_rows(name, len(counts), counts.sum(), words=True):
         return Column(name, "ignored")
-    levels, rare = sorted(counts.index[:MAX_LEVELS]), counts.index[MAX_LEVELS:]
-    return Column(name, kind, gaps=bool((codes < 0).any()), levels=tuple(levels), rare=tuple(rare))
+    many = n_effects and len(counts) > _FEW_LEVELS
+    kept = min(MAX_LEVELS, np.count_nonzero(counts >= _MANY_ROWS) if many else len(counts))
+    levels, rare = tuple(sorted(counts.index[:kept])), tuple(sorted(counts.index[kept:]))
+    effects = np.tile(np.arange(1.0, len(rare) + 1)[:, None], n_effects) if many and rare else None
+    return Column(name, kind, gaps=bool((codes < 0).any()), levels=levels, rare=rare, effects=effects)
 
 
 def _numbers_rows(name: str, values: Any, known: np.ndarray) -> bool:
@@ -165,14 +175,26 @@ def write_numbers(block: np.ndarray, column: Column, values: Any) -> None:
 
 
 def write_text(block: np.ndarray, column: Column, values: Any) -> list[str]:
-    """Set the indicators, and return the levels that are new."""
+    """Set the indicators and any effects, and return the levels that are new."""
     codes, distinct = read_levels(values)
     position = {level: index for index, level in enumerate(column.levels)}
     gap = len(column.levels) if column.gaps else -1
     places = np.array([*(position.get(level, -1) for level in distinct), gap])[codes]
     rows = np.flatnonzero(places >= 0)
     block[rows, places[rows]] = 1
+    if column.effects is not None:
+        places = np.array([*(_place(column.rare, level) for level in distinct), -1])[codes]
+        block[places >= 0, -column.effects.shape[1] :] = column.effects[places[places >= 0]]
+        return sorted(
+            {level for level in distinct if level not in position and _place(column.rare, level) < 0}
+        )
     return new_levels(column, [level for level in distinct if level not in position])
+
+
+def _place(levels: tuple[str, ...], level: str) -> int:
+    """The index among sorted levels, or −1."""
+    index = bisect.bisect_left(levels, level)
+    return index if levels[index : index + 1] == (level,) else -1
 
 
 def new_levels(column: Column, levels: Sequence[str]) -> list[str]:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rbfjax import validation
+from rbfjax.data.cells import numbers_sorted_rows
 from rbfjax.data.columns import Column, learn_column, new_levels, read_levels, write_numbers, write_text
 from rbfjax.data.frames import to_pandas
 from rbfjax.data.names import column_names, select_columns
@@ -35,12 +36,26 @@ class Encoder:
     named: bool
 
     @classmethod
-    def fit(cls, x: Any) -> "Encoder":
-        """Learn how to read a data frame or a matrix. Warns of the columns that it will ignore."""
+    def fit(cls, x: Any, targets: Any = None, *, classes: bool = False, n_effects: int = 0) -> "Encoder":
+        """Learn how to read a data frame or a matrix. Warns of the columns that it will ignore.
+
+        The `targets` expose row numbers that have no telling name. With `n_effects`, the rare levels of a
+        column with many get that many numbers each, which the caller then fits.
+        """
         x = as_table(x)
         names = column_names(x)
         labels = names or [f"x{index}" for index in range(x.shape[1])]
-        encoder = cls(tuple(map(learn_column, labels, _columns(x))), names is not None)
+        columns = [
+            learn_column(name, values, n_effects) for name, values in zip(labels, _columns(x), strict=True)
+        ]
+        for index, values in enumerate(_columns(x) if targets is not None and len(columns) > 1 else ()):
+            # An array cannot mark its whole numbers by their type.
+            whole = values.dtype.kind in "iu" or (classes and isinstance(x, np.ndarray))
+            if whole and numbers_sorted_rows(
+                labels[index], np.asarray(values, float), targets, classes=classes
+            ):
+                columns[index] = Column(labels[index], "ignored")
+        encoder = cls(tuple(columns), names is not None)
         remedy = "To use a column of whole numbers all the same, convert it to floats."
         if not encoder.outputs:
             raise ValueError(f"Every column of x is empty or names its rows, so nothing is left. {remedy}")
@@ -62,6 +77,12 @@ class Encoder:
     def sources(self) -> np.ndarray:
         """For each column of the matrix, the index of the table's column that it comes from."""
         return np.repeat(np.arange(len(self.columns)), [len(column.outputs) for column in self.columns])
+
+    @property
+    def effect_columns(self) -> dict[int, slice]:
+        """For each of the table's columns that has effects, where they are in the matrix."""
+        pairs = enumerate(zip(self.columns, self._starts[1:], strict=True))
+        return {i: slice(end - c.effects.shape[1], end) for i, (c, end) in pairs if c.effects is not None}
 
     @property
     def ignored(self) -> list[str]:

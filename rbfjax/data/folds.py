@@ -4,7 +4,24 @@
 user, pass `repeats.copy_groups`. `strata` has a number for each row: its class, or its target.
 """
 
+from typing import Any
+
 import numpy as np
+
+
+def group_numbers(groups: Any, n_rows: int) -> np.ndarray:
+    """A user's labels, of any type, as numbers from 0."""
+    import pandas as pd
+
+    labels = np.asarray(groups, object)
+    if labels.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(f"groups needs one label for each of the {n_rows:,} rows, not shape {labels.shape}.")
+    numbers = pd.factorize(labels.ravel())[0]
+    if (numbers < 0).any():
+        raise ValueError(f"groups has no label at row {np.argmin(numbers)}. Give each row one.")
+    if not numbers.any():
+        raise ValueError("groups has only one label, so no group can be held out. Leave it out.")
+    return numbers
 
 
 def _shuffled(groups: np.ndarray, strata: np.ndarray | None, seed: int) -> tuple[np.ndarray, np.ndarray]:

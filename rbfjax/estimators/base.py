@@ -21,7 +21,8 @@ from rbfjax.pipeline import Chain
 
 
 @jit
-def _jacobians(form: Any, x: Array) -> Array:
+def jacobians(form: Any, x: Array) -> Array:
+    """The derivatives of a form's outputs, with shape (rows, features, …)."""
     return jnp.moveaxis(jax.lax.map(jax.jacrev(form), x, batch_size=256), -1, 1)
 
 
@@ -42,6 +43,9 @@ class TableEstimator(BaseEstimator, TableModel, ABC):
     ) -> None:
         """Set `form_` and the other fitted attributes. `encoder_` is ready."""
 
+    def _encoder(self, table: Any, targets: np.ndarray) -> Encoder:
+        return Encoder.fit(table, targets, classes=self.labels() is not None)
+
     def _rows_held(self, table: Any) -> int:
         """How many encoded rows a fit holds at once."""
         return len(table)
@@ -56,14 +60,20 @@ class TableEstimator(BaseEstimator, TableModel, ABC):
 
         A row of weight 2 counts as that row twice, and a row of weight 0 as no row.
         """
-        settings, table = self._settings(), as_table(X)
+        return self._fit_whole(as_table(X), y, sample_weight, self._settings(), progress)
+
+    def _fit_whole(
+        self, table: Any, y: Any, sample_weight: Any, settings: Any, progress: Progress | None
+    ) -> Self:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         # Working on a copy leaves the estimator as it was if anything fails.
         fitted = type(self)(**self.get_params(deep=False))
         targets = fitted._read_targets(y, len(table))
         weight = validation.as_weights(sample_weight, len(table))
-        fitted.encoder_ = encoder = Encoder.fit(table if weight.all() else table[weight > 0])
+        fitted.encoder_ = encoder = fitted._encoder(
+            table if weight.all() else table[weight > 0], targets[weight > 0]
+        )
         require_memory(
             24 * (self._rows_held(table) * len(encoder.outputs) + len(table) * (4 + 2 * targets[0].size)),
             f"Fitting {len(table):,} rows of {len(encoder.outputs):,} encoded columns",
@@ -111,7 +121,7 @@ class TableEstimator(BaseEstimator, TableModel, ABC):
         Dates count in days. Text columns have no derivative, and get NaN.
         """
         rows = self._rows(X)
-        gradients = self.form_.evaluate(rows, _jacobians)
+        gradients = self.form_.evaluate(rows, jacobians)
         columns, sources = self.encoder_.columns, self.encoder_.sources
         smooth = np.flatnonzero([column.kind in ("number", "date") for column in columns])
         result = np.full((len(gradients), len(columns), *gradients.shape[2:]), np.nan)

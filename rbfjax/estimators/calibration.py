@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.optimize
 
-from rbfjax.pipeline import Link
+from rbfjax.pipeline import Link, Pool
 
 _START = np.array([0.0, 2.5, 0.1, 0.0])
 _PRIOR = np.array([1.0, 1.0, 5.0, 1.0])
@@ -20,3 +20,16 @@ def fit_link(scores: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> Link
 
     bounds = [(-3, 3), (-1, 5), (-1, 1), (-5, 5)]
     return Link(scipy.optimize.minimize(loss, _START, bounds=bounds, tol=1e-6).x)
+
+
+def fit_pool(link: Link, columns: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> Pool | None:
+    """The pool with held-out logits that has the least log loss; None if they add nothing.
+
+    The logistic regression is the simpler model, so it gets the most that costs under one nat in all.
+    """
+    every = -(-columns.size // 200_000)
+    columns, labels, weight = columns[::every], labels[::every], weight[::every]
+    pools = [Pool(link, np.array([1 - share, share])) for share in np.linspace(0, 1, 11)]
+    losses = np.array([-weight @ pool.logarithms(columns)[np.arange(len(labels)), labels] for pool in pools])
+    best = np.flatnonzero(losses <= losses.min() + 1).max()
+    return pools[best] if best and losses[best] < losses[0] else None

@@ -8,10 +8,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from rbfjax import validation
-from rbfjax.estimators.calibration import fit_link
+from rbfjax.estimators.calibration import fit_link, fit_pool
+from rbfjax.estimators.ensemble import MergedMembers
+from rbfjax.estimators.layers import Layers
 from rbfjax.estimators.rbf import CalibrationRows, RBFEstimator
 from rbfjax.fitted import Probabilistic
-from rbfjax.pipeline import Chain, Scaling
+from rbfjax.pipeline import Chain, Scaling, Skip
 from rbfjax.records import storable
 
 
@@ -29,6 +31,7 @@ def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
 class RBFClassifier(ClassifierMixin, RBFEstimator, Probabilistic):
     """`RBFRegressor`'s ensemble, fitted to indicators of the classes and calibrated on held-out rows.
 
+    A logistic regression is pooled with it, as far as those rows favor that.
     It has the regressor's parameters and attributes, with accuracy in place of R², and `classes_`.
 
     >>> x = np.linspace(-3, 3, 60)[:, None]
@@ -48,13 +51,30 @@ class RBFClassifier(ClassifierMixin, RBFEstimator, Probabilistic):
         # One scale for all classes keeps a rare class from weighing as much as a common one.
         return Scaling.of(y.mean(axis=0), np.full(y.shape[1], np.sqrt(y.var(axis=0).mean()) or 1.0))
 
-    def _calibrate(self, held_out: CalibrationRows) -> None:
-        scores, indicators = self.form_[2:](held_out.predicted), self.form_[2:](held_out.y)
-        link = fit_link(scores, _labels(indicators), held_out.weight)
-        self.form_ = Chain((*self.form_.stages, link))
+    def _classes(self, y: np.ndarray) -> np.ndarray:
+        return _labels(y)
+
+    def _calibrate(self, held_out: CalibrationRows, merged: MergedMembers) -> np.ndarray:
+        (inputs, body, back), (_, y, predicted, weight, some, _) = self.form_.stages, held_out
+        labels = _labels(back(y))
+        link, pool = fit_link(back(predicted), labels, weight), None
+        if (logits := merged.logits) is not None:
+            columns = np.hstack([back(predicted), logits.held_out[some]])
+            pool = fit_pool(link, columns, labels, weight)
+        if pool is None or logits is None:
+            self.form_ = Chain((inputs, body, back, link))
+            return link(back(merged.held_out))
+        more = (0, logits.coefficients.shape[1])
+        layers = Layers(merged.network, merged.fine, logits.coefficients)
+        body = Skip(Chain((merged.warp, layers)), np.pad(body.slopes, ((0, 0), more)), body.limits)
+        wider = Scaling(
+            np.pad(back.origin, more), np.pad(back.gain, more, constant_values=1), np.pad(back.level, more)
+        )
+        self.form_ = Chain((inputs, body, wider, pool))
+        return pool(np.hstack([back(merged.held_out), logits.held_out]))
 
     def _score(self, y: np.ndarray, predicted: np.ndarray, weight: np.ndarray) -> float:
-        return float(np.average(predicted.argmax(axis=1) == _labels(y), weights=weight))
+        return float(np.average(_labels(predicted) == _labels(y), weights=weight))
 
 
 def _labels(indicators: np.ndarray) -> np.ndarray:

@@ -8,15 +8,18 @@ import numpy as np
 
 from rbfjax._runtime.progress import Progress
 from rbfjax._runtime.threads import cores, default_devices, in_threads
-from rbfjax.basis import Basis
+from rbfjax.basis import Basis, squared_distances
+from rbfjax.estimators.fine import FineRows, choose_mix, directions, fit_fine
 from rbfjax.estimators.group import Recipe
 from rbfjax.estimators.linear import fit_linear
+from rbfjax.estimators.logistic import Logits, fit_logistic
 from rbfjax.estimators.member import Member, Outline, fit_member
+from rbfjax.estimators.patches import Patches
 from rbfjax.estimators.rows import FOLDS, Arrangement
 from rbfjax.estimators.warp import fit_warp
 from rbfjax.kernels import Kernel
 from rbfjax.network import Network
-from rbfjax.pipeline import Scaling, Warp, by_deviation
+from rbfjax.pipeline import Scaling, Warp, by_deviation, fenced
 
 MEMBER_ROWS = 2**17
 """The most rows that one member sees. Larger tables get more members, which keeps memory bounded."""
@@ -27,9 +30,10 @@ _MOST_GROUPS = 4
 # The mean squared distance between two rows at the start, in spreads.
 _TYPICAL_R2 = 12
 _SHARES_FOR_NONE_AND_ALL = (0.3, 0.8)
-_FEWEST_TO_HOLD_OUT = 2 * FOLDS
 _STEEPEST = 4.0  # A standardized slope beyond this must be cancelled by another.
 _WIDEST_TAIL = 1024
+_FINE_MEMBERS = 8  # The fine layer takes as many rows as this many members.
+_EVIDENT = 3.5  # standard errors of a slope
 
 
 class MergedMembers(NamedTuple):
@@ -44,6 +48,16 @@ class MergedMembers(NamedTuple):
     linear_share: float
     n_members: int
     curve: np.ndarray
+    limits: np.ndarray  # for `Skip`
+    logits: Logits | None = None
+    fine: Patches | None = None
+
+    def coarse(self, z: np.ndarray) -> np.ndarray:
+        """The outputs without the fine layer, by NumPy, so that nothing compiles."""
+        u, network = self.warp(fenced(z, self.limits)), self.network
+        outputs = network.basis.kernel(squared_distances(network.basis, u)) @ network.weights + network.bias
+        outputs += 0 if network.linear is None else u @ network.linear
+        return np.asarray(outputs) + (z @ self.slopes if self.linear_share else 0)
 
 
 def train_ensemble(
@@ -52,12 +66,13 @@ def train_ensemble(
     rows: Arrangement,
     recipe: Recipe,
     rng: np.random.Generator,
-    progress: Progress | None,
+    progress: Progress | None = None,
+    labels: np.ndarray | None = None,
 ) -> MergedMembers:
     """Average the members, then blend in a linear model if it helps.
 
     `y` is in the arrangement's order. `x` is only indexed, by at most `MEMBER_ROWS` rows at a time. The
-    members take turns on the devices.
+    members take turns on the devices. With class `labels`, a logistic regression is fitted beside them.
     """
     sample = slice(None, None, -(-len(y) // MEMBER_ROWS))
     z = x[rows.source[sample]]
@@ -95,10 +110,59 @@ def train_ensemble(
     if recipe.loss.quadratic and votes.any():
         share = _linear_share(y - held_out, linear_held_out - held_out, rows.weight)
         held_out += share * (linear_held_out - held_out)
+    elif recipe.loss.quadratic:
+        # Too few rows to fill the folds are interpolated, unless a plane does better than their mean.
+        share = float(np.sum((y - linear_held_out) ** 2) < np.sum((y - y.mean(axis=0)) ** 2))
     network = _average(members, recipe.kernel, 1 - share)
     network = dataclasses.replace(network, bias=network.bias + share * linear.bias) if share else network
     slopes, curve = share * linear.slopes, members[0].curve
-    return MergedMembers(inputs, warp, network, slopes, held_out, linear_held_out, share, len(members), curve)
+    # Only a column with an evident slope is followed far beyond the data.
+    bounds = np.array([z.min(axis=0) - 1, z.max(axis=0) + 1])
+    limits = np.where(linear.evidence > _EVIDENT, [[-np.inf], [np.inf]], bounds)
+    merged = MergedMembers(
+        inputs, warp, network, slopes, held_out, linear_held_out, share, len(members), curve, limits
+    )
+    if labels is not None and votes.any() and x.shape[1] <= _WIDEST_TAIL:
+        found = fit_logistic(u, labels[sample], max(2, y.shape[1]), rows.weight[sample], rows.fold[sample])
+        logits = np.full((len(y), found.held_out.shape[1]), np.nan)
+        logits[sample] = found.held_out
+        merged = merged._replace(logits=found._replace(held_out=logits))
+    return (
+        _refined(merged, u, x, y, rows, rng)
+        if recipe.fine_layer and votes.any() and x.shape[1] <= _WIDEST_TAIL
+        else merged
+    )
+
+
+def _refined(
+    merged: MergedMembers, u: np.ndarray, x: Any, y: np.ndarray, rows: Arrangement, rng: np.random.Generator
+) -> MergedMembers:
+    """With a fine layer, if held-out rows show that it pays."""
+    network, stride = merged.network, lambda count: slice(None, None, -(-len(y) // count))
+    axes = directions(u, np.sqrt(np.exp(-2 * network.basis.log_spreads).mean(axis=0)))
+
+    def fine_rows(some: slice, u: np.ndarray) -> FineRows:
+        return FineRows(
+            u.astype(np.float32), y[some], rows.weight[some], rows.fold[some], merged.held_out[some]
+        )
+
+    some = stride(MEMBER_ROWS)
+    if (mix := choose_mix(chosen := fine_rows(some, u @ axes), merged.linear_held_out[some], rng)) is None:
+        return merged
+    if len(y) > MEMBER_ROWS:
+        source = rows.source[some := stride(_FINE_MEMBERS * MEMBER_ROWS)]
+        blocks = (merged.inputs(x[part]) for part in np.array_split(source, _FINE_MEMBERS))
+        chosen = fine_rows(some, np.concatenate([merged.warp.apply_in_bulk(z) @ axes for z in blocks]))
+    held_out, kept = np.full_like(y, np.nan), 1 - mix.share
+    fine, held_out[some] = fit_fine(mix, chosen, axes, rng)
+    parts = {name: kept * getattr(network, name) for name in ("weights", "bias", "linear")}
+    return merged._replace(
+        network=dataclasses.replace(network, **parts),
+        slopes=kept * merged.slopes,
+        held_out=held_out,
+        linear_share=kept * merged.linear_share,
+        fine=fine,
+    )
 
 
 def _outline(u: np.ndarray, y: np.ndarray, weight: np.ndarray, recipe: Recipe) -> Outline:
@@ -127,13 +191,13 @@ def _splits(
     rows: Arrangement, n_members: int | None, rng: np.random.Generator
 ) -> list[tuple[np.ndarray, int]]:
     """For each member, its rows with the held-out ones first, and how many those are."""
-    n = len(rows.fold)
+    n, folds = len(rows.fold), np.unique(rows.fold)
     parts = np.array_split(rng.permutation(n), -(-n // MEMBER_ROWS))
     count = n_members or max(FOLDS if n < 10_000 else 2 if n > 30_000 else 4, len(parts))
     splits = []
     for index in range(count):
         own = parts[index % len(parts)]
-        held = (rows.fold[own] == index % FOLDS) & (n >= _FEWEST_TO_HOLD_OUT)
+        held = (rows.fold[own] == folds[index % len(folds)]) & (n >= FOLDS and len(folds) > 1)
         splits.append((np.r_[own[held], own[~held]], int(held.sum())))
     return splits
 
@@ -142,11 +206,14 @@ def _linear_share(errors: np.ndarray, change: np.ndarray, weight: np.ndarray) ->
     """How far to move toward the linear model, by least squares on held-out rows (Breiman, 1996).
 
     Those rows judge single members, which are noisier than their mean, so a small share counts as none.
-    They also chose each member's step, which flatters it, so a large share counts as all.
+    They also chose each member's step, which flatters it, so a large share counts as all, unless the
+    networks add something significant.
     """
     weighted = weight[:, None] * change
     share = np.nansum(weighted * errors) / (np.nansum(weighted * change) + 1e-300)
-    return float(np.interp(share, _SHARES_FOR_NONE_AND_ALL, (0, 1)))
+    share = float(np.interp(share, _SHARES_FOR_NONE_AND_ALL, (0, 1)))
+    gains = weight * np.nansum((errors - change) ** 2 - (errors - share * change) ** 2, axis=1)
+    return 1.0 if share > 0.5 and gains.sum() < 2 * np.linalg.norm(gains) else share
 
 
 def _average(members: list[Member], kernel: Kernel, factor: float) -> Network:

@@ -18,6 +18,7 @@ from rbfjax._runtime.optimizers import StaticOptimizer
 from rbfjax._runtime.padding import padded_size
 from rbfjax.basis import Basis, units
 from rbfjax.batches import BLOCK
+from rbfjax.estimators.blurring import blurred
 from rbfjax.initialize import init
 from rbfjax.kernels import Kernel
 from rbfjax.network import Network
@@ -41,6 +42,7 @@ class Recipe(NamedTuple):
     loss: losses.Loss = losses.mse
     optimizer: optax.GradientTransformation | None = None
     ridge: float | None = None
+    fine_layer: bool = False
 
 
 class Group(NamedTuple):
@@ -126,7 +128,7 @@ def learn_group(
 ) -> Group:
     """Units for shuffled rows, of which the first `held` choose the step, with the recipe's ridge if any.
 
-    Centers start on random rows; with `by_error`, on rows drawn in proportion to the size of their targets.
+    Centers start near random rows; with `by_error`, near rows drawn by the size of their targets.
     """
     (u, y, weight), n_centers = rows, recipe.n_centers or 0
     training = held + rng.permutation(len(u) - held)[:_TRAINING_ROWS]
@@ -141,7 +143,12 @@ def learn_group(
 
     slots = padded_size(n_centers, smallest=64, steps=2)
     capacity = max(_SHARED_NUMBERS // width, padded_size(len(training), smallest=BLOCK))
-    start = pad(u[np.resize(starts, slots)], slots, width), np.exp(pad(log_spreads[None], 1, width))
+    # Rows that are too few to hold any out are interpolated, which takes a center on each.
+    centers = blurred(u[starts[: 16 * slots]], slots, rng) if held else u[starts[:slots]]
+    start = (
+        pad(np.resize(centers, (slots, u.shape[1])), slots, width),
+        np.exp(pad(log_spreads[None], 1, width)),
+    )
     numbers = {
         "n_centers": np.int32(n_centers),
         "ridge": None if recipe.ridge is None else np.float32(recipe.ridge),

@@ -19,6 +19,7 @@ class Linear(NamedTuple):
     bias: np.ndarray
     ridge: float
     held_out: np.ndarray  # each row's prediction from a fit to the other rows
+    evidence: np.ndarray  # each slope's size in standard errors, for the target where that is most
 
 
 def _blocks(n: int) -> Iterator[slice]:
@@ -40,7 +41,7 @@ def fit_linear(x: Any, y: Any, weight: Any, least_ridge: float = 0.0) -> Linear:
         # The slopes lie in the span of the rows, which is the smaller space.
         axes, triangle = np.linalg.qr(x.T)
         within = fit_linear(triangle.T, y, weight, least_ridge)
-        return within._replace(slopes=axes @ within.slopes)
+        return within._replace(slopes=axes @ within.slopes, evidence=np.zeros(x.shape[1]))
     parts = (ridge.moments(x[rows], y[rows], weight[rows]) for rows in _blocks(len(x)))
     path = selection.ridge_path(reduce(ridge.merge, parts))
 
@@ -52,4 +53,7 @@ def fit_linear(x: Any, y: Any, weight: Any, least_ridge: float = 0.0) -> Linear:
     best = allowed[np.argmin(weight[sample] @ (left_out(sample, allowed) ** 2).sum(axis=2))]
     errors = np.concatenate([left_out(rows, best[None])[:, 0] for rows in _blocks(len(x))])
     slopes, bias = map(np.asarray, selection.solve_path(path, best))
-    return Linear(slopes, bias, float(best), y - errors)
+    variances = np.outer(path.directions**2 @ (1 / (path.eigenvalues + best)), np.mean(errors**2, axis=0))
+    return Linear(
+        slopes, bias, float(best), y - errors, (abs(slopes) / np.sqrt(variances + 1e-24)).max(axis=1)
+    )

@@ -1,17 +1,19 @@
 """Regression on tables."""
 
-import copy
-from typing import Any
+import dataclasses
+from typing import Any, Self
 
 import numpy as np
 import optax
 from sklearn.base import RegressorMixin
 
 from rbfjax import kernels, losses, validation
+from rbfjax.estimators.ensemble import MergedMembers
 from rbfjax.estimators.group import Recipe
-from rbfjax.estimators.intervals import ErrorBars, fit_error_bars, nearest_distance
+from rbfjax.estimators.intervals import ErrorBars, fit_aging, fit_error_bars, nearest_distance
+from rbfjax.estimators.latest import LaterRows
 from rbfjax.estimators.rbf import CalibrationRows, RBFEstimator
-from rbfjax.pipeline import Response, Scaling, by_deviation
+from rbfjax.pipeline import Floor, Response, Scaling, by_deviation
 from rbfjax.records import NAMES, storable
 
 
@@ -28,12 +30,16 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
             `losses.quantile(0.9)`, "poisson" for counts, "gaussian" for uneven noise, or your own `Loss`.
         optimizer: An Optax optimizer for the centers and spreads. The default is Adam with a cosine decay.
         ridge: The penalty on the units' weights. By default it follows the noise.
+        fine_layer: Whether to add up to a unit for each row where held-out rows show that it pays. It needs
+            squared error, and no `n_centers` or `ridge`.
         random_state: The seed for the folds and for where the centers start.
 
     Attributes:
         validation_score_: R² on rows that were held out of the member that predicts them.
+        latest_score_: R² on the latest fifth of a table with a time column, from a fit to the rest; or None.
         baseline_score_: The leave-one-out R² of ridge regression, on the same rows.
         validation_predictions_: The predictions behind `validation_score_`; NaN for rows never held out.
+            A saved model leaves them out.
         learning_curve_: The first member's "training" and "validation" errors at each "step", as shares
             of the target's variance.
         linear_share_: The weight of ridge regression in the final blend.
@@ -57,18 +63,24 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         loss: losses.LossLike = "mse",
         optimizer: optax.GradientTransformation | None = None,
         ridge: float | None = None,
+        fine_layer: bool = True,
         random_state: int | None = 0,
     ) -> None:
         super().__init__(
-            n_centers, n_members=n_members, steps=steps, kernel=kernel, random_state=random_state
+            n_centers,
+            n_members=n_members,
+            steps=steps,
+            kernel=kernel,
+            fine_layer=fine_layer,
+            random_state=random_state,
         )
         self.loss = loss
         self.optimizer = optimizer
         self.ridge = ridge
 
-    def without_code(self) -> "RBFRegressor":
+    def without_code(self) -> Self:
         """The model as a file can hold it. Predicting needs neither the optimizer nor a loss of your own."""
-        model, loss = copy.copy(self), losses.get(self.loss)[0]
+        model, loss = super().without_code(), losses.get(self.loss)[0]
         model.optimizer = None
         if not isinstance(self.loss, str):
             model.loss = loss if type(loss) in NAMES else "your own, which a file cannot hold"  # type: ignore[assignment]
@@ -83,7 +95,9 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
                 f"optimizer must be one of Optax's, such as optax.adam(0.03), not {self.optimizer!r}."
             )
         validation.if_known(validation.positive, "ridge", self.ridge, zero=True)
-        return super()._settings()._replace(loss=loss, optimizer=self.optimizer, ridge=self.ridge)
+        recipe = super()._settings()
+        fine = recipe.fine_layer and loss.quadratic and self.ridge is None
+        return recipe._replace(loss=loss, optimizer=self.optimizer, ridge=self.ridge, fine_layer=fine)
 
     def _link(
         self, recipe: Recipe, y: np.ndarray, outputs: Scaling
@@ -117,16 +131,17 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         """
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, as in 0.95, not {level}.")
-        x, (inputs, body, back) = self._rows(X), self.form_.stages
-        predicted, z = self._outputs(x), inputs(x)
-        half = self.error_bars_.half_width(
-            body.inner.stages[0].apply_in_bulk(z),
-            back.inverse(predicted.reshape(len(x), back.width)),
-            nearest_distance(z, self.landmarks_),
-            level,
-        )
-        half = (half * back.gain).reshape(predicted.shape)
-        return predicted - half, predicted + half
+        x, (inputs, _, back, *floor) = self._rows(X), self.form_.stages
+        predicted, z, aging = self._outputs(x), inputs(x), self.error_bars_.aging
+        values = predicted.reshape(len(x), back.width)
+        half = self._half_width(z, back.inverse(values), level)
+        half = back.gain * (np.hypot(half, aging.half_width(z, level)) if aging else half)
+        lower = np.maximum(values - half, np.where(floor[0].knee > 0, 0, -np.inf) if floor else -np.inf)
+        return lower.reshape(predicted.shape), (values + half).reshape(predicted.shape)
+
+    def _half_width(self, z: np.ndarray, predicted: np.ndarray, level: float) -> np.ndarray:
+        u = self.form_.stages[1].inner.stages[0].apply_in_bulk(z)
+        return self.error_bars_.half_width(u, predicted, nearest_distance(z, self.landmarks_), level)
 
     def _read_targets(self, y: Any, n_rows: int) -> np.ndarray:
         return validation.as_targets(y, n_rows)
@@ -134,10 +149,25 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
     def _target_scaling(self, y: np.ndarray) -> Scaling:
         return by_deviation(y)
 
-    def _calibrate(self, held_out: CalibrationRows) -> None:
-        z, y, predicted, weight = held_out
-        u = self.form_.stages[1].inner.stages[0].apply_in_bulk(z)
-        self.error_bars_ = fit_error_bars(u, predicted, y, weight, self.landmarks_)
+    def _calibrate(self, held_out: CalibrationRows, merged: MergedMembers) -> np.ndarray:
+        z, y, predicted, weight, _, distances = held_out
+        self.error_bars_ = fit_error_bars(merged.warp.apply_in_bulk(z), predicted, y, weight, distances)
+        return self.form_[2:](merged.held_out)
+
+    def _last_stages(self, y: np.ndarray) -> tuple[Any, ...]:
+        # Amounts that cannot be negative crowd toward 0. Others only happen to be positive.
+        least, mean, middle = y.min(axis=0), y.mean(axis=0), np.median(y, axis=0)
+        amounts = (
+            (least >= 0)
+            & (least < mean / 2)
+            & ((mean - middle > 0.05 * np.abs(y - middle).mean(axis=0)) | (np.mean(y == 0, axis=0) > 0.05))
+        )
+        return (Floor(amounts * np.where(least > 0, least, mean / 1000)),) if amounts.any() else ()
+
+    def _judge_later(self, later: LaterRows) -> None:
+        half = self._half_width(later.z, later.predicted, 0.9)
+        aging = fit_aging(later.column, later.end, later.ahead, later.y - later.predicted, half)
+        self.error_bars_ = dataclasses.replace(self.error_bars_, aging=aging)
 
     def _score(self, y: np.ndarray, predicted: np.ndarray, weight: np.ndarray) -> float:
         errors = weight @ (y - predicted.reshape(y.shape)) ** 2

@@ -19,6 +19,11 @@ class Arrangement(NamedTuple):
     stand_in: np.ndarray  # for each given row, the position of the row that represents it
     distinct_inputs: int
 
+    def only(self, some: np.ndarray) -> "Arrangement":
+        """Some of the rows, to fit on their own."""
+        weight = self.weight[some] / self.weight[some].mean()
+        return self._replace(source=self.source[some], weight=weight, fold=self.fold[some])
+
 
 def arrange(
     x: np.ndarray,
@@ -46,5 +51,6 @@ def arrange(
     stand_in = (np.cumsum(copies) - copies)[merged]
     index, total = np.repeat(index, copies), np.repeat(total / copies, copies)
     together = np.arange(len(index)) if replicates else distinct(labels[index, None])[1]
-    fold = stratified_folds(together, y_key[index], FOLDS, rng)
+    # Numbered without gaps, since there may be fewer groups than folds.
+    fold = np.unique(stratified_folds(together, y_key[index], FOLDS, rng), return_inverse=True)[1]
     return Arrangement(index, total / total.mean(), fold, stand_in, len(first))

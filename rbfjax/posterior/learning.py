@@ -38,27 +38,31 @@ class _Parameters(NamedTuple):
     log_noise: Array
     log_amplitude: Array
 
-    @property
-    def _shear(self) -> Any:
-        return _MIXING_PACE * self.mixing / len(self.log_scales) ** 0.5  # type: ignore[operator]
+    def _shear(self, start: Prior) -> Any:
+        return _MIXING_PACE * self.mixing / _varying(start.metric) ** 0.5  # type: ignore[operator]
 
     def prior(self, start: Prior, least_noise: Array) -> Prior:
         metric = start.metric * jnp.exp(self.log_scales)
         if self.mixing is not None:
-            metric = metric[:, None] * (jnp.eye(len(metric), dtype=metric.dtype) + self._shear)
+            metric = metric[:, None] * (jnp.eye(len(metric), dtype=metric.dtype) + self._shear(start))
         noise = least_noise + start.noise * jnp.exp(self.log_noise)
         return Prior(metric, self.kernel, start.amplitude * jnp.exp(self.log_amplitude), noise, start.bias)
 
-    def penalty(self) -> Array:
-        mixing = 0 if self.mixing is None else jnp.sum((self._shear / _MIXING_DOUBT) ** 2)
+    def penalty(self, start: Prior) -> Array:
+        mixing = 0 if self.mixing is None else jnp.sum((self._shear(start) / _MIXING_DOUBT) ** 2)
         return (jnp.sum((self.log_scales / _SPREAD_DOUBT) ** 2) + mixing) / 2
+
+
+def _varying(scales: Array) -> Array:
+    """The number of features that count, so that constant ones, such as padding, change nothing."""
+    return jnp.maximum(jnp.sum(scales > 0), 1).astype(scales.dtype)
 
 
 def _start(rows: Rows, kernel: kernels.Kernel, full: bool, bias: bool) -> tuple[Prior, _Parameters]:
     """Spreads of about the distance between two rows, and a little noise."""
     (x, y, weight), d = rows, rows.x.shape[1]
     deviation, (level, scatter) = column_statistics(x, weight)[1], column_statistics(y, weight)
-    metric = (deviation > 0) / jnp.where(deviation > 0, deviation, 1) / jnp.sqrt(2 * d)
+    metric = (deviation > 0) / jnp.where(deviation > 0, deviation, 1) / jnp.sqrt(2 * _varying(deviation))
     amplitude = jnp.mean(scatter**2 + (0 if bias else level**2))
     noise = 0.02 * weight.sum() / jnp.sum(weight > 0)
     kernel, zero = jax.tree.map(lambda a: jnp.asarray(a, x.dtype), kernel), jnp.zeros((), x.dtype)
@@ -114,7 +118,7 @@ def _learn(x: Any, y: Any, weight: Any, kernel: kernels.Kernel, full: bool, bias
 
     def objective(flat: Array) -> Array:
         found = evidence(unravel(flat).prior(start, least), rows)
-        loss = unravel(flat).penalty() - found.log_likelihood(found.amplitude)
+        loss = unravel(flat).penalty(start) - found.log_likelihood(found.amplitude)
         return loss / jnp.maximum(found.freedom, 1)
 
     best = minimize(objective, flat, bfgs(flat.size, 4.0), steps, patience=3).params
@@ -175,9 +179,9 @@ def _learn_locally(
         found = Evidence(*map(jnp.sum, jax.vmap(partial(evidence, prior))(drawn)))
         values = jnp.sum(rows.weight > 0) * rows.y.shape[1]
         loss = -found.log_likelihood(prior.amplitude) / jnp.maximum(found.freedom, 1)
-        return loss + parameters.penalty() / values
+        return loss + parameters.penalty(start) / values
 
-    rate = optax.linear_schedule(_RATE, _RATE / 10, steps - steps // 2, steps // 2)
+    rate = optax.linear_schedule(_RATE, _RATE / 100, steps - steps // 2, steps // 2)
     optimizer = optax.adam(rate, b1=0.8, b2=0.9)
     return minimize(objective, first, optimizer, steps, prepare=draw, keep_last=True).params.prior(
         start, least

@@ -151,3 +151,14 @@ def test_another_method_is_scored_on_rows_set_aside_and_predicts_by_name(data):
 def test_every_method_can_be_found():
     for name, method in METHODS.items():
         assert all(callable(find_method(name, bool(index))) for index, path in enumerate(method) if path)
+
+
+@pytest.mark.parametrize("options", ["", "--holdout 0.3"])
+def test_groups_are_held_out_whole_and_row_numbers_are_left_out(tmp_path, options):
+    rng, patient = np.random.default_rng(0), np.repeat(np.arange(60), 5)
+    frame = pd.DataFrame({"case": range(300), "patient": patient, "a": rng.normal(size=60)[patient]})
+    frame.assign(y=np.where(patient < 30, "ill", "well")).to_csv(tmp_path / "visits.csv", index=False)
+    printed, notes = run(f"fit {tmp_path}/visits.csv --target y --group patient {options} {QUICK}")
+    assert "from 1 input" in printed
+    assert '"case" numbers rows' in notes
+    assert score(printed, "this model") < 0.75

@@ -1,0 +1,36 @@
+"""The stage of an estimator's form that holds more than the ensemble's network."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from rbfjax._runtime.precision import dot
+from rbfjax.basis import Basis
+from rbfjax.estimators.patches import Patches
+from rbfjax.network import Network
+from rbfjax.records import storable
+
+
+@storable("estimators.Layers")
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Layers:
+    """u ↦ network(u) + fine(u), followed by the columns of a logistic regression. Either may be absent."""
+
+    network: Network
+    fine: Patches | None
+    logistic: Any = None  # (features + 1, classes), with the intercepts last
+
+    def __call__(self, u: Any) -> Array:
+        scores = self.network(u) if self.fine is None else self.network(u) + self.fine(u)
+        if self.logistic is None:
+            return scores
+        return jnp.hstack([scores, dot(u, self.logistic[:-1]) + self.logistic[-1]])
+
+    @property
+    def basis(self) -> Basis:
+        """The network's units, which are the ones to read."""
+        return self.network.basis
