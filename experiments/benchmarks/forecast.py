@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import warnings
 from functools import partial
 from pathlib import Path
 from shutil import which
@@ -52,6 +53,7 @@ def textbook(y: np.ndarray) -> Job:
 def many(collection: list[np.ndarray]) -> Job:
     from rbfjax import forecast
 
+    warnings.simplefilter("ignore", UserWarning)  # They name the outliers.
     return lambda: forecast.fit_many(collection, period=12).forecast(18).interval(0.95)
 
 

@@ -92,13 +92,11 @@ def follow(values: np.ndarray, stage: Stage) -> np.ndarray:
 
     It is NaN until the phase has had a value.
     """
-    from scipy.signal import lfilter
-
     period, count = stage.period, len(values) + stage.period
     cycles = np.full((-(-count // period), period), np.nan)
     cycles.reshape(-1)[period:count] = values
     known = ~np.isnan(cycles)
-    sums, weights = lfilter([1.0], [1.0, stage.gain - 1], [np.where(known, cycles, 0), known], axis=1)
+    sums, weights = _discounted_sums(np.array([np.where(known, cycles, 0), known]), 1 - stage.gain)
     with np.errstate(invalid="ignore"):
         means = sums / weights
     if (known[:-1] > known[1:]).any():
@@ -136,6 +134,17 @@ def local_pairs(
     starts, ends = np.split(local_times(calendar, np.r_[origins, origins + steps]), 2)
     starts = np.minimum(starts, ends - 1).clip(0)
     return starts, np.maximum(ends - starts, 1)
+
+
+def _discounted_sums(terms: np.ndarray, discount: float) -> np.ndarray:
+    """sₜ = termₜ + discount · sₜ₋₁ along the second axis, by doubling. SciPy's filters are slow to import."""
+    if discount == 1:
+        return terms.cumsum(axis=1)
+    lag = 1
+    while lag < terms.shape[1] and discount > 1e-30:
+        terms[:, lag:] += discount * terms[:, :-lag]
+        lag, discount = 2 * lag, discount**2
+    return terms
 
 
 def _carried_forward(values: np.ndarray) -> np.ndarray:

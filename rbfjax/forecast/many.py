@@ -60,7 +60,10 @@ def fit_many(
 
     # Series of one period and length share their Kalman gains, so they are fitted one after another.
     order = sorted(range(len(read)), key=lambda i: (getattr(read[i], "season", 0), len(read[i])))
-    fitted = _attempt(lambda one: method(one, **options), [read[i] for i in order])
+    threads = (
+        1 if method is fit else _MOST_THREADS
+    )  # Its many small steps would only wait for the interpreter.
+    fitted = _attempt(lambda one: method(one, **options), [read[i] for i in order], threads)
     results = [fitted[place] for place in np.argsort(order)]
     failures = _report(names, results, "fitted")
     models = tuple(None if isinstance(result, str) else result for result in results)
@@ -234,11 +237,11 @@ def _each(values: Any, named: Mapping[Any, Any], what: str) -> list[Any]:
     return list(values)
 
 
-def _map(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    return list(in_threads(function, items, min(cores(), _MOST_THREADS)))
+def _map(function: Callable[[Any], Any], items: Sequence[Any], threads: int = _MOST_THREADS) -> list[Any]:
+    return list(in_threads(function, items, min(cores(), threads)))
 
 
-def _attempt(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+def _attempt(function: Callable[[Any], Any], items: Sequence[Any], threads: int = _MOST_THREADS) -> list[Any]:
     """Each item's result, or the message of its error. A message from an earlier stage is passed on."""
 
     def guarded(item: Any) -> Any:
@@ -248,7 +251,7 @@ def _attempt(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         except ValueError as error:
             return str(error)
 
-    return _map(guarded, items)
+    return _map(guarded, items, threads)
 
 
 def _sum_up_notes(names: Sequence[Any], results: Sequence[Any]) -> None:

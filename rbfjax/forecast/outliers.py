@@ -1,6 +1,7 @@
 """Values that the past should not teach: codes for "missing", slips, and shocks that came and went."""
 
 import re
+from statistics import NormalDist
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -8,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from rbfjax.forecast.series import Series
 
 _DEVIATIONS = 8.0  # How far a value must lie from every explanation.
-_FEWEST = 12  # Fewer values say too little of what is usual.
+_FEWEST = 8  # Fewer values say too little of what is usual.
 _NINES = re.compile(r"-?9{2,}(\.9+)?")
 
 
@@ -70,11 +71,13 @@ def _departures(z: np.ndarray, series: Series, periods: tuple[float, ...]) -> np
     adjusted, plain = z, z - _running_median(z, max(2 * period if period < 20 else period, 12))
     if period > 1:
         phases = (series.calendar.on_the_clock(times) if series.calendar else times) % period
-        cycles = np.full((len(z) // period + 1, period), np.nan)
+        cycles = np.full((len(z) // period + 2, period), np.nan)
         cycles[times // period, phases] = plain
+        # Of two values that disagree, the one nearer its neighbors is taken for the season.
+        cycles[-1, (~np.isnan(cycles)).sum(axis=0) == 2] = 0
         adjusted = z - _median(cycles.T)[phases]
     # A median of few seasons fits some of them exactly, so changes from one season to the next measure noise.
-    noise = max(_size(np.diff(adjusted)), _size(plain[period:] - plain[:-period])) / np.sqrt(2)
+    noise = max(_size(np.diff(adjusted)), _size(plain[period:] - plain[:-period], 0.6)) / np.sqrt(2)
     noise = max(noise, _grain(z, series.values))
     scores = np.zeros(len(z))
     for width in (5, min(max(2 * min(usable, default=1), 12), len(z) // 2)):
@@ -103,10 +106,12 @@ def _middle(values: np.ndarray) -> np.ndarray:
     return known[[len(known) // 10, -1 - len(known) // 10]]
 
 
-def _size(errors: np.ndarray) -> float:
-    """The standard deviation of normal errors, from their 75th percentile."""
+def _size(errors: np.ndarray, share: float = 0.75) -> float:
+    """The standard deviation of normal errors, from the size that this share of them stay below."""
     known = np.sort(np.abs(errors[~np.isnan(errors)]))
-    return float(known[int(0.75 * len(known))] / 1.15) if len(known) else 0.0
+    return (
+        float(known[int(share * len(known))] / NormalDist().inv_cdf((1 + share) / 2)) if len(known) else 0.0
+    )
 
 
 def _median(rows: np.ndarray) -> np.ndarray:

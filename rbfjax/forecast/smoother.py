@@ -148,13 +148,14 @@ class StructuralSmoother:
         spread = weights @ filtered.spread.T
         errors = weights @ filtered.errors[:, 0].T / np.maximum(spread / spread.min(axis=1)[:, None], 1)
         sigma = _coming_error(errors[:, 1:], known[1:], ends, self.season.length)
+        times = np.arange(self.end - self.origin + steps.max())
+        design = _design(times, self.season, np.empty((len(times), 0)))
 
         def averaged(states: np.ndarray, lead: int) -> np.ndarray:
-            k, mean = np.arange(steps.max()), np.einsum("osm,om->os", states, weights)
-            times = (ends[:, None] - self.origin + lead + k).ravel()
-            rows = _design(times, self.season, np.empty((len(times), 0))).reshape(len(ends), len(k), -1)
+            k, mean = np.arange(steps.max()), (states @ weights[:, :, None])[:, :, 0]
+            rows = design[ends[:, None] - self.origin + lead + k]
             trend = k * mean[:, DRIFT, None] + (weights * states[:, SLOPE]) @ self._carried(k).T
-            return np.einsum("oks,os->ok", rows, mean) + trend
+            return (rows @ mean[:, :, None])[:, :, 0] + trend
 
         response = averaged(filtered.gain[ends - self.origin], 0)
         response[:, 0] = 1
@@ -241,7 +242,7 @@ def _filter(
 def _trust(times: np.ndarray, ends: np.ndarray, period: float) -> np.ndarray:
     """How much each error counts as evidence at each end, (ends, times). Recent ones count most."""
     age, lasting = ends[:, None] - times, 0.45 if 1 < period <= 4 else 0.15
-    return (age >= 0) * (lasting + 0.75 * 0.5 ** (np.abs(age) / (8 + 3 * period)))
+    return (age >= 0) * (lasting + 0.75 * np.exp2(np.abs(age) / -(8 + 3 * period)))
 
 
 def _evidence(filtered: _Filtered, credit: np.ndarray) -> np.ndarray:
@@ -276,7 +277,7 @@ def _last_state(
 def _coming_error(errors: np.ndarray, times: np.ndarray, ends: np.ndarray, period: float) -> np.ndarray:
     """The scale of errors after each end. The last season counts most, as errors grow and shrink."""
     age = ends[:, None] - times
-    weights = (age >= 0) * (0.08 + 0.5 ** (np.abs(age) / (2 + 0.75 * period)))
+    weights = (age >= 0) * (0.08 + np.exp2(np.abs(age) / -(2 + 0.75 * period)))
     typical = np.sqrt((weights * errors**2).sum(axis=1) / (weights.sum(axis=1) + 1e-12))
     # Few values understate the errors, because the same values chose the model.
     few = 1 + 7 / np.maximum((age >= 0).sum(axis=1), 1)

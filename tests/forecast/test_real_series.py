@@ -71,6 +71,17 @@ def test_outliers_are_found_named_and_discounted(places, change):
     assert forecast.smape(y[60:], forecast.fit(y[:60], 12).apply(spoiled.to_numpy()).predict(12)) < 4
 
 
+def test_a_shock_of_eight_months_is_forecast_as_a_gap_would_be():
+    y, shock = seasonal_sales(60), np.arange(60) // 8 == 5
+    shocked, gapped = (forecast.fit(y * np.where(shock, factor, 1), 12) for factor in (0.2, np.nan))
+    np.testing.assert_allclose(shocked.predict(12), gapped.predict(12))
+
+
+def test_an_outlier_is_found_among_few_values():
+    assert list(forecast.fit([5, 6, 5, 6, 600, 5, 6, 5, 6, 5]).outliers) == [4]
+    assert list(forecast.fit(seasonal_sales(26) * np.where(np.arange(26) == 20, 10, 1), 12).outliers) == [20]
+
+
 def test_a_new_level_a_yearly_spike_and_a_promotion_are_no_outliers():
     y, t = seasonal_sales(60), np.arange(60)
     promoted = np.isin(t, [7, 26, 51])

@@ -11,6 +11,8 @@ from scipy.signal import lfilter
 from rbfjax import forecast
 from rbfjax.forecast import cascades
 from rbfjax.forecast.cascades import Stage
+from rbfjax.forecast.season import find_periods
+from rbfjax.forecast.series import read_series
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
 
@@ -108,7 +110,7 @@ def test_noise_and_random_walks_have_no_season_and_a_period_of_1_means_none(n):
             forecast.fit(noise(1, n, seed)).periods == forecast.fit(noise(1, n, seed).cumsum()).periods == ()
         )
     weekly = np.arange(n) % 7 + noise(0.5, n)
-    assert forecast.fit(weekly).periods == (7,) and forecast.fit(weekly, 1).periods == ()
+    assert forecast.fit(weekly).periods == (7,) and find_periods(read_series(weekly, 1)) == ()
 
 
 @given(
