@@ -25,6 +25,7 @@ _ROWS = 160_000  # backtests of all the series together
 _FEWEST_WINDOWS = 24  # Backtests that span fewer horizons than this, in all series, teach too little.
 _ROWS_PER_UNIT = 6000
 _COMPONENTS = 15  # of the differences, on which the units' linear models act
+_TILE = 2048  # rows of the design matrix that exist at once
 _FOLDS = 3
 _PASSES = 2  # of reweighting, each on half the rows
 _RIDGES = np.geomspace(0.003, 1, 6)  # for each unit of weight
@@ -53,8 +54,13 @@ class _Layer(NamedTuple):
         centers = x[rng.choice(len(x), 8 + len(x) // _ROWS_PER_UNIT)]
         return cls(origin, scale, directions, Basis(centers, log_spread, distances="product"))  # type: ignore[arg-type]
 
-    def design(self, differences: np.ndarray, summaries: np.ndarray) -> np.ndarray:
+    def outputs(self, rows: Windows, part: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The design matrix of these rows times the weights, a tile at a time."""
+        return np.concatenate([self.design(rows, tile) @ weights for tile in _tiles(part)])
+
+    def design(self, rows: Windows, tile: np.ndarray) -> np.ndarray:
         """The differences, which all units share, and each unit's activation times each component and 1."""
+        differences, summaries = rows.differences[tile], rows.summaries[tile]
         components = differences @ self.directions
         r2 = squared_distances(self.basis, (np.hstack([summaries, components]) - self.origin) / self.scale)
         units = self.basis.kernel(r2 - r2.min(axis=1, keepdims=True))
@@ -88,12 +94,9 @@ def share_network(
     weight = rows.scales / (np.bincount(owners, rows.scales) / np.bincount(owners).clip(1))[owners]
 
     layer = _Layer.place(rows, rng)
-    weights, bias, held_out = _train(layer.design(*rows[:2]), rows, weight, owners)
+    weights, bias, held_out = _train(layer, rows, weight, owners)
     gain = 1 - weight @ np.abs(rows.errors - held_out) / (weight @ np.abs(rows.errors))
-    parts = np.array_split(np.arange(len(ahead.steps)), 1 + len(ahead.steps) // 4096)
-    outputs = np.concatenate(
-        [layer.design(ahead.differences[k], ahead.summaries[k]) @ weights for k in parts]
-    )
+    outputs = layer.outputs(ahead, np.arange(len(ahead.steps)), weights)
     shifts = np.split(ahead.scales * (outputs + bias), np.cumsum([len(future.steps) for future in futures]))
 
     horizons = np.array([horizon_of(model) for model in members.values()])
@@ -115,6 +118,10 @@ def share_network(
     return results, float(gain)
 
 
+def _tiles(part: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(part, 1 + len(part) // _TILE)
+
+
 def _can_share(model: Forecaster) -> bool:
     plain = bool(model.smoother and model.bounded) and model.sizes is None and not model.n_features_in_
     # Where a smoother is exact, its errors are only rounding.
@@ -128,19 +135,20 @@ def _joined(tables: Sequence[Windows], width: int) -> Windows:
     return Windows(np.concatenate(list(wide)), *map(np.concatenate, list(zip(*tables, strict=True))[1:]))
 
 
-def _train(
-    design: np.ndarray, rows: Windows, weight: np.ndarray, owners: np.ndarray
-) -> tuple[np.ndarray, ...]:
+def _train(layer: _Layer, rows: Windows, weight: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, ...]:
     """Weights and a bias for the least absolute error, by reweighted ridge; and the held-out predictions."""
     # A block is held out with all that shares its series or its stretch of time, for both share its shocks.
     stretches = np.searchsorted(np.quantile(rows.ages, np.arange(1, _FOLDS) / _FOLDS), rows.ages)
     blocks, y = stretches * _FOLDS + owners % _FOLDS, rows.errors
     parts = {divmod(block, _FOLDS): np.flatnonzero(blocks == block) for block in np.unique(blocks)}
 
-    def moments(part: np.ndarray, left: np.ndarray) -> ridge.Moments:
-        robust = weight[part] / np.maximum(np.abs(left[part]), 0.3)
-        single: Any = design[part], y[part, None].astype(np.float32), robust.astype(np.float32)
+    def of_tile(tile: np.ndarray, left: np.ndarray) -> ridge.Moments:
+        robust = weight[tile] / np.maximum(np.abs(left[tile]), 0.3)
+        single: Any = layer.design(rows, tile), y[tile, None].astype(np.float32), robust.astype(np.float32)
         return ridge.Moments(*(moment.astype(float) for moment in ridge.moments(*single)))
+
+    def moments(part: np.ndarray, left: np.ndarray) -> ridge.Moments:
+        return functools.reduce(ridge.merge, (of_tile(tile, left) for tile in _tiles(part)))
 
     total = np.sum(weight / np.maximum(np.abs(y), 0.3))
 
@@ -152,13 +160,13 @@ def _train(
     left = y
     for turn in range(_PASSES):
         weights, biases = solutions([moments(np.arange(turn % 2, len(y), 2), left)])
-        left = y - design @ weights[:, 1] - biases[1]
+        left = y - layer.outputs(rows, np.arange(len(y)), weights[:, 1]) - biases[1]
     sums = {block: moments(part, left) for block, part in parts.items()}
     guesses = np.zeros((len(y), len(_RIDGES)))
     for (stretch, group), part in parts.items():
         if others := [sums[block] for block in sums if block[0] != stretch and block[1] != group]:
             weights, biases = solutions(others)
-            guesses[part] = design[part] @ weights + biases
+            guesses[part] = layer.outputs(rows, part, weights) + biases
     losses = np.array([weight @ np.abs(y[:, None] - share * guesses) for share in _SHARES])
     which, best = np.unravel_index(np.argmin(losses), losses.shape)
     # The gain must be more than chance, with each series' stretch of time as one observation.
