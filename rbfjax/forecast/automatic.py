@@ -128,7 +128,8 @@ def _clearly_better(model: Autoregression, errors: np.ndarray) -> bool:
 def _or_autoregression(model: Forecaster, series: Series) -> Forecaster:
     """An autoregression in the smoother's place, if it errs less at once and over the horizon."""
     smoother, z = model.smoother, box_cox.transform(series.values, model.boxcox)
-    if not (smoother and _returns_to_mean(z)):
+    # A smoother that is exact but for rounding leaves nothing to learn.
+    if not (smoother and _returns_to_mean(z)) or np.nanmedian(np.abs(smoother.errors)) < 1e-4 * np.nanstd(z):
         return model
     alone, held_out = float(np.sqrt(np.nanmean(smoother.errors**2))), min(len(z) // 4, 256)
     best = early = dynamics.linear(z, series.regressors)
