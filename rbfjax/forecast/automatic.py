@@ -24,6 +24,7 @@ from rbfjax.forecast.series import Series, read_series
 from rbfjax.forecast.smoother import smooth
 
 _CLEAR_EVIDENCE = 18  # twice the log likelihood ratio that an autoregression needs over the smoother
+_WIDTH_EVIDENCE = 6  # the same for each width of the radial units: about what BIC asks of a parameter
 
 
 def fit(
@@ -138,7 +139,9 @@ def _or_autoregression(model: Forecaster, series: Series) -> Forecaster:
     needed = min(error, alone * np.exp(-_CLEAR_EVIDENCE / 2 / len(z))) * (0.93 if series.season > 1 else 1)
     if dynamics.looks_nonlinear(z, series.regressors, needed):
         whole, without_last = dynamics.radial(z, series.regressors, held_out)
-        best, early = (whole, without_last) if whole.error**2 < CLEAR_GAIN * error**2 else (best, early)
+        # The widths were fitted to the rows that are left out, so each must pay for itself.
+        share = min(CLEAR_GAIN, np.exp(-_WIDTH_EVIDENCE * len(whole.inputs.lags) / len(whole.errors)))
+        best, early = (whole, without_last) if whole.error**2 < share * error**2 else (best, early)
     if not (best and early and _clearly_better(best, smoother.errors)):
         return model
 

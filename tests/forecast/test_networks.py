@@ -22,6 +22,12 @@ def test_radial_units_take_over_a_chaotic_map():
     np.testing.assert_allclose(jax.jit(model.pure_form(3))(), model.predict(3), atol=1e-3)
 
 
+def test_radial_units_do_not_take_over_by_fitting_noise(r_series):
+    y = r_series("datasets", "sunspot.year")[:280]
+    errors = forecast.fit(y[:221]).apply(y).residuals[256:]
+    assert np.mean(errors**2) / 1535 < 0.36  # what a linear model of 12 lags reaches in 1956–79
+
+
 @pytest.fixture(scope="module")
 def tourism():
     series = [s for s in (Tourism[i] for i in range(1, 1312, 3)) if s["type"] == "quarterly"]
