@@ -26,7 +26,7 @@ _PATCH_ROWS = 1400
 DIRECTIONS, _LEARNING_ROWS, _LEARNING_OUTPUTS = 32, 2**16, 32
 _PILOT_ROWS = 2400
 _FEW_ROWS = 4096
-_FEWEST_ROWS = 150
+_FEWEST_ROWS, _FEWEST_JUDGED = 150, 25
 _PROBES = 1024
 _LABEL_NOISE = 0.2
 _CLEARLY_LESS = 0.8
@@ -139,7 +139,7 @@ def _learn_prior(rows: FineRows, some: np.ndarray, logits: np.ndarray, rng: np.r
 def _stack(prior: Prior, rows: FineRows, predicted: np.ndarray) -> Mix | None:
     """The weighted mean of the ensemble and the layer that is best on held-out rows (Breiman, 1996)."""
     held = ~np.isnan(predicted + rows.held_out)[:, 0]
-    if held.sum() < 2:
+    if held.sum() < _FEWEST_JUDGED:
         return None
     root = np.sqrt(rows.weight[held, None])
     errors, change = root * (rows.y - rows.held_out)[held], root * (predicted - rows.held_out)[held]

@@ -155,10 +155,10 @@ def test_every_method_can_be_found():
 
 @pytest.mark.parametrize("options", ["", "--holdout 0.3"])
 def test_groups_are_held_out_whole_and_row_numbers_are_left_out(tmp_path, options):
-    rng, patient = np.random.default_rng(0), np.repeat(np.arange(60), 5)
-    frame = pd.DataFrame({"case": range(300), "patient": patient, "a": rng.normal(size=60)[patient]})
-    frame.assign(y=np.where(patient < 30, "ill", "well")).to_csv(tmp_path / "visits.csv", index=False)
+    rng, patient = np.random.default_rng(0), np.repeat(np.arange(300), 3)
+    frame = pd.DataFrame({"case": range(900), "patient": patient, "a": rng.normal(size=300)[patient]})
+    frame.assign(y=np.where(patient < 150, "ill", "well")).to_csv(tmp_path / "visits.csv", index=False)
     printed, notes = run(f"fit {tmp_path}/visits.csv --target y --group patient {options} {QUICK}")
     assert "from 1 input" in printed
     assert '"case" numbers rows' in notes
-    assert score(printed, "this model") < 0.75
+    assert score(printed, "this model") < 0.65

@@ -77,6 +77,7 @@ def test_a_memory_mapped_table_is_never_held_whole(tmp_path, monkeypatch):
         monkeypatch.setattr(module, "MEMBER_ROWS", 2000)
     monkeypatch.setattr(rbf, "cores", lambda: 1)
     monkeypatch.setattr(ensemble, "cores", lambda: 1)
+    monkeypatch.setattr("rbfjax.estimators.fine._PATCH_ROWS", 200)
     monkeypatch.setattr(table, "_BLOCK_NUMBERS", 2**16)
     x = np.random.default_rng(2).uniform(-1, 1, (200_000, 30))
     x[7] = x[3]
