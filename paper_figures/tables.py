@@ -1,99 +1,93 @@
 """Tables, with no tuning.
 
-`RBFRegressor` and `RBFClassifier` beside other methods, all at their defaults, on sixteen tables from R's
-packages and scikit-learn. Rows with gaps are dropped, text becomes indicators, and a quarter of the rows are
-the test set. The SVM, the MLP, k-means with ridge and the linear model get standardized inputs and targets.
-erbf does not classify, and the SVM is left out of the largest table. The estimators' defaults were chosen on
-forty other tables. The scores of the first eight in the figure were in view meanwhile, the others not.
-There is one split, so on a small table a gap under 0.02 is a tie.
+`RBFRegressor` and `RBFClassifier` beside CatBoost, all at their defaults, and an SVM with the better of two
+penalties, on 29 tables. Thirteen from UCI and StatLog keep their published splits. In sixteen from R's
+packages and scikit-learn, rows with gaps are dropped, text becomes indicators, and a quarter of the rows are
+the test set. Tables of up to 1,500 training rows give the mean of three splits, and the others have one.
+The SVM is left out of the largest. The defaults were chosen with these tables and some sixty others in view.
 
-Times are processor seconds for one fit, over all cores, and include compiling. The table sums them over the
-tables that every method fitted.
+Errors are the RMSE over the training targets' deviation, or the share of wrong classes. Times are processor
+seconds for one fit, over all cores, and include compiling.
 """
 
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
 from paper_figures.table import Table
 from rbfjax.plot import style
 
 OURS, REFERENCE = "rbfjax", "CatBoost"
-SHOWN_GAP = 0.1
+LOOKS = {
+    OURS: {"color": style.RED, "marker": "o"},
+    "SVM": {"color": style.GRAY, "marker": "s", "mfc": "none"},
+}
 
 
-def _looks(methods: list[str]) -> dict[str, dict[str, Any]]:
-    colors = [style.RED, style.BLACK, *(color for color in style.COLORS if color != style.RED), style.GRAY]
-    return {
-        method: {
-            "color": color,
-            "marker": marker,
-            "linestyle": "",
-            "mfc": color if method == OURS else "none",
-        }
-        for method, color, marker in zip(methods, colors, "o|s^vDP<", strict=False)
-    }
-
-
-def _scores(result: dict[str, Any]) -> dict[str, dict[str, float]]:
-    more = result["drawing"]["score"]
-    return {name: row | more.get(name, {}) for name, row in result["numbers"]["score"].items()}
+def _ratios(measured: dict[str, dict[str, float]], method: str) -> dict[str, float]:
+    return {name: row[method] / row[REFERENCE] for name, row in measured.items() if method in row}
 
 
 def figures(result: dict[str, Any]) -> dict[str, Figure]:
-    scores, methods = _scores(result), result["settings"]["methods"]
-    figure, (gaps, times) = style.subplots(
-        1, 2, width=style.PAGE, height=4.4, sharey=True, width_ratios=[3, 2]
-    )
-    rows = np.arange(len(scores))
-    for method, look in _looks(methods).items():
-        look |= {"markersize": 6 if method == OURS else 4.5, "zorder": 3 if method == OURS else 2}
-        gap = np.array([table.get(method, np.nan) - table[REFERENCE] for table in scores.values()])
-        gaps.plot(np.maximum(gap, -SHOWN_GAP), rows, label=method, clip_on=False, **look)
-        times.plot([result["timings"][name].get(method, np.nan) for name in scores], rows, **look)
-    gaps.axvline(0, color=style.BLACK, linewidth=0.6)
-    gaps.set_yticks(rows, [f"{name} ({_measure(result, name)})" for name in scores])
-    gaps.set(xlabel=f"test score minus {REFERENCE}'s (cut off at −{SHOWN_GAP})", ylim=(len(rows) - 0.5, -0.5))
-    gaps.set_xlim(left=-SHOWN_GAP)
-    times.set(xscale="log", xlabel="processor time to fit (s)")
-    for ax, title in (gaps, "(a) accuracy"), (times, "(b) time"):
+    figure, axes = style.subplots(1, 2, width=style.PAGE, height=3.2, sharex=True, sharey=True)
+    for ax, classify, title in zip(axes, (False, True), ("(a) regression", "(b) classes"), strict=True):
+        for method, look in LOOKS.items():
+            errors, times = _ratios(result["numbers"]["error"], method), _ratios(result["timings"], method)
+            names = [name for name in errors if result["settings"]["tables"][name]["classify"] == classify]
+            points = [(times[name], errors[name]) for name in names]
+            ax.plot(
+                *np.transpose(points), linestyle="", markersize=4, label=None if classify else method, **look
+            )
+            for name, point in zip(names, points, strict=True):
+                if method == OURS and not 0.8 < point[1] < 1.15:
+                    ax.annotate(name, point, xytext=(4, -2), textcoords="offset points", fontsize=7)
+        ax.axhline(1, color=style.BLACK, linewidth=0.6)
+        ax.axvline(1, color=style.BLACK, linewidth=0.6)
+        ax.set(xscale="log", yscale="log", xlabel=f"processor time to fit / {REFERENCE}'s")
         ax.set_title(title, loc="left")
-        ax.grid(axis="y", linewidth=0.3)
-    figure.legend(loc="outside lower center", ncols=4)
+    axes[0].set(ylabel=f"test error / {REFERENCE}'s", yticks=[0.1, 0.2, 0.5, 1, 2, 5])
+    axes[0].yaxis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=NullFormatter())
+    axes[0].xaxis.set_major_formatter(FormatStrFormatter("%g"))
+    figure.legend(loc="outside lower center", ncols=2)
     return {"tables": figure}
 
 
-def _measure(result: dict[str, Any], name: str) -> str:
-    return "accuracy" if result["settings"]["tables"][name]["classify"] else "R²"
-
-
-def _mean_row(label: str, tables: list[dict[str, float]], methods: list[str]) -> list[str]:
-    means = [np.mean([table.get(method, np.nan) for table in tables]) for method in methods]
-    return [label, *("" if np.isnan(mean) else f"{mean:.3f}" for mean in means)]
+def _cells(row: dict[str, float], methods: list[str], form: str) -> list[str]:
+    return [format(row[method], form) if method in row else "" for method in methods]
 
 
 def tables(result: dict[str, Any]) -> dict[str, Table]:
-    numbers, methods = result["numbers"], result["settings"]["methods"]
-    rows, means = [], []
-    for measure in "R²", "accuracy":
-        group = {name: row for name, row in _scores(result).items() if _measure(result, name) == measure}
-        rows += [_mean_row(name, [row], methods) for name, row in group.items()]
-        means.append(_mean_row(f"mean {measure}, {len(group)} tables", list(group.values()), methods))
-        rows.append(means[-1])
-    complete = [row for row in result["timings"].values() if len(row) == len(methods)]
-    seconds = [f"{sum(row[method] for row in complete):.1f}" for method in methods]
-    rows.append([f"processor seconds, {len(complete)} tables", *seconds])
+    numbers, methods, sources = result["numbers"], result["settings"]["methods"], result["settings"]["tables"]
+    pair, rows = [OURS, REFERENCE], []
+    for name in sorted(sources, key=lambda name: sources[name]["classify"]):
+        errors = _cells(numbers["error"][name], methods, ".2%" if sources[name]["classify"] else ".3f")
+        rows.append(
+            [name, f"{sources[name]['rows']:,}", *errors, *_cells(result["timings"][name], pair, ".1f")]
+        )
+
+    losses = numbers["error"] | numbers["log_loss"]
+    ratios = np.array(list(_ratios(losses, OURS).values()))
+    seconds = {method: sum(row[method] for row in result["timings"].values()) for method in pair}
+    means = [
+        ["RMSE or log loss over CatBoost's, geometric mean", f"{np.exp(np.log(ratios).mean()):.2f}", "1"],
+        ["tables won by more than 5%", str(np.sum(ratios < 1 / 1.05)), str(np.sum(ratios > 1.05))],
+        ["processor seconds for all", *_cells(seconds, pair, ".0f")],
+    ]
 
     level = f"{result['settings']['level']:.0%}"
     checks = [[name, f"{share[OURS]:.1%}", "", ""] for name, share in numbers["coverage"].items()]
-    checks += [
-        [name, "", f"{loss[OURS]:.3f}", f"{loss[REFERENCE]:.3f}"]
-        for name, loss in numbers["log_loss"].items()
-    ]
+    checks += [[name, "", *_cells(loss, pair, ".3f")] for name, loss in numbers["log_loss"].items()]
     return {
-        "tables": Table(["table", *methods], rows, "Test R² or accuracy, with every method at its defaults."),
-        "tables-means": Table(["", *methods], means, "On test rows, with every method at its defaults."),
+        "tables": Table(
+            ["table", "training rows", *methods, *(f"{method}'s seconds" for method in pair)],
+            rows,
+            "Test RMSE over the targets' deviation, or the share of wrong classes, and processor time.",
+        ),
+        "tables-means": Table(
+            ["", *pair], means, f"On the test rows of {len(ratios)} tables, at the defaults."
+        ),
         "tables-uncertainty": Table(
             ["table", f"test rows inside the {level} interval", "log loss", f"{REFERENCE}'s log loss"],
             checks,

@@ -17,7 +17,6 @@ FOLDER = results.RESULTS / "benchmarks"
 DESCRIPTION = ("feature", "interface", "size", "shape", "target", "operations")
 PEERS = (
     "catboost",
-    "erbf",
     "ferreus_rbf",
     "minisom",
     "pyGRNN",
