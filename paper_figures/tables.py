@@ -7,7 +7,7 @@ the test set. Tables of up to 1,500 training rows give the mean of three splits,
 The SVM is left out of the largest. The defaults were chosen with these tables and some sixty others in view.
 
 Errors are the RMSE over the training targets' deviation, or the share of wrong classes. Times are processor
-seconds for one fit, over all cores, and include compiling.
+seconds for one fit, over all cores, with JAX's cache of compiled programs filled.
 """
 
 from typing import Any
@@ -42,7 +42,9 @@ def figures(result: dict[str, Any]) -> dict[str, Figure]:
             )
             for name, point in zip(names, points, strict=True):
                 if method == OURS and not 0.8 < point[1] < 1.15:
-                    ax.annotate(name, point, xytext=(4, -2), textcoords="offset points", fontsize=7)
+                    ax.annotate(
+                        name, point, xytext=(0, 5), textcoords="offset points", fontsize=7, ha="center"
+                    )
         ax.axhline(1, color=style.BLACK, linewidth=0.6)
         ax.axvline(1, color=style.BLACK, linewidth=0.6)
         ax.set(xscale="log", yscale="log", xlabel=f"processor time to fit / {REFERENCE}'s")
@@ -78,7 +80,7 @@ def tables(result: dict[str, Any]) -> dict[str, Table]:
 
     level = f"{result['settings']['level']:.0%}"
     checks = [[name, f"{share[OURS]:.1%}", "", ""] for name, share in numbers["coverage"].items()]
-    checks += [[name, "", *_cells(loss, pair, ".3f")] for name, loss in numbers["log_loss"].items()]
+    checks += [[name, "", *_cells(loss, pair, "#.3g")] for name, loss in numbers["log_loss"].items()]
     return {
         "tables": Table(
             ["table", "training rows", *methods, *(f"{method}'s seconds" for method in pair)],
