@@ -54,7 +54,8 @@ class MergedMembers(NamedTuple):
 
     def coarse(self, z: np.ndarray) -> np.ndarray:
         """The outputs without the fine layer, by NumPy, so that nothing compiles."""
-        u, network = self.warp(fenced(z, self.limits)), self.network
+        network: Any = self.network
+        u = self.warp(fenced(z, self.limits))
         outputs = network.basis.kernel(squared_distances(network.basis, u)) @ network.weights + network.bias
         outputs += 0 if network.linear is None else u @ network.linear
         return np.asarray(outputs) + (z @ self.slopes if self.linear_share else 0)

@@ -168,7 +168,7 @@ class _Cover:
     def __init__(self, prior: Prior, rows: FineRows, rng: np.random.Generator) -> None:
         n, d = rows.u.shape
         # The same distances, without the columns that only padded.
-        self.metric = np.linalg.qr(prior.metric[:d].T, mode="r").T
+        self.metric = np.linalg.qr(prior.metric[:d].T).R.T
         self.prior, self.rows, self.v = prior, rows, rows.u @ self.metric.astype(np.float32)
         # Patches cost the cube of their rows, so those of a very large table are smaller.
         self.size = int(_PATCH_ROWS * min(1, (50_000 / n) ** 0.3))

@@ -205,7 +205,8 @@ class RBFEstimator(TableEstimator):
     def without_code(self) -> Self:
         """The model as a file holds it: without predictions for single rows, which would disclose them."""
         model = copy.copy(self)
-        vars(model).pop("validation_predictions_", None)
+        if hasattr(model, "validation_predictions_"):
+            del model.validation_predictions_
         return model
 
     def _rows_held(self, table: Any) -> int:
