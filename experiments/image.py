@@ -56,7 +56,7 @@ def siren(layers: list[Any], x: Any) -> Any:
 @partial(jax.jit, static_argnums=0)
 def sinusoidal(width: int, x: Any, y: Any, seed: int) -> tuple[Any, int]:
     """Three layers of sines, started as in Sitzmann et al. (2020)."""
-    keys, layers = jax.random.split(jax.random.key(seed), 5), []
+    keys, layers = jax.random.split(jax.random.key(seed), 5), list[Any]()
     for key, (inputs, outputs) in zip(keys, pairwise((2, width, width, width, 1)), strict=False):
         bound = 1 / inputs if not layers else (6 / inputs) ** 0.5 / FREQUENCY
         drawn = jax.random.uniform(key, (inputs + 1, outputs), minval=-bound, maxval=bound)
@@ -64,7 +64,7 @@ def sinusoidal(width: int, x: Any, y: Any, seed: int) -> tuple[Any, int]:
     optimizer = optax.adam(optax.cosine_decay_schedule(MLP_RATE, MLP_STEPS))
 
     def step(state: Any, key: Any) -> Any:
-        rows = jax.random.randint(key, MLP_BATCH, 0, len(x))
+        rows = jax.random.randint(key, (MLP_BATCH,), 0, len(x))
         slopes = jax.grad(lambda layers: jnp.mean((siren(layers, x[rows]) - 2 * y[rows] + 1) ** 2))(state[0])
         updates, moments = optimizer.update(slopes, state[1])
         return (optax.apply_updates(state[0], updates), moments), None
@@ -81,7 +81,8 @@ def run() -> Result:
     numbers: dict[str, Any] = {name: [] for name in SIZES}
     seconds: dict[str, Any] = {name: [] for name in SIZES}
     pictures = {"photograph": image}
-    for name, method in {"fixed": fixed, "learned": learned, "sinusoidal": sinusoidal}.items():
+    methods: dict[str, Any] = {"fixed": fixed, "learned": learned, "sinusoidal": sinusoidal}
+    for name, method in methods.items():
         for size in SIZES[name]:
             started = time.process_time()
             fits = [jax.device_get(method(size, x, y, SEEDS[0]))]

@@ -19,6 +19,17 @@ HEADER = [
     "target ×",
 ]
 
+HEADLINES = (
+    "GRNN predict",
+    "Loss and gradient",
+    "fit_many with intervals",
+    "RBFInterpolator fit",
+    "Iterative fit and evaluation, 3-D",
+    "Levenberg–Marquardt",
+    "Sweep of Adam trials, odd sizes",
+    "RBFRegressor fit",
+)
+
 
 def tables(areas: dict[str, Any]) -> dict[str, Table]:
     rows = [row for result in areas.values() for row in result["timings"]["cases"]]
@@ -52,11 +63,11 @@ def _growth(rows: list[Row]) -> Table:
 
 
 def _headlines(rows: list[Row], machines: list[str]) -> Table:
-    """The cases of usual size that have a target, each against its fastest peer."""
+    """The `HEADLINES` at their usual size, each against its fastest peer."""
     cells: dict[str, list[str]] = {}
     for row in rows:
-        aims, warm, cold = targets(row), speedups(row), speedups(row, "cold")
-        if aims and row["size"] == "usual":
+        warm, cold = speedups(row), speedups(row, "cold")
+        if warm and row["feature"] in HEADLINES and row["size"] == "usual":
             peer = min(warm, key=warm.__getitem__)
             ratios = [f"{_short(state[peer])}×" for state in (warm, cold)]
             cells.setdefault(row["feature"], [row["feature"], row["shape"], peer, *ratios])

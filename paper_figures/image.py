@@ -21,7 +21,8 @@ METHODS = {"fixed": "fixed Gaussians", "learned": "learned Gaussians", "sinusoid
 def figures(result: dict[str, Any]) -> dict[str, Figure]:
     figure, unused = style.subplots(1, 1, width=style.PAGE, height=4.4)
     unused.remove()
-    above, below = figure.subfigures(2, 1, height_ratios=(1, 1.25))
+    halves: Any = figure.subfigures(2, 1, height_ratios=(1, 1.25))
+    above, below = halves
     titles, side = {"photograph": "photograph", **METHODS}, result["settings"]["side"]
     for ax, letter, (name, title) in zip(above.subplots(1, 4), "abcd", titles.items(), strict=True):
         pixels = np.frombuffer(bytes.fromhex(result["drawing"][name]), np.uint8).reshape(side, side)

@@ -64,7 +64,8 @@ class Checkpoint(NamedTuple):
     def __repr__(self) -> str:
         return f"Checkpoint of {len(self.arrays)} arrays, from which train goes on"
 
-    __str__ = __repr__
+    def __str__(self) -> str:
+        return repr(self)
 
 
 @records.storable("training.Fit")
