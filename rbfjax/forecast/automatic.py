@@ -10,7 +10,7 @@ from rbfjax.forecast import boxcox as box_cox
 from rbfjax.forecast import dynamics
 from rbfjax.forecast.adjustment import Adjustment
 from rbfjax.forecast.autoregression import Autoregression, Inputs, LinearLags
-from rbfjax.forecast.blend import Blend, blend
+from rbfjax.forecast.blend import ModelBlend, blend
 from rbfjax.forecast.demand import intermittent_sizes
 from rbfjax.forecast.dynamics import CLEAR_GAIN
 from rbfjax.forecast.forecaster import Forecaster, Smoother
@@ -104,7 +104,7 @@ def _of_errors(smoother: Smoother, series: Series) -> Autoregression:
     """A linear autoregression of the smoother's errors if they clearly follow each other, and else none."""
     errors, fixed = smoother.errors, np.zeros_like(series.regressors)
     known = errors[~np.isnan(errors)]
-    found = None if isinstance(smoother, Blend) else dynamics.linear(errors, fixed, centered=False)
+    found = None if isinstance(smoother, ModelBlend) else dynamics.linear(errors, fixed, centered=False)
     if found and _clearly_better(found, known):
         inputs = Inputs.measure(errors, series.regressors)._replace(
             lags=found.inputs.lags, center=0.0, scale=found.inputs.scale

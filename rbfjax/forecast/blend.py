@@ -25,9 +25,9 @@ _PAIRS = 768  # backtests for each step at which a blend is chosen
 _PHASES = 24  # parts of the shortest season that have their own scale of errors
 
 
-@storable("forecast.Blend")
+@storable("forecast.ModelBlend")
 @dataclasses.dataclass(frozen=True, eq=False)
-class Blend:
+class ModelBlend:
     """A smoother on the transformed scale, in local time.
 
     Attributes:
@@ -141,7 +141,7 @@ class Blend:
 
 def blend(
     series: Series, powers: Sequence[float | None], periods: tuple[int, ...], by_squares: bool = False
-) -> Blend:
+) -> ModelBlend:
     """Backtest every cascade, and pick those that lower the error of their mean (Caruana et al., 2004).
 
     Large errors are discounted, unless the blend is chosen `by_squares`, as a rate must be.
@@ -174,7 +174,7 @@ def blend(
     by_phase = _by_phase(sizes, _phases(targets, periods), len(np.unique(targets)))
     scales *= student_scale(sizes / by_phase[_phases(targets, periods)]) / (student_scale(sizes) or 1)
     chosen = tuple(every[i] for i in used), knots, weights[:, :, used], bounds, scales, by_phase, seasonal
-    return Blend(powers[best], periods, *chosen, slopes[best], z, None, 0, z).refilter(series)
+    return ModelBlend(powers[best], periods, *chosen, slopes[best], z, None, 0, z).refilter(series)
 
 
 def _local_values(series: Series, power: float | None, slopes: np.ndarray) -> np.ndarray:

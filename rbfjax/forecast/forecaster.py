@@ -11,7 +11,7 @@ from rbfjax.fitted import Fitted
 from rbfjax.forecast import boxcox, linearize
 from rbfjax.forecast.adjustment import Adjustment
 from rbfjax.forecast.autoregression import Autoregression
-from rbfjax.forecast.blend import Blend
+from rbfjax.forecast.blend import ModelBlend
 from rbfjax.forecast.demand import draw_sales
 from rbfjax.forecast.limits import read_bounds
 from rbfjax.forecast.notes import announce, check_domain, data_notes, outlier_notes
@@ -23,7 +23,7 @@ from rbfjax.forecast.series import Series, read_series
 from rbfjax.forecast.smoother import StructuralSmoother
 from rbfjax.records import storable
 
-Smoother = StructuralSmoother | Blend
+Smoother = StructuralSmoother | ModelBlend
 
 # With λ < 0 a finite error can send a path to infinity. It stops this many ranges above the largest value.
 _CEILING = 100

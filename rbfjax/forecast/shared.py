@@ -19,7 +19,7 @@ from rbfjax.forecast import boxcox
 from rbfjax.forecast.adjustment import Adjustment
 from rbfjax.forecast.forecaster import Forecaster
 from rbfjax.forecast.intervals import calibrate
-from rbfjax.forecast.windows import Windows, horizon_of, windows
+from rbfjax.forecast.windows import SeriesWindows, horizon_of, windows
 
 _ROWS = 160_000  # backtests of all the series together
 _FEWEST_WINDOWS = 24  # Backtests that span fewer horizons than this, in all series, teach too little.
@@ -41,7 +41,7 @@ class _Layer(NamedTuple):
     basis: Basis
 
     @classmethod
-    def place(cls, rows: Windows, rng: np.random.Generator) -> "_Layer":
+    def place(cls, rows: SeriesWindows, rng: np.random.Generator) -> "_Layer":
         """Centers on random rows, and one spread, that of the rows about their mean."""
         directions = np.linalg.eigh(np.cov(rows.differences.T))[1][:, : -_COMPONENTS - 1 : -1].astype(
             np.float32
@@ -54,11 +54,11 @@ class _Layer(NamedTuple):
         centers = x[rng.choice(len(x), 8 + len(x) // _ROWS_PER_UNIT)]
         return cls(origin, scale, directions, Basis(centers, log_spread, distances="product"))  # type: ignore[arg-type]
 
-    def outputs(self, rows: Windows, part: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def outputs(self, rows: SeriesWindows, part: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The design matrix of these rows times the weights, a tile at a time."""
         return np.concatenate([self.design(rows, tile) @ weights for tile in _tiles(part)])
 
-    def design(self, rows: Windows, tile: np.ndarray) -> np.ndarray:
+    def design(self, rows: SeriesWindows, tile: np.ndarray) -> np.ndarray:
         """The differences, which all units share, and each unit's activation times each component and 1."""
         differences, summaries = rows.differences[tile], rows.summaries[tile]
         components = differences @ self.directions
@@ -129,13 +129,17 @@ def _can_share(model: Forecaster) -> bool:
     return bool(plain and model.autoregression.idle and model.autoregression.sigma > 1e-4 * spread > 0)
 
 
-def _joined(tables: Sequence[Windows], width: int) -> Windows:
+def _joined(tables: Sequence[SeriesWindows], width: int) -> SeriesWindows:
     """All the rows in one table. Series with one season have no differences for a second."""
     wide = (np.pad(one.differences, ((0, 0), (0, width - one.differences.shape[1]))) for one in tables)
-    return Windows(np.concatenate(list(wide)), *map(np.concatenate, list(zip(*tables, strict=True))[1:]))
+    return SeriesWindows(
+        np.concatenate(list(wide)), *map(np.concatenate, list(zip(*tables, strict=True))[1:])
+    )
 
 
-def _train(layer: _Layer, rows: Windows, weight: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, ...]:
+def _train(
+    layer: _Layer, rows: SeriesWindows, weight: np.ndarray, owners: np.ndarray
+) -> tuple[np.ndarray, ...]:
     """Weights and a bias for the least absolute error, by reweighted ridge; and the held-out predictions."""
     # A block is held out with all that shares its series or its stretch of time, for both share its shocks.
     stretches = np.searchsorted(np.quantile(rows.ages, np.arange(1, _FOLDS) / _FOLDS), rows.ages)

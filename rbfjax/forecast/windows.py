@@ -15,7 +15,7 @@ from rbfjax.forecast.intervals import lattice
 _SQUASH = 3.0  # Differences level off at this many errors, so that no row has much leverage.
 
 
-class Windows(NamedTuple):
+class SeriesWindows(NamedTuple):
     """One row for each pair of an origin and a step ahead."""
 
     differences: np.ndarray  # (rows, signals): simple forecasts less the model's, and its last errors
@@ -31,7 +31,7 @@ def horizon_of(model: Forecaster) -> int:
     return max(2 * round(min(model.periods, default=5)), 8)
 
 
-def windows(model: Forecaster, count: int, start: int) -> tuple[Windows, Windows]:
+def windows(model: Forecaster, count: int, start: int) -> tuple[SeriesWindows, SeriesWindows]:
     """Up to `count` backtests, from `start` in a lattice, and then a row for each step of the future."""
     assert model.smoother
     smoother, horizon, series = model.smoother, horizon_of(model), model.cleaned
@@ -51,8 +51,10 @@ def windows(model: Forecaster, count: int, start: int) -> tuple[Windows, Windows
     errors = (np.r_[z[origins + steps], np.full(horizon, np.nan)] - means) / scales
     origins, steps = np.r_[origins, np.full(horizon, last)], np.r_[steps, 1 : horizon + 1]
     signals = _signals(model, z, origins, steps, means, scales)
-    table = Windows(*signals, steps, scales, errors, (last - origins - steps) / horizon)
-    return Windows(*(part[:-horizon] for part in table)), Windows(*(part[-horizon:] for part in table))
+    table = SeriesWindows(*signals, steps, scales, errors, (last - origins - steps) / horizon)
+    return SeriesWindows(*(part[:-horizon] for part in table)), SeriesWindows(
+        *(part[-horizon:] for part in table)
+    )
 
 
 def _signals(

@@ -26,20 +26,20 @@ _HOLES, _MOST_FOLDS, _REMOVED = 300, 8, 0.15
 _CLEAR_GAIN = 0.85
 
 
-class Fold(NamedTuple):
+class GapFold(NamedTuple):
     """The sites that are fitted, and those in the middle of the holes."""
 
     kept: np.ndarray
     held: np.ndarray
 
 
-def folds(sites: np.ndarray, x: np.ndarray) -> list[Fold]:
+def folds(sites: np.ndarray, x: np.ndarray) -> list[GapFold]:
     """Sets of holes as wide as the gaps in which the queries lie; none if the sites are no closer."""
     n, tree, rng = len(sites), kd_tree(sites), np.random.default_rng(0)
     radii = tree.query(x[sample_rows(len(x))])[0]
     if n * _REMOVED < 8 or not len(x) or np.median(radii) < _WIDE * checks.spacing(sites):
         return []
-    found: list[Fold] = []
+    found: list[GapFold] = []
     while len(found) < _MOST_FOLDS and sum(len(fold.held) for fold in found) < _HOLES:
         kept, held = np.ones(n, bool), []
         for site in rng.permutation(n)[:_HOLES]:
@@ -51,17 +51,17 @@ def folds(sites: np.ndarray, x: np.ndarray) -> list[Fold]:
                 break
         if not held:
             return []
-        found.append(Fold(np.flatnonzero(kept), np.array(held)))
+        found.append(GapFold(np.flatnonzero(kept), np.array(held)))
     return found
 
 
-def errors(problem: Problem, folds: list[Fold], predict: Predict) -> np.ndarray:
+def errors(problem: Problem, folds: list[GapFold], predict: Predict) -> np.ndarray:
     """The values in the middle of the holes, less what the sites around them predict."""
     parts = [problem.values[held] - predict(problem.take(kept), problem.sites[held]) for kept, held in folds]
     return np.concatenate(parts)
 
 
-def smoothing(problem: Problem, folds: list[Fold], predict: Predict) -> float:
+def smoothing(problem: Problem, folds: list[GapFold], predict: Predict) -> float:
     """The smoothing that predicts best across the holes, or 0 unless that is clearly better."""
 
     def score(amount: float) -> float:

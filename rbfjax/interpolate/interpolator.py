@@ -197,7 +197,7 @@ class RBFInterpolator(Field):
         """The number of sites in each local fit, or None for one fit to all."""
         return self.neighbors if self.neighbors and self.neighbors < len(problem.sites) else None
 
-    def _folds(self, x: Any) -> list[gaps.Fold]:
+    def _folds(self, x: Any) -> list[gaps.GapFold]:
         return gaps.folds(self._problem.sites, self._interpolant.units.points(self._in_space(self._rows(x))))
 
     def _refit(self, problem: Problem, x: np.ndarray) -> np.ndarray:

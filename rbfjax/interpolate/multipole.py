@@ -15,7 +15,7 @@ from rbfjax._runtime.threads import in_threads
 from rbfjax.basis import exact_distances
 from rbfjax.interpolate import anchored, surface, tree
 from rbfjax.interpolate.expansion import POWERS, Grade, expansion, outer
-from rbfjax.interpolate.tree import BLOCK, Blocks, runs
+from rbfjax.interpolate.tree import BLOCK, BoxBlocks, runs
 
 # A strip is one block of sites against this many blocks of queries.
 _STRIP = 8
@@ -78,7 +78,7 @@ class FastSum:
             total[rows] += sums
         return total
 
-    def _within_leaves(self, blocks: Blocks, part: slice) -> np.ndarray:
+    def _within_leaves(self, blocks: BoxBlocks, part: slice) -> np.ndarray:
         leaves = blocks.leaves[part]
         return (blocks.points[part] - self.tree.centers[leaves, :, None]) / self.tree.halves[
             leaves, None, None
@@ -145,7 +145,7 @@ class FastSum:
         return np.concatenate(list(in_threads(batch, _parts(queries))))
 
 
-def _parts(blocks: Blocks) -> list[slice]:
+def _parts(blocks: BoxBlocks) -> list[slice]:
     return [slice(start, start + _BLOCKS) for start in range(0, len(blocks.leaves), _BLOCKS)]
 
 

@@ -14,7 +14,7 @@ BLOCK = 16
 _DEEPEST = 36
 
 
-class Blocks(NamedTuple):
+class BoxBlocks(NamedTuple):
     """Points in blocks of `BLOCK`, each within one leaf. Each box holds one run of blocks."""
 
     points: np.ndarray  # (blocks, dimensions, BLOCK), padded with the leaf's center.
@@ -34,8 +34,8 @@ class Tree(NamedTuple):
     levels: list[np.ndarray]
     far: np.ndarray
     near: np.ndarray
-    queries: Blocks
-    sites: Blocks
+    queries: BoxBlocks
+    sites: BoxBlocks
 
 
 def corner_signs(d: int) -> np.ndarray:
@@ -94,7 +94,7 @@ def build(x: np.ndarray, sites: np.ndarray, leaf_size: float) -> Tree:
 
 def _blocks(
     points: np.ndarray, leaf: np.ndarray, centers: np.ndarray, parents: np.ndarray, levels: list[np.ndarray]
-) -> Blocks:
+) -> BoxBlocks:
     held = np.bincount(leaf, minlength=len(centers))
     own = -(-held // BLOCK)
     count, first = own.copy(), np.zeros_like(own)
@@ -108,4 +108,4 @@ def _blocks(
     leaves[runs(first, own)] = np.repeat(np.arange(len(own)), own)
     padded = np.repeat(centers[leaves], BLOCK, axis=0)
     padded[slots] = points
-    return Blocks(padded.reshape(len(leaves), BLOCK, -1).mT.copy(), slots, leaves, first, count)
+    return BoxBlocks(padded.reshape(len(leaves), BLOCK, -1).mT.copy(), slots, leaves, first, count)

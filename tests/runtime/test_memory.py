@@ -85,7 +85,7 @@ from rbfjax.interpolate import RBFInterpolator
 jax.devices()
 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 3 * 10**9, -1))
 x = np.random.default_rng(0).random((20_000, 2))
-RBFInterpolator(x, x[:, 0])
+RBFInterpolator(x, x[:, 0], tolerance=0)
 """
     finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "MemoryError: A dense fit to 20,000 points needs 3.5 GB" in finished.stderr
