@@ -176,7 +176,8 @@ def _learn_locally(
 
     def objective(parameters: _Parameters, drawn: Rows) -> Array:
         prior = parameters.prior(start, least)
-        found = Evidence(*map(jnp.sum, jax.vmap(partial(evidence, prior))(drawn)))
+        # One after another: batched factorizations in several threads can deadlock XLA's pool.
+        found = Evidence(*map(jnp.sum, jax.lax.map(partial(evidence, prior), drawn)))
         values = jnp.sum(rows.weight > 0) * rows.y.shape[1]
         loss = -found.log_likelihood(prior.amplitude) / jnp.maximum(found.freedom, 1)
         return loss + parameters.penalty(start) / values

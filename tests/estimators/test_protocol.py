@@ -126,3 +126,17 @@ def test_progress_counts_the_members(hills):
 def test_bad_settings_are_named(hills, setting, message):
     with pytest.raises(ValueError, match=message):
         RBFRegressor(**setting).fit(*hills[:2])
+
+
+def test_fits_that_try_the_fine_layer_finish_in_several_threads():
+    script = """
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+from rbfjax.estimators import RBFRegressor
+x = np.random.default_rng(0).uniform(size=(600, 6))
+y = np.sin(6 * x[:, 0] * x[:, 1]) + x[:, 2] ** 2
+def score(seed):
+    return RBFRegressor(random_state=seed).fit(x, y).score(x, y)
+assert min(score(0), *ThreadPoolExecutor(4).map(score, range(4))) > 0.99
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=600)
