@@ -310,7 +310,7 @@ class Response:
     loss: Any
 
     def __call__(self, outputs: Any) -> Any:
-        return self.loss.predicted(outputs)
+        return self.loss.predicted(outputs[:, None] if outputs.ndim == 1 else outputs)
 
 
 @storable("pipeline.Floor")

@@ -3,14 +3,12 @@
 import dataclasses
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 
 from rbfjax.data.encoding import Encoder, as_table
 from rbfjax.fitted import Probabilistic, TableModel
 from rbfjax.network import Network
-from rbfjax.objective import Loss
 from rbfjax.pipeline import Chain
 from rbfjax.records import storable
 
@@ -18,18 +16,6 @@ from rbfjax.records import storable
 def as_columns(x: Any) -> Any:
     """A matrix or a data frame. A vector is one column."""
     return as_table(pd.DataFrame(x) if np.ndim(x) == 1 else x)
-
-
-@storable("sweeps.Predicted")
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True, eq=False)
-class Predicted:
-    """The stage that turns a network's outputs, such as log rates, into what they say of the targets."""
-
-    loss: Loss
-
-    def __call__(self, outputs: Any) -> Any:
-        return self.loss.predicted(outputs[:, None] if outputs.ndim == 1 else outputs)
 
 
 @storable("sweeps.SweptModel")

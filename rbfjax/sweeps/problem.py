@@ -23,9 +23,9 @@ from rbfjax.data.folds import deal
 from rbfjax.data.repeats import copy_groups, distinct
 from rbfjax.data.task import holds_classes
 from rbfjax.network import Network
-from rbfjax.pipeline import Chain, Scaling, Shares, by_deviation, deviations
+from rbfjax.pipeline import Chain, Response, Scaling, Shares, by_deviation, deviations
 from rbfjax.sweeps.grid import labels
-from rbfjax.sweeps.model import Predicted, SweptModel, as_columns
+from rbfjax.sweeps.model import SweptModel, as_columns
 from rbfjax.sweeps.settings import Settings, own_loss, placeable
 from rbfjax.sweeps.splits import Split, make_splits
 from rbfjax.sweeps.store import Record
@@ -230,6 +230,6 @@ class SweepData:
         if self.classification:
             last = (Shares(isinstance(loss, losses.CrossEntropy)),)
         elif type(loss).predicted is not losses.Loss.predicted:
-            last, vector = (Predicted(loss), *last), self.y.ndim == 1
+            last, vector = (Response(loss), *last), self.y.ndim == 1
         form = Chain((fold.inputs, network, *last), vector)
         return SweptModel(fold.encoder, form, self.classes, labels(settings.in_use()))

@@ -16,9 +16,8 @@ from rbfjax.basis import cancellation
 from rbfjax.centers import kmeans, sample
 from rbfjax.initialize import init
 from rbfjax.network import Network, predict
-from rbfjax.pipeline import Shares
+from rbfjax.pipeline import Response, Shares
 from rbfjax.ridge import basis_moments, solve_network
-from rbfjax.sweeps.model import Predicted
 from rbfjax.sweeps.settings import Settings, make_optimizer, only_solves, own_loss, placeable, unwrapped
 from rbfjax.training import Fit, train
 from rbfjax.training.loop import all_finite
@@ -194,5 +193,5 @@ class Program:
             accuracies = dot(shares, right.astype(x.dtype))
             outputs = Shares(isinstance(loss, losses.CrossEntropy))(outputs)
         else:
-            outputs = Predicted(loss)(outputs)
+            outputs = Response(loss)(outputs)
         return dot(shares, (outputs - y.reshape(len(x), -1)) ** 2), accuracies
