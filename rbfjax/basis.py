@@ -18,6 +18,7 @@ from rbfjax._runtime import xla
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.layers import known_to_flax, over_leading_axes
 from rbfjax._runtime.precision import as_float, dot, namespace
+from rbfjax._runtime.pytrees import pytree
 from rbfjax._runtime.tiling import fits_one_tile, map_rows
 from rbfjax.records import storable
 
@@ -27,7 +28,7 @@ Distances = Literal["auto", "exact", "product", "local"]
 
 @storable("basis.Basis")
 @known_to_flax
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class Basis:
     """Radial units φ(r²), with r = ‖(I + L)((x − center) / spread)‖.

@@ -12,6 +12,7 @@ from jax import Array
 from rbfjax import validation
 from rbfjax._runtime.layers import known_to_flax
 from rbfjax._runtime.precision import dot, fresh_views
+from rbfjax._runtime.pytrees import pytree
 from rbfjax.records import storable
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -27,7 +28,7 @@ _ACTIVE_RANGE = {"tanh": 2.0, "sigmoid": 4.0}
 
 @storable("mlp.MLP")
 @known_to_flax
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class MLP:
     """Layers h ← activation(h · weights + bias), plus x · skip at the output if there is a skip connection.

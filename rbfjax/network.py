@@ -10,13 +10,14 @@ from rbfjax import local_sums
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.layers import known_to_flax, over_leading_axes
 from rbfjax._runtime.precision import dot, fresh_views
+from rbfjax._runtime.pytrees import pytree
 from rbfjax.basis import Basis, as_points, as_rows, map_points, weighted_units
 from rbfjax.records import storable
 
 
 @storable("network.Network")
 @known_to_flax
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class Network:
     """f(x) = Σⱼ φⱼ(x) weightsⱼ + bias + (x − origin) · linear.

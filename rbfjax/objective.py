@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.precision import as_float, dot
+from rbfjax._runtime.pytrees import pytree
 from rbfjax._runtime.tiling import sum_rows
 from rbfjax.basis import Basis, as_rows, with_distances
 from rbfjax.network import Network, forward, forward_locally
@@ -51,7 +52,7 @@ class Loss:
     quadratic: ClassVar[bool] = False  # whether one solve, without reweighting, minimizes it
 
     def __init_subclass__(cls) -> None:
-        jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, eq=False)(cls))
+        pytree(dataclasses.dataclass(frozen=True, eq=False)(cls))
 
     def errors(self, outputs: Array, y: Array) -> Array:
         """The error of each target. A row's error is the mean over its columns."""

@@ -17,6 +17,7 @@ from rbfjax import mlp
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.padding import call_padded
 from rbfjax._runtime.precision import as_float, dot, fresh_views, namespace
+from rbfjax._runtime.pytrees import pytree
 from rbfjax.records import storable
 
 _BLOCK = 2**16
@@ -31,7 +32,7 @@ _on_device: WeakKeyDictionary["Chain", "Chain"] = WeakKeyDictionary()
 
 
 @storable("pipeline.Chain")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class Chain:
     """Stages applied one after another. With `vector`, a single column of outputs loses its axis.
@@ -74,7 +75,7 @@ class Chain:
 
 
 @storable("pipeline.Skip")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class Skip:
     """x ↦ inner(x) + x · slopes, with x `fenced` by any limits. The slopes are followed further out."""
@@ -102,7 +103,7 @@ def fenced(x: Any, limits: Any) -> Any:
 
 
 @storable("pipeline.Scaling")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class Scaling:
     """x ↦ (x − origin) · gain + level, column by column. A constant column has gain 0, and so no effect."""
@@ -192,7 +193,7 @@ def deviations(x: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
 
 
 @storable("pipeline.Shift")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class Shift:
     """x ↦ x − offset, without the rounding of float32, in which the offsets are exact.
@@ -248,7 +249,7 @@ def for_float32(chain: Chain, *, encoded: bool = False) -> Chain:
 
 
 @storable("pipeline.Warp")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class Warp:
     """u = (1 − s) z + s (asinh(z/2) + gain · rank(z)), for each column of standardized inputs z.
@@ -302,7 +303,7 @@ def smooth_rank(z: Any, knots: Any, widths: Any) -> Any:
 
 
 @storable("pipeline.Response")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class Response:
     """From a network's outputs to what they predict under a loss, such as rates from log rates."""
@@ -314,7 +315,7 @@ class Response:
 
 
 @storable("pipeline.Floor")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class Floor:
     """y above the knee a, and a² / (2a − y) below it, which is positive. A knee of 0 sets no floor."""
@@ -327,7 +328,7 @@ class Floor:
 
 
 @storable("pipeline.Link")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class Link:
     """Class probabilities p ∝ softplus(sharpness · (score − floor))^power, from least-squares scores.
@@ -352,7 +353,7 @@ class Link:
 
 
 @storable("pipeline.Pool")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class Pool:
     """A logarithmic pool (Genest and Zidek, 1986) of a link's probabilities and those of logits.
@@ -378,7 +379,7 @@ def _normalized(logits: Any) -> Any:
 
 
 @storable("pipeline.Shares")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class Shares:
     """Class probabilities without calibration: the softmax of `logits`, or else the scores clipped at 0."""

@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 from rbfjax import validation
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.precision import dot
+from rbfjax._runtime.pytrees import pytree
 from rbfjax._runtime.tiling import map_rows
 from rbfjax.basis import Basis, as_rows, map_tiles, squared_distances
 from rbfjax.classic.rows import small_distances
@@ -23,7 +24,7 @@ _REACH = 2000
 
 
 @storable("classic.Smoother")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Smoother:
     """f(x) = Σⱼ massⱼ exp(−rⱼ²) weightsⱼ / Σⱼ massⱼ exp(−rⱼ²) (Nadaraya, 1964; Specht, 1991).

@@ -3,11 +3,11 @@
 import dataclasses
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from rbfjax._runtime.precision import dot
+from rbfjax._runtime.pytrees import pytree
 from rbfjax.basis import Basis
 from rbfjax.estimators.patches import Patches
 from rbfjax.network import Network
@@ -15,7 +15,7 @@ from rbfjax.records import storable
 
 
 @storable("estimators.Layers")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class Layers:
     """u ↦ network(u) + fine(u), followed by the columns of a logistic regression. Either may be absent."""

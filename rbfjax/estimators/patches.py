@@ -13,6 +13,7 @@ from jax import Array
 from sklearn.metrics.pairwise import euclidean_distances
 
 from rbfjax._runtime.precision import as_float, dot, namespace
+from rbfjax._runtime.pytrees import pytree
 from rbfjax._runtime.tiling import map_rows
 from rbfjax.basis import Basis, squared_distances
 from rbfjax.kernels import Kernel
@@ -39,7 +40,7 @@ def radial(kernel: Kernel, softening: Any, r2: Array) -> Array:
 
 
 @storable("estimators.Patches")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class Patches:
     """f(u) = Σₚ shareₚ(v) (levelₚ + Σⱼ weightsₚⱼ φ(‖v − centerⱼ‖²)), with v = u · metric.

@@ -8,6 +8,7 @@ import numpy as np
 
 from rbfjax._runtime.padding import call_padded, pad_rows, padded_size
 from rbfjax._runtime.precision import dot
+from rbfjax._runtime.pytrees import pytree
 from rbfjax.data.windows import lagged
 from rbfjax.forecast import committee
 from rbfjax.forecast.committee import Architecture, Committee
@@ -61,7 +62,7 @@ def _mean_and_deviation(values: np.ndarray) -> tuple[float, float]:
 
 
 @storable("forecast.LinearLags")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class LinearLags:
     """A network with no hidden units. NumPy evaluates it, so a model without units compiles nothing."""

@@ -11,6 +11,7 @@ from jax.flatten_util import ravel_pytree
 
 from rbfjax import mlp
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.pytrees import pytree
 from rbfjax.initialize import init
 from rbfjax.records import storable
 from rbfjax.training.bfgs import bfgs
@@ -27,7 +28,7 @@ class Architecture(NamedTuple):
 
 
 @storable("forecast.Ensemble")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class Committee:
     """`share` times the mean of several networks, kept between `low` and `high`.

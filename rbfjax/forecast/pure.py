@@ -3,16 +3,16 @@
 import dataclasses
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from rbfjax._runtime.precision import dot
+from rbfjax._runtime.pytrees import pytree
 from rbfjax.forecast import boxcox
 from rbfjax.forecast.committee import simulate
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class SmoothedStep:
     """The smoother's next value plus the networks' correction, from standardized lags and regressors.
@@ -33,7 +33,7 @@ class SmoothedStep:
         return self.level + dot(change, self.slopes) + self.networks(self.errors + dot(change, self.mixing))
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class ForecastPath:
     """The next values in the series' own units. With no errors given they are the point forecast.

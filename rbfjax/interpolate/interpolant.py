@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 from rbfjax import kernels
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.precision import as_float, fresh_views, namespace
+from rbfjax._runtime.pytrees import pytree
 from rbfjax.basis import as_rows
 from rbfjax.interpolate import iterative, surface
 from rbfjax.interpolate.checks import SCALE_FREE
@@ -23,7 +24,7 @@ from rbfjax.records import storable
 
 
 @storable("interpolate.Units")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Units:
     """The map between the user's arrays and the solvers', whose values are real columns with a range of 2."""
@@ -68,7 +69,7 @@ def value_range(columns: Any, *, centered: bool) -> tuple[Any, Any]:
 
 
 @storable("interpolate.Interpolant")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class Interpolant:
     """A fitted surface as a pytree. Call it on rows, or on one point, under `jit`, `vmap` and `grad`."""

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rbfjax._runtime.memory import require_memory
+from rbfjax._runtime.pytrees import pytree
 from rbfjax._runtime.threads import one_blas_thread
 from rbfjax.interpolate import checks, surface
 from rbfjax.interpolate.expansion import GRADES, Grade
@@ -39,7 +40,7 @@ _BYTES_PER_SITE = 1200  # For each dimension.
 
 
 @storable("interpolate.LargeSurface")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class LargeSurface(Surface):
     """A surface that takes the fast sum for many rows, of the lowest grade that a sample shows to suffice."""

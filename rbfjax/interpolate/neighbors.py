@@ -9,6 +9,7 @@ import numpy as np
 
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.padding import pad_rows, padded_size
+from rbfjax._runtime.pytrees import pytree
 from rbfjax.basis import exact_distances
 from rbfjax.interpolate import checks, local, surface
 from rbfjax.interpolate.surface import Problem, Surface
@@ -31,7 +32,7 @@ def nearest(tree: "KDTree", x: np.ndarray, count: int) -> np.ndarray:
 
 
 @storable("interpolate.Neighborhoods")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Neighborhoods:
     """A problem that is solved anew for each query, on its `size` nearest sites."""

@@ -12,6 +12,7 @@ from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax._runtime.precision import namespace
+from rbfjax._runtime.pytrees import pytree
 from rbfjax.basis import exact_distances
 from rbfjax.interpolate import checks, local, surface
 from rbfjax.interpolate.interpolator import RBFInterpolator
@@ -31,7 +32,7 @@ MAX_DIMENSIONS = 5
 
 
 @storable("interpolate.Blend")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Blend:
     """s(x) = Σⱼ wⱼ(x) sⱼ(x) / Σⱼ wⱼ(x), where wⱼ is Wendland's function on ball j.

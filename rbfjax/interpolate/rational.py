@@ -3,12 +3,12 @@
 import dataclasses
 from typing import Any, Literal
 
-import jax
 import numpy as np
 
 from rbfjax import kernels
 from rbfjax._runtime import factoring
 from rbfjax._runtime.padding import call_padded
+from rbfjax._runtime.pytrees import pytree
 from rbfjax.interpolate import checks, dense, surface
 from rbfjax.interpolate.interpolator import RBFInterpolator
 from rbfjax.interpolate.surface import Problem, Surface
@@ -17,7 +17,7 @@ from rbfjax.validation import warn
 
 
 @storable("interpolate.Ratio")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Ratio:
     """The first half of a surface's outputs, each divided by its partner in the second half."""

@@ -18,6 +18,7 @@ from rbfjax._runtime import factoring
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.padding import call_padded, pad_rows, padded_size
 from rbfjax._runtime.precision import namespace
+from rbfjax._runtime.pytrees import pytree
 from rbfjax._runtime.threads import in_threads
 from rbfjax._runtime.tiling import map_rows
 from rbfjax.basis import exact_distances
@@ -41,7 +42,7 @@ def _rows(array: Any, rows: Any) -> Any:
 
 
 @storable("interpolate.Problem")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Problem:
     """Sites (n, d), real values (n, outputs), the smoothing at each site (n,), and the space to fit in."""
@@ -66,7 +67,7 @@ class Problem:
 
 
 @storable("interpolate.Surface")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Surface:
     """s(x) = Σⱼ φ(ε‖x − siteⱼ‖) weightsⱼ + tail(x) · coefficients."""

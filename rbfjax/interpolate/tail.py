@@ -6,10 +6,10 @@ import math
 from collections import Counter
 from typing import Any
 
-import jax
 import numpy as np
 
 from rbfjax._runtime.precision import dot, namespace
+from rbfjax._runtime.pytrees import pytree
 from rbfjax.records import storable
 
 # A polynomial that stays this small on the sites, scaled to [−1, 1], is not determined by them.
@@ -47,7 +47,7 @@ def _orderings(axes: tuple[int, ...]) -> int:
 
 
 @storable("interpolate.Tail")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Tail:
     """The basis monomials((x − origin) / scale) · mix. A column of zeros in `mix` is a term left out."""

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from rbfjax import mlp, validation
+from rbfjax._runtime.pytrees import pytree
 from rbfjax.basis import Basis, squared_distances
 from rbfjax.data.names import column_names, select_columns
 from rbfjax.mlp import MLP
@@ -28,7 +29,7 @@ def _seen(model: tuple[MLP, Array], observed: Array) -> Array:
 
 
 @storable("neural.Placement")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Placement:
     """x ↦ the z that minimizes ‖decoder(z) − x‖², over the entries of x that are not NaN.

@@ -4,12 +4,12 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from rbfjax import mlp, validation
+from rbfjax._runtime.pytrees import pytree
 from rbfjax.data.names import column_names
 from rbfjax.data.repeats import copy_groups
 from rbfjax.mlp import MLP
@@ -27,7 +27,7 @@ PATIENCE = 20
 
 
 @storable("neural.Groups")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Groups:
     """Each group of columns through its own subnetwork, followed by the columns that are in no group."""

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
-import jax
 import numpy as np
 
 from rbfjax import validation
 from rbfjax._runtime.precision import namespace
+from rbfjax._runtime.pytrees import pytree
 from rbfjax.data.names import column_names
 from rbfjax.data.windows import lagged
 from rbfjax.neural.fitting import Hidden, hold_out
@@ -23,7 +23,7 @@ BLOCKS = 40
 
 
 @storable("neural.Windows")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Windows:
     """Signals as the table of their past values, signal by signal, from the time of the longest lag on."""

@@ -13,6 +13,7 @@ from rbfjax import validation
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax._runtime.precision import fresh_views, in_float64
+from rbfjax._runtime.pytrees import pytree
 from rbfjax.data.names import column_names, select_columns
 from rbfjax.data.windows import lagged
 from rbfjax.neural.fitting import Hidden, choose_ridge, error_unit, fit, hold_out, new_predictor
@@ -28,7 +29,7 @@ _UNSTABLE = 100
 
 
 @storable("neural.Feedback")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Feedback:
     """A network whose first inputs are its own outputs at these lags."""

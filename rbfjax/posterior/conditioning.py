@@ -3,13 +3,13 @@
 import dataclasses
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.precision import as_float, dot
+from rbfjax._runtime.pytrees import pytree
 from rbfjax.basis import Basis, map_points, map_tiles
 from rbfjax.network import Network
 from rbfjax.posterior.likelihood import Evidence, cholesky, measures, precision_root, solve, whiten
@@ -18,7 +18,7 @@ from rbfjax.records import storable
 
 
 @storable("posterior.Posterior")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class Posterior:
     """A prior conditioned on rows. Calling it gives the mean, for inputs of shape (…, features).

@@ -4,13 +4,13 @@ import dataclasses
 from typing import Any
 
 import chex
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
 from rbfjax import kernels
 from rbfjax._runtime.precision import as_float, dot
+from rbfjax._runtime.pytrees import pytree
 from rbfjax._runtime.tiling import map_rows
 from rbfjax.basis import Basis, anchored, as_rows, squared_distances, units
 from rbfjax.batches import Rows
@@ -22,7 +22,7 @@ _STRIP_COPIES = 128
 
 
 @storable("posterior.Prior")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class Prior:
     """cov(y, y′) = amplitude · (φ(‖(x − x′) · metric‖²) + noise · δ / weight).
@@ -77,7 +77,7 @@ class Prior:
 
 
 @storable("posterior.SummedPrior")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class SummedPrior(Prior):
     """The sum of independent functions, each with a row of `metric` as its diagonal metric.

@@ -11,6 +11,7 @@ from scipy.linalg import block_diag
 
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.precision import as_float, dot
+from rbfjax._runtime.pytrees import pytree
 from rbfjax._runtime.threads import in_threads
 from rbfjax.posterior.warped import Design, Hypothesis, WarpedPosterior, assess
 from rbfjax.records import storable
@@ -20,7 +21,7 @@ _OPTIMISM = 4 / 3
 
 
 @storable("posterior.Surrogate")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class Surrogate:
     """A stage from standardized rows to standardized outputs.
@@ -44,7 +45,7 @@ class Surrogate:
 
 
 @storable("posterior.Uncertainty")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class Uncertainty:
     """A stage that gives a surrogate's standard deviation: of the function, or of a `noisy` measurement."""

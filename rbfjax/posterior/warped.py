@@ -17,6 +17,7 @@ from rbfjax import kernels
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax._runtime.precision import dot, namespace
+from rbfjax._runtime.pytrees import pytree
 from rbfjax.batches import Rows
 from rbfjax.posterior.conditioning import Posterior, condition
 from rbfjax.posterior.learning import least_noise
@@ -28,7 +29,7 @@ from rbfjax.training.loop import Stepper, first_iterate
 
 
 @storable("posterior.Arcsinh")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class Arcsinh:
     """z ↦ (asinh(bend · cosh(skew) · z + sinh(skew)) − skew) / bend, which has slope 1 at 0.
@@ -56,7 +57,7 @@ class Arcsinh:
 
 
 @storable("posterior.WarpedPosterior")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class WarpedPosterior:
     """output(y) is a Gaussian process of inputs(x). Calling it gives the median of y."""

@@ -20,6 +20,7 @@ from jax.sharding import Mesh, NamedSharding
 from rbfjax import validation
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.padding import pad_rows
+from rbfjax._runtime.pytrees import pytree
 from rbfjax._runtime.tiling import fold_parts
 from rbfjax.data.frames import to_pandas
 from rbfjax.scale.devices import AXIS, SPLIT, WHOLE, Devices, device_memory, make_mesh, on_cpu, place
@@ -142,7 +143,7 @@ class _Fetch:
 _STATIC = {"static": True}
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class SplitRows:
     """A source, for use inside `jit`: its table on the devices, or else its number and count of chunks."""

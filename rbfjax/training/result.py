@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import field
 from typing import Any, NamedTuple
 
-import jax
 from jax import Array
 
 from rbfjax import records
 from rbfjax._runtime.optimizers import StaticOptimizer
+from rbfjax._runtime.pytrees import pytree
 from rbfjax.network import Network
 from rbfjax.objective import Loss
 from rbfjax.training.loop import Stop
@@ -18,7 +18,7 @@ _STATIC = {"static": True}
 
 
 @records.storable("training.Plan")
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class Plan:
     """The settings of `train`. The static ones shape the compiled program."""

@@ -1,0 +1,33 @@
+"""Dataclasses as pytrees."""
+
+import dataclasses
+from typing import Any, TypeVar
+
+import jax
+
+T = TypeVar("T", bound=type)
+
+
+def pytree(cls: T) -> T:
+    """Register a dataclass with JAX. A field whose metadata says "static" is structure, not a child.
+
+    `jax.tree_util.register_dataclass` makes two classes with as many fields equal as structures. Now and
+    then `jit` would run the program of one, such as a loss, for the other.
+    """
+    fields = dataclasses.fields(cls)
+    static = [field.name for field in fields if field.metadata.get("static")]
+    children = [field.name for field in fields if field.name not in static]
+    keys = [jax.tree_util.GetAttrKey(name) for name in children]
+
+    def flatten(node: Any) -> tuple[list[Any], tuple[Any, ...]]:
+        return [getattr(node, name) for name in children], (cls, *[getattr(node, name) for name in static])
+
+    def flatten_with_keys(node: Any) -> tuple[list[Any], tuple[Any, ...]]:
+        values, structure = flatten(node)
+        return list(zip(keys, values, strict=True)), structure
+
+    def unflatten(structure: tuple[Any, ...], values: Any) -> Any:
+        return cls(**dict(zip([*static, *children], [*structure[1:], *values], strict=True)))
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
+    return cls
