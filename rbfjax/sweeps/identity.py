@@ -6,19 +6,15 @@ from typing import Any
 from rbfjax.files import PathLike
 from rbfjax.sweeps.grid import Point, labels, values
 from rbfjax.sweeps.provenance import fingerprints
+from rbfjax.sweeps.schedule import TrialPlan
 from rbfjax.sweeps.store import FAILURE, Description, Record
-
-# How a message calls the facts whose names are not plain.
-_FACTS = {
-    "grid": "settings",
-    "n_folds": "folds",
-    "n_rounds": "rounds of halving",
-    "metric": "targets or scores",
-}
 
 
 class Identity:
-    """`facts` must be as stored. `objects`, and the values in `points`, may be added to but not changed."""
+    """`facts` must be as stored. `objects`, and the values in `points`, may be added to but not changed.
+
+    A sweep's `plan` replaces the stored one, and takes over its trials.
+    """
 
     def __init__(
         self,
@@ -27,8 +23,9 @@ class Identity:
         objects: Mapping[str, Any],
         points: Sequence[Point],
         force: bool = False,
+        plan: TrialPlan | None = None,
     ) -> None:
-        self.folder, self._facts, self._force = folder, facts, force
+        self.folder, self._facts, self._force, self._plan = folder, facts, force, plan
         self._labels = {label for point in points for label in labels(point).values()}
         self._objects = dict(objects) | {
             f"{name}[{labels(point)[name]!r}]": value
@@ -42,20 +39,19 @@ class Identity:
     def _hashes(self) -> dict[str, str]:
         return {} if self.folder is None else fingerprints(self._objects, self._labels)
 
-    def reconcile(self, stored: Description, records: list[Record]) -> Description:
-        """The folder's description from now on, unless it was made from something else."""
+    def reconcile(self, stored: Description, records: list[Record]) -> tuple[Description, list[Record]]:
+        """The folder's description and records from now on, unless it was made from something else."""
         kind = stored.get("kind", "sweep")
         if stored and kind != self._facts["kind"]:
             raise ValueError(
                 f"{self.folder} holds a {kind}, not a {self._facts['kind']}. Choose another folder."
             )
         refusal = f"{self.folder} holds a {kind} that was made with other"
-        for name, value in stored.items():
-            # The complete settings follow from the grid, and later releases have more of them.
-            if name not in ("code", "settings") and self._facts.get(name) != value:
+        for name, value in self._facts.items():
+            if stored.get(name, value) != value:
                 raise ValueError(
-                    f"{refusal} {_FACTS.get(name, name)}. Repeat that {kind} exactly to resume it, "
-                    "or choose another folder."
+                    f"{refusal} {'targets or scores' if name == 'metric' else name}. "
+                    "Only settings and seeds can be added to it. Choose another folder."
                 )
         earlier = stored.get("code", {})
         if kind == "study":  # A method that has only ever failed may be mended.
@@ -69,7 +65,10 @@ class Identity:
                 f"{refusal} code or data: {changed[0]} has changed. Choose another folder{remedy}."
             )
         self._kept = earlier | self._kept | {path: None for path, old in earlier.items() if old is None}
-        return self._facts | {"code": self._kept}
+        if self._plan:
+            described, records = self._plan.take_over(stored, records)
+            self._facts = self._facts | described
+        return self._facts | {"code": self._kept}, records
 
     def without_state(self) -> Description:
         """The description without what the trials themselves have changed, such as a cache or a counter."""

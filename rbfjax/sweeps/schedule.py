@@ -1,13 +1,16 @@
 """Which trials a sweep runs, in which rounds, and how they are ranked."""
 
+import json
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from rbfjax.sweeps.store import Record
+from rbfjax.sweeps.settings import Settings
+from rbfjax.sweeps.store import Description, Record
 
 SCORES = ["score", "train_score", "rmse"]
 # The fold of the last fit, which holds no rows out.
@@ -40,6 +43,31 @@ class TrialPlan(NamedTuple):
     n_folds: int
     n_rounds: int
     metric: str
+
+    def take_over(self, stored: Description, records: list[Record]) -> tuple[Description, list[Record]]:
+        """A folder's description and records, with the settings numbered as in this plan.
+
+        Those that the plan lacks follow its own, as the description's `earlier`, and keep their trials.
+        """
+        # Folders of earlier releases lack the settings that came later.
+        defaults = {name: Settings._field_defaults[name] for name in self.settings[0]}
+
+        def texts(grid: list[dict[str, Any]], settings: list[dict[str, Any]]) -> list[str]:
+            whole = (defaults | one | point for point, one in zip(grid, settings, strict=True))
+            return [json.dumps(one, sort_keys=True) for one in whole]
+
+        free = defaultdict(list)
+        for index, text in enumerate(texts(self.grid, self.settings)):
+            free[text].append(index)
+        listed, left = stored.get("settings", []), stored.get("earlier", [])
+        numbers, earlier = [], list[dict[str, Any]]()
+        for text in texts(stored.get("grid", []) + left, listed + left):
+            numbers.append(free[text].pop(0) if free[text] else len(self.grid) + len(earlier))
+            if numbers[-1] >= len(self.grid):
+                earlier.append(json.loads(text))
+        if numbers != list(range(len(numbers))):
+            records = [record | {"setting": numbers[record["setting"]]} for record in records]
+        return self._asdict() | {"earlier": earlier}, records
 
     def _repeats(self, divisor: int) -> list[tuple[int, int]]:
         """A round's folds and seeds: all of them if it saves effort on steps, and else a share."""

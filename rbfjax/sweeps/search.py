@@ -11,6 +11,7 @@ from rbfjax import validation
 from rbfjax._runtime.interrupts import step_limit
 from rbfjax._runtime.progress import Progress
 from rbfjax.files import PathLike
+from rbfjax.objective import DEFAULT_RIDGE
 from rbfjax.scale.devices import Devices, from_host, is_first_host, make_mesh
 from rbfjax.sweeps.engine import InPython, list_seeds, open_ledger, same_on_all_hosts
 from rbfjax.sweeps.grid import Grid, Point, labels, values
@@ -67,7 +68,7 @@ def sweep(
         task: By default, targets are classes if they are not numbers or take only a few integer values.
         sample_weight: One weight for each row, for fitting and for scoring.
         refit: Whether to fit the best settings on all the rows.
-        out: A folder that keeps each finished trial. The same call then resumes.
+        out: A folder that keeps each finished trial. A later call runs only those that it lacks.
         progress: Whether to show a bar (by default, on a terminal), or a function of (done, total).
         devices: The devices to spread trials over. The default is all, on all hosts.
         random_state: The seed of the folds and of random settings.
@@ -96,12 +97,12 @@ def sweep(
     filled = [labels(one._asdict()) for one in settings] or [{"steps": 0}] * len(points)
     n_rounds = halving_rounds(filled, len(seeds) * n_folds) if search == "halving" else 1
     schedule = TrialPlan(shown, filled, seeds, n_folds, n_rounds, problem.metric)
-    facts = {"kind": "sweep"} | problem.fingerprints() | schedule._asdict()
-    same_on_all_hosts(facts, mesh)
+    facts = {"kind": "sweep"} | problem.fingerprints() | {"metric": problem.metric}
+    same_on_all_hosts(facts | schedule._asdict(), mesh)
     if "kind" not in stored and stored and estimator is not None:
         raise ValueError(f"{out} holds a sweep of networks, not of an estimator. Choose another folder.")
 
-    identity = Identity(out, facts, {"estimator": estimator, "scoring": scoring}, points)
+    identity = Identity(out, facts, {"estimator": estimator, "scoring": scoring}, points, plan=schedule)
     with open_ledger(identity, Trial.of, progress, mesh) as ledger, step_limit() as limit:
         in_python = InPython(mesh)
         runner: Any = (
@@ -112,7 +113,7 @@ def sweep(
         records = schedule.follow(partial(ledger.finish, runner.run))
         in_python.tell_failures(records)
         while True:
-            ranking = rank(records, _failed_refits(ledger.records))
+            ranking = rank(records, _failed_refits(ledger.records, seeds[0]))
             best = int(ranking.index[0])
             if ranking["diverged"].all():
                 raise ValueError(
@@ -127,7 +128,7 @@ def sweep(
 
 
 def read(folder: PathLike) -> Any:
-    """The `SweepResult` in a folder, without its model, or the `StudyResult` of all its trials so far.
+    """The `SweepResult` of a folder's latest call, without its model, or the `StudyResult` of all its trials.
 
     Neither the data nor the code is needed.
     """
@@ -142,21 +143,21 @@ def read(folder: PathLike) -> Any:
         raise ValueError(
             f"The sweep in {folder} stopped after {len(stored):,} trials. Run it again."
         ) from None
-    ranking = rank(records, _failed_refits(stored))
+    ranking = rank(records, _failed_refits(stored, schedule.seeds[0]))
     if ranking["diverged"].all():
         raise ValueError(f"Every setting of the sweep in {folder} diverged.")
     return SweepResult.of(schedule, records, ranking, None)
 
 
-def _failed_refits(stored: Sequence[Record]) -> list[int]:
-    return [record["setting"] for record in stored if record["fold"] == ALL_ROWS]
+def _failed_refits(stored: Sequence[Record], seed: int) -> list[int]:
+    return [record["setting"] for record in stored if (record["fold"], record["seed"]) == (ALL_ROWS, seed)]
 
 
 def _settings(problem: SweepData, points: list[Point], stored: Description) -> list[Settings]:
-    if stored.get("grid") == list(map(labels, points)):  # Version 0.1 had one default ridge for all losses.
-        points = [
-            {"ridge": old.get("ridge")} | new for old, new in zip(stored["settings"], points, strict=True)
-        ]
+    pairs = zip(stored.get("grid", []), stored.get("settings", []), strict=True)
+    if any("ridge" not in point and old.get("ridge") and old["loss"] != "mse" for point, old in pairs):
+        # Version 0.1 had one default ridge for all losses, and a sweep goes on as it began.
+        points = [{"ridge": DEFAULT_RIDGE} | point for point in points]
     settings = [complete(point, problem.classification) for point in points]
     fewest_rows = min(len(fitted) for fitted, _ in problem.splits)
     most_centers = max((one.n_centers for one in settings if isinstance(one.centers, str)), default=0)

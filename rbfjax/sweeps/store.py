@@ -31,6 +31,7 @@ _TABLES = f"""
     PRAGMA user_version = {VERSION};
     COMMIT;
 """
+_INSERT = "INSERT INTO trials VALUES (?)"
 
 
 class Store(NamedTuple):
@@ -94,11 +95,12 @@ def stored_description(folder: PathLike | None) -> dict[str, Any]:
 
 @contextmanager
 def open_store(
-    folder: PathLike | None, reconcile: Callable[[Description, list[Record]], Description]
+    folder: PathLike | None,
+    reconcile: Callable[[Description, list[Record]], tuple[Description, list[Record]]],
 ) -> Iterator[Store]:
     """Lock a folder for a run. With None, nothing is kept.
 
-    `reconcile(stored, records)` refuses the folder or gives its description: whatever decides the results.
+    `reconcile(stored, records)` refuses the folder, or gives its description and records from now on.
     A folder in which no trial has succeeded starts afresh, with an empty `stored`.
     """
     if folder is None:
@@ -121,7 +123,7 @@ def open_store(
         def add(record: Record) -> None:
             if not writable:
                 raise OSError(f"{folder} is read-only, and lacks some of the trials. Copy it elsewhere.")
-            database.execute("INSERT INTO trials VALUES (?)", [json.dumps(record)])
+            database.execute(_INSERT, [json.dumps(record)])
 
         def describe(description: Description) -> None:
             if _rows(database, "sweep") != [description]:
@@ -129,5 +131,11 @@ def open_store(
                 database.execute("REPLACE INTO sweep (rowid, description) VALUES (1, ?)", [text])
 
         writable = _writable(folder)
-        describe(reconcile(_rows(database, "sweep")[0] if records else {}, records))
-        yield Store(records, add, describe)
+        description, kept = reconcile(_rows(database, "sweep")[0] if records else {}, records)
+        with database:  # The records refer to the description, so both change or neither does.
+            database.execute("BEGIN")
+            if kept is not records:
+                database.execute("DELETE FROM trials")
+                database.executemany(_INSERT, ([json.dumps(record)] for record in kept))
+            describe(description)
+        yield Store(kept, add, describe)

@@ -10,6 +10,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.linear_model import Ridge
 
 import rbfjax
 from rbfjax.sweeps import runner, store
@@ -70,14 +73,48 @@ def test_a_folder_from_another_sweep_is_refused_and_kept(call, tmp_path):
         ("data", {"x": x}),
         ("data", {"y": -call["y"]}),
         ("data", {"sample_weight": np.arange(60) + 1}),
-        ("settings", {"grid": call["grid"] | {"kernel": "cubic"}}),
         ("folds", {"folds": 4}),
-        ("seeds", {"seeds": 2}),
+        ("targets or scores", {"scoring": "neg_mean_absolute_error"}),
+        ("code or data: estimator", {"estimator": Ridge(), "grid": {"alpha": 1}}),
     ]
     for cause, change in changes:
         with pytest.raises(ValueError, match=f"made with other {cause}"):
             rbfjax.sweep(**call | change, out=tmp_path)
     assert (tmp_path / store.FILE).read_bytes() == before
+
+
+def trials_run(**call):
+    """A sweep's result, and how many of its trials the folder lacked."""
+    seen = []
+    result = rbfjax.sweep(**call, refit=False, progress=lambda done, total: seen.append(total - done))
+    return result, seen[0]
+
+
+RIDGES = st.lists(st.sampled_from([0.001, 0.1, 1, 10]), min_size=1, unique=True)
+SEEDS = st.lists(st.integers(0, 2), min_size=1, max_size=2, unique=True)
+
+
+@settings(max_examples=6)
+@given(st.lists(st.tuples(RIDGES, SEEDS, st.sampled_from([{}, {"bias": True}])), min_size=3, max_size=3))
+def test_any_change_of_settings_and_seeds_runs_only_the_new_trials(tmp_path_factory, calls):
+    x, folder, done = np.random.default_rng(0).normal(size=(60, 2)), tmp_path_factory.mktemp("runs"), set()
+    for ridges, seeds, default in calls:
+        grid = {"n_centers": 5, "ridge": ridges} | default
+        call = {"x": x, "y": np.sin(x[:, 0]), "grid": grid, "folds": 3, "seeds": seeds}
+        result, n_run = trials_run(**call, out=folder)
+        wanted = {(ridge, seed) for ridge in ridges for seed in seeds}
+        assert n_run == 3 * len(wanted - done)
+        done |= wanted
+        expected = rbfjax.sweep(**call, refit=False).table
+        pd.testing.assert_frame_equal(result.table, expected)
+        pd.testing.assert_frame_equal(rbfjax.sweeps.read(folder).table, expected)
+
+
+def test_an_estimator_s_folder_grows_too(call, tmp_path):
+    call |= {"estimator": Ridge(), "grid": {"alpha": [1, 100]}, "out": tmp_path}
+    first, _ = trials_run(**call)
+    grown, n_run = trials_run(**call | {"grid": {"alpha": [0.1, 100, 1]}})
+    assert n_run == 3 and grown.table["score"][6:].tolist() == first.table["score"][:3].tolist()
 
 
 def test_a_damaged_store_is_named(call, tmp_path):
@@ -86,11 +123,11 @@ def test_a_damaged_store_is_named(call, tmp_path):
         rbfjax.sweep(**call, out=tmp_path)
 
 
-def version_1_sweep(folder):
+def version_1_sweep(folder, *more_ridges, **options):
     """The call that made version-1/, which every release must be able to read and resume."""
     x = np.column_stack([np.arange(60) % 7, np.arange(60) / 8])
-    grid = {"n_centers": 5, "ridge": [0.001, 0.01, 0.1, 1, 10, 100]}
-    return rbfjax.sweep(x, x[:, 0] * x[:, 1], grid, folds=3, search="halving", out=folder)
+    grid = {"n_centers": 5, "ridge": [*more_ridges, 0.001, 0.01, 0.1, 1, 10, 100]}
+    return rbfjax.sweep(x, x[:, 0] * x[:, 1], grid, folds=3, search="halving", out=folder, **options)
 
 
 def test_a_folder_of_version_1_is_read_and_resumed(tmp_path):
@@ -100,6 +137,9 @@ def test_a_folder_of_version_1_is_read_and_resumed(tmp_path):
     with closing(sqlite3.connect(folder / store.FILE, isolation_level=None)) as database:
         database.execute("DELETE FROM trials WHERE rowid > 7")
     pd.testing.assert_frame_equal(version_1_sweep(folder).table, stored.table, atol=0.05)
+    seen = []
+    grown = version_1_sweep(folder, 1000, progress=lambda done, total: seen.append(done))
+    assert seen[0] == 6 and grown.table["score"][1:7].tolist() == stored.table["score"][:6].tolist()
 
     with closing(sqlite3.connect(folder / store.FILE)) as database:
         database.execute(f"PRAGMA user_version = {store.VERSION + 1}")
