@@ -16,9 +16,10 @@ from rbfjax._runtime.factoring import cholesky_in_place
 from rbfjax._runtime.padding import pad_rows
 from rbfjax._runtime.threads import in_threads
 from rbfjax.data.repeats import distinct
+from rbfjax.estimators.bisection import Leaf, bisect
 from rbfjax.estimators.blurring import blurred
 from rbfjax.estimators.group import pad
-from rbfjax.estimators.patches import Leaf, Patches, bisect, radial
+from rbfjax.estimators.patches import Patches, radial
 from rbfjax.posterior import Prior, learn_locally
 
 _PATCH_ROWS = 1400

@@ -3,10 +3,7 @@
 import dataclasses
 from typing import Any
 
-import jax.numpy as jnp
-from jax import Array
-
-from rbfjax._runtime.precision import dot
+from rbfjax._runtime.precision import dot, namespace
 from rbfjax._runtime.pytrees import pytree
 from rbfjax.basis import Basis
 from rbfjax.estimators.patches import Patches
@@ -24,11 +21,11 @@ class Layers:
     fine: Patches | None
     logistic: Any = None  # (features + 1, classes), with the intercepts last
 
-    def __call__(self, u: Any) -> Array:
+    def __call__(self, u: Any) -> Any:
         scores = self.network(u) if self.fine is None else self.network(u) + self.fine(u)
         if self.logistic is None:
             return scores
-        return jnp.hstack([scores, dot(u, self.logistic[:-1]) + self.logistic[-1]])
+        return namespace(scores).hstack([scores, dot(u, self.logistic[:-1]) + self.logistic[-1]])
 
     @property
     def basis(self) -> Basis:

@@ -4,39 +4,52 @@ Balls, as in `interpolate.PartitionOfUnity`, cannot cover more than a few dimens
 """
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from sklearn.metrics.pairwise import euclidean_distances
 
 from rbfjax._runtime.precision import as_float, dot, namespace
 from rbfjax._runtime.pytrees import pytree
-from rbfjax._runtime.tiling import map_rows
-from rbfjax.basis import Basis, squared_distances
 from rbfjax.kernels import Kernel
 from rbfjax.records import storable
 
-_BAND = 0.1  # Two halves are blended within this many of their rows' deviations from the plane.
 _TILE = 16
 
 
+def _upper_share(height: Any) -> Any:
+    """A step from 0 at a height of −1 above a plane to 1 at 1, with two derivatives."""
+    t = namespace(height).clip((height + 1) / 2, 0, 1)
+    return t * t * t * (10 + t * (6 * t - 15))
+
+
 def leaf_shares(v: Any, planes: Any) -> Any:
-    """Each leaf's share of each row. The shares add up to 1, are mostly 0, and have two derivatives."""
+    """Each leaf's share of each row. The shares add up to 1, and are mostly 0."""
     xp = namespace(v, planes)
-    t = xp.clip((dot(v, planes[:-1]) + planes[-1] + 1) / 2, 0, 1)
-    upper, shares = t**3 * (10 + t * (6 * t - 15)), xp.ones_like(v[:, :1])
+    upper, shares = _upper_share(dot(v, planes[:-1]) + planes[-1]), xp.ones_like(v[:, :1])
     while (count := shares.shape[1]) <= planes.shape[1]:
         level = upper[:, count - 1 : 2 * count - 1]
         shares = xp.stack([shares * (1 - level), shares * level], axis=2).reshape(len(v), 2 * count)
     return shares
 
 
-def radial(kernel: Kernel, softening: Any, r2: Array) -> Array:
+def _nonzero_shares(v: np.ndarray, planes: np.ndarray) -> list[tuple[int, np.ndarray, np.ndarray]]:
+    """`leaf_shares` without its zeros: each leaf that has any, with its rows and their shares."""
+    found, nodes = [], [(0, np.arange(len(v)), np.ones(len(v)))]
+    while nodes:
+        node, rows, share = nodes.pop()
+        if node >= planes.shape[1]:
+            found.append((node - planes.shape[1], rows, share))
+            continue
+        upper = _upper_share(v[rows] @ planes[:-1, node] + planes[-1, node])
+        for child, part in (2 * node + 1, share * (1 - upper)), (2 * node + 2, share * upper):
+            if len(some := part.nonzero()[0]):
+                nodes.append((child, rows[some], part[some]))
+    return found
+
+
+def radial(kernel: Kernel, softening: Any, r2: Any) -> Any:
     """φ(r² + softening), which is as positive definite as φ, and has no cusp at its center."""
-    return kernel(jnp.maximum(r2, 0) + softening)
+    return kernel(namespace(r2).maximum(r2, 0) + softening)
 
 
 @storable("estimators.Patches")
@@ -57,29 +70,49 @@ class Patches:
     weights: Any  # (patches, most units, outputs); 0 in the padding
     levels: Any  # (patches, outputs)
 
-    def __call__(self, u: Any) -> Array:
-        return map_rows(self._block, dot(as_float(u), self.metric), max(512, len(self.units)))
+    def __call__(self, u: Any) -> Any:
+        if namespace(u, self.metric) is np:
+            return self._by_numpy(u @ self.metric)
+        from rbfjax._runtime.tiling import map_rows
 
-    def _block(self, v: Array) -> Array:
+        return map_rows(self._by_jax, dot(as_float(u), self.metric), max(512, len(self.units)))
+
+    def _sums(self, v: Any, centers: Any, weights: Any) -> Any:
+        # Measuring from one of the centers keeps the expanded square from cancelling.
+        v, centers = v - centers[0], centers - centers[0]
+        r2 = (v * v).sum(axis=1)[:, None] + (centers * centers).sum(axis=1) - dot(2 * v, centers.T)
+        return dot(radial(self.kernel, self.softening, r2), weights)
+
+    def _by_numpy(self, v: np.ndarray) -> np.ndarray:
+        total, size = np.zeros((len(v), self.levels.shape[1])), 8 * _TILE
+        for patch, rows, share in _nonzero_shares(v, self.planes):
+            centers = self.centers[self.units[patch]]
+            for at in range(0, len(rows), size):
+                sums = self._sums(v[tile := rows[at : at + size]], centers, self.weights[patch])
+                total[tile] += share[at : at + size, None] * (self.levels[patch] + sums)
+        return total
+
+    def _by_jax(self, v: Any) -> Any:
+        import jax
+        import jax.numpy as jnp
+
         shares, n = leaf_shares(v, self.planes), len(v)
         size, (units, weights) = min(_TILE, n), map(jnp.asarray, (self.units, self.weights))
 
-        def add_patch(total: Array, patch: Array) -> Array:
+        def add_patch(total: Any, patch: Any) -> Any:
             share, centers = shares[:, patch], jnp.asarray(self.centers)[units[patch]]
-            basis = Basis(centers, jnp.zeros((1, 1), v.dtype), distances="product")
             tiles = jnp.nonzero(share > 0, size=-(-n // size) * size, fill_value=n)[0].reshape(-1, size)
 
-            def values(rows: Array) -> Array:
-                r2 = squared_distances(basis, v.at[rows].get(mode="clip"))
-                return dot(radial(self.kernel, self.softening, r2), weights[patch]).astype(total.dtype)
+            def values(rows: Any) -> Any:
+                return self._sums(v.at[rows].get(mode="clip"), centers, weights[patch]).astype(total.dtype)
 
-            def tile(rows: Array) -> Array:
+            def tile(rows: Any) -> Any:
                 return jax.lax.cond(rows[0] < n, values, lambda _: jnp.zeros_like(total[:size]), rows)
 
             found = share.at[tiles].get(mode="clip")[..., None] * jax.lax.map(jax.checkpoint(tile), tiles)
             return total.at[tiles].add(found, mode="drop")
 
-        def step(total: Array, patch: tuple[Array, Array]) -> tuple[Array, None]:
+        def step(total: Any, patch: tuple[Any, Any]) -> tuple[Any, None]:
             return jax.lax.cond(patch[1], add_patch, lambda total, _: total, total, patch[0]), None
 
         patches = jnp.arange(len(units)), (shares > 0).any(axis=0)
@@ -88,42 +121,3 @@ class Patches:
             if n
             else dot(shares, self.levels)
         )
-
-
-class Leaf(NamedTuple):
-    """The rows in a cell of the tree, and those around it with their squared distances from it."""
-
-    own: np.ndarray
-    around: np.ndarray
-    gaps: np.ndarray
-
-    def widened(self, v: np.ndarray, count: int) -> np.ndarray:
-        """Its own rows, and the `count` others that lie nearest to any of them."""
-        if len(self.around) <= count:
-            return np.r_[self.own, self.around]
-        middle = v[self.own].mean(axis=0)
-        gaps = euclidean_distances(v[self.around] - middle, v[self.own] - middle, squared=True).min(axis=1)
-        return np.r_[self.own, self.around[np.argsort(gaps + self.gaps, kind="stable")[:count]]]
-
-
-def bisect(v: np.ndarray, depth: int) -> tuple[np.ndarray, list[Leaf]]:
-    """The planes that halve the rows across their principal axis, `depth` times over, and the leaves."""
-    planes, leaves = [], [Leaf(np.arange(len(v)), np.arange(0), np.zeros(0))]
-    for _ in range(depth):
-        parents, leaves = leaves, []
-        for own, around, gaps in parents:
-            some = v[own[:: -(-len(own) // 4096)]].astype(float)
-            axis = np.linalg.eigh(np.atleast_2d(np.cov(some.T)))[1][:, -1]
-            rows = np.r_[own, around]
-            along = v[rows] @ axis
-            halves, middle = (
-                np.array_split(np.argsort(along[: len(own)], kind="stable"), 2),
-                np.median(along[: len(own)]),
-            )
-            planes.append(np.r_[axis, -middle] / (_BAND * along[: len(own)].std() or 1))
-            for side, half in zip((1, -1), halves, strict=True):
-                beyond = np.r_[np.zeros(len(own)), gaps] + np.maximum(side * (along - middle), 0) ** 2
-                others = np.delete(np.arange(len(rows)), half)
-                near = others[np.argsort(beyond[others], kind="stable")[: 4 * len(half)]]
-                leaves.append(Leaf(own[half], rows[near], beyond[near]))
-    return np.reshape(planes, (-1, v.shape[1] + 1)).T, leaves

@@ -8,8 +8,9 @@ from scipy.spatial.distance import cdist
 import rbfjax
 from rbfjax import kernels
 from rbfjax.estimators import RBFRegressor, fine
+from rbfjax.estimators.bisection import bisect
 from rbfjax.estimators.blurring import blurred
-from rbfjax.estimators.patches import bisect, leaf_shares
+from rbfjax.estimators.patches import leaf_shares
 from rbfjax.posterior import Prior
 
 RNG = np.random.default_rng(0)
@@ -51,6 +52,13 @@ def test_it_has_no_seams_and_the_pure_form_has_its_gradients(model):
     assert abs(np.diff(values, 2)).max() < 3 * abs(np.diff(ripples(line), 2)).max()
     np.testing.assert_allclose(slopes, np.gradient(values)[::200], atol=1e-4)
     np.testing.assert_allclose(jax.jit(model.pure_form())(line[:16]), values[:16], atol=0.01)
+
+
+def test_numpy_and_jax_agree_on_the_layer(model, x64):
+    layer = model.form_.stages[1].inner.stages[1].fine
+    found = layer(2 * NEW)
+    assert type(found) is np.ndarray
+    np.testing.assert_allclose(found, jax.jit(lambda layer, u: layer(u))(layer, 2 * NEW), atol=1e-8)
 
 
 def test_leaving_a_fold_out_equals_refitting():
