@@ -6,18 +6,14 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any, Literal, TypeVar
 
-import chex
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.typing import ArrayLike
 
 from rbfjax import kernels
 from rbfjax._runtime import xla
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import Array, ArrayLike, chex, jax, jnp
 from rbfjax._runtime.layers import known_to_flax, over_leading_axes
-from rbfjax._runtime.precision import as_float, dot, namespace
+from rbfjax._runtime.precision import as_float, dot, is_numpy, namespace, stop_gradient
 from rbfjax._runtime.pytrees import pytree
 from rbfjax._runtime.tiling import fits_one_tile, map_rows
 from rbfjax.records import storable
@@ -136,10 +132,12 @@ def whitening(basis: Basis) -> Array:
 def _origin(basis: Basis) -> Array:
     """The middle of the centers. Measuring from it keeps the expanded square from cancelling."""
     if basis.anchor is not None:
-        return jax.lax.stop_gradient(basis.anchor)
-    xp = namespace(basis.centers, basis.mask)
-    middle = xp.average(basis.centers, axis=0, weights=basis.mask)
-    return jax.lax.stop_gradient(middle) if xp is jnp else middle
+        return stop_gradient(basis.anchor)
+    return stop_gradient(namespace(basis.centers, basis.mask).average(basis.centers, 0, basis.mask))
+
+
+def _namespace(basis: Basis, *arrays: Any) -> Any:
+    return namespace(basis.centers, basis.log_spreads, basis.shear, basis.mask, basis.anchor, *arrays)
 
 
 def anchored(basis: Basis) -> Basis:
@@ -149,7 +147,7 @@ def anchored(basis: Basis) -> Basis:
 
 def expand(basis: Basis, x: Array) -> tuple[Array, Array]:
     """Two matrices whose product is r²: powers of each row, ending in 1, and each unit's coefficients."""
-    xp, origin = namespace(x, *jax.tree.leaves(basis)), _origin(basis)
+    xp, origin = _namespace(basis, x), _origin(basis)
     x, centers = x - origin, basis.centers - origin
     if basis.shear is not None:
         matrices = whitening(basis)
@@ -180,7 +178,7 @@ def squared_distances(basis: Basis, x: Any) -> Any:
     if basis.shear is not None:
         whitened = dot(x - basis.centers[:, None, :], whitening(basis).mT)
         return jnp.sum(whitened**2, axis=2).T
-    return exact_distances(x, basis.centers, jnp.exp(-basis.log_spreads))
+    return exact_distances(x, basis.centers, (np if is_numpy() else jnp).exp(-basis.log_spreads))
 
 
 def exact_distances(x: Any, centers: Any, scales: Array | None = None) -> Any:
@@ -197,19 +195,20 @@ def exact_distances(x: Any, centers: Any, scales: Array | None = None) -> Any:
 
 def cancellation(basis: Basis) -> Array:
     """By about how many rounding errors the product can miss r² near a center."""
-    basis = jax.lax.stop_gradient(basis)
-    offsets = jnp.abs(basis.centers - _origin(basis))
+    xp = np if is_numpy() else jnp
+    basis = basis if is_numpy() else jax.lax.stop_gradient(basis)
+    offsets = xp.abs(basis.centers - _origin(basis))
     if basis.shear is None:
-        scaled = offsets * jnp.exp(-basis.log_spreads)
+        scaled = offsets * xp.exp(-basis.log_spreads)
     else:
-        scaled = jnp.sum(jnp.abs(whitening(basis)) * offsets[:, None, :], axis=2)
-    return jnp.max(jnp.sum(scaled**2, axis=1) * (1 if basis.mask is None else basis.mask))
+        scaled = xp.sum(xp.abs(whitening(basis)) * offsets[:, None, :], axis=2)
+    return xp.max(xp.sum(scaled**2, axis=1) * (1 if basis.mask is None else basis.mask))
 
 
 def _product_is_accurate(basis: Basis) -> Array:
     """Whether cancellation leaves r² good to about 1e-5 in float32 and 1e-11 in float64."""
     cancelled = cancellation(basis)
-    return xla.for_all_trials(cancelled < jnp.finfo(cancelled.dtype).eps ** -0.3)
+    return cancelled < namespace(cancelled).finfo(cancelled.dtype).eps ** -0.3
 
 
 def with_distances(function: Callable[[Basis], T], basis: Basis, n_rows: int) -> T:
@@ -222,11 +221,13 @@ def with_distances(function: Callable[[Basis], T], basis: Basis, n_rows: int) ->
 
     if not basis.kernel.smooth or xla.few_differences(n_rows, *basis.centers.shape):
         return using("exact")
+    if is_numpy():
+        return using("product" if _product_is_accurate(basis) else "exact")
     exact: Callable[[], T] = partial(using, "exact")
     if fits_one_tile(n_rows, dataclasses.replace(basis, distances="exact").width):
         # Otherwise a gradient would fill room for all the differences even when this branch is not taken.
         exact = jax.checkpoint(exact)
-    return jax.lax.cond(_product_is_accurate(basis), partial(using, "product"), exact)
+    return jax.lax.cond(xla.for_all_trials(_product_is_accurate(basis)), partial(using, "product"), exact)
 
 
 def map_tiles(function: Callable[[Basis, Array], T], basis: Basis, x: Array) -> T:
@@ -241,7 +242,7 @@ def units(basis: Basis, x: Array) -> Array:
     if basis.normalized and kernel.log_profile is not None:
         # In logarithms, the nearest center still wins where every unit underflows.
         return jax.nn.softmax(kernel.log_profile(r2), axis=1, where=active)
-    values = kernel(r2) if active is None else jnp.where(active, kernel(r2), 0)
+    values = kernel(r2) if active is None else namespace(r2).where(active, kernel(r2), 0)
     if not basis.normalized:
         return values
     total = jnp.sum(values, axis=1, keepdims=True)
@@ -250,7 +251,7 @@ def units(basis: Basis, x: Array) -> Array:
 
 def weighted_units(basis: Basis, x: Array, weights: Array) -> Array:
     """units · weights on one tile of rows, for weights of shape (centers,) or (centers, outputs)."""
-    if weights.size != len(weights):
+    if weights.size != len(weights) or is_numpy():
         return dot(units(basis, x), weights)
     vector, profile = weights.ravel().astype(jnp.result_type(weights, x)), basis.kernel.profile
     if basis.distances != "product" or basis.normalized or jax.tree.leaves(basis.kernel):
@@ -269,7 +270,7 @@ def map_points(function: Callable[[Basis, Array], Array], basis: Basis, x: Array
     )
 
 
-@jit
+@partial(jit, kept=False)
 def _activations(basis: Basis, x: ArrayLike) -> Array:
     return map_points(units, basis, x)
 

@@ -7,11 +7,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from rbfjax._runtime.deferred import Array, jax, jnp
 from rbfjax._runtime.tiling import fold_parts
 
 T = TypeVar("T")

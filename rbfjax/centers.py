@@ -7,12 +7,8 @@ that are padded to one shape equal their unpadded fits.
 
 from functools import partial
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.typing import ArrayLike
-
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import Array, ArrayLike, jax, jnp
 from rbfjax._runtime.tiling import fold_rows
 from rbfjax._runtime.xla import first_smallest
 from rbfjax.basis import Basis, as_rows, make_basis, squared_distances

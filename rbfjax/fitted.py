@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax
 import numpy as np
 
 from rbfjax import validation
+from rbfjax._runtime.deferred import jax
 from rbfjax._runtime.precision import is_x64
 from rbfjax.pipeline import Chain, Scaling, Shift, Skip, Warp, for_float32
 

@@ -3,14 +3,9 @@
 from functools import partial
 from typing import Any, Literal
 
-import chex
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.typing import ArrayLike
-
 from rbfjax import kernels, losses, spreads, validation
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import Array, ArrayLike, Tracer, chex, jax, jnp
 from rbfjax._runtime.precision import as_float, dot
 from rbfjax.basis import Basis, Distances, as_rows, make_basis
 from rbfjax.batches import Rows
@@ -151,7 +146,7 @@ def init(
     validation.if_known(validation.positive, "ridge", ridge, zero=True)
     validation.if_known(validation.positive, "spread", None if spread_rule else spread)
     loss = losses.get(loss)[0] or losses.mse
-    if not isinstance(y, jax.core.Tracer):
+    if not isinstance(y, Tracer):
         loss.check(y)
     if center_rule is None:
         n_centers = len(jnp.asarray(centers))

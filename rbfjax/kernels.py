@@ -9,17 +9,17 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
-from jax import Array
 
+from rbfjax._runtime.compiling import note_own_code
+from rbfjax._runtime.deferred import Array, jax, with_jax
 from rbfjax._runtime.precision import namespace
+from rbfjax._runtime.pytrees import pytree
 from rbfjax._runtime.xla import decay
 
 Profile = Callable[[Array], Array]
 
 
-@jax.tree_util.register_pytree_with_keys_class
 @dataclasses.dataclass(frozen=True)
 class Kernel:
     """A radial profile and what solvers need to know about it.
@@ -72,6 +72,9 @@ class Kernel:
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return (get, (self.name,)) if KERNELS.get(self.name) is self else super().__reduce_ex__(protocol)
+
+
+with_jax(lambda jax: jax.tree_util.register_pytree_with_keys_class(Kernel))
 
 
 def of_radius(profile: Profile, series: tuple[float, ...] = ()) -> Profile:
@@ -143,6 +146,36 @@ KERNELS: dict[str, Kernel] = {
     )
 }
 
+
+@pytree
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Mixture:
+    logits: Any  # Without a fourth, the order 1/2 has no share.
+
+    def __call__(self, r2: Array) -> Array:
+        xp = namespace(self.logits, r2)
+        shares = xp.exp(self.logits - self.logits.max())
+        analytic, twice, once, rough = (*(shares / shares.sum()).astype(xp.result_type(r2, 1.0)), 0)[:4]
+
+        def matern(r: Array) -> Array:
+            a = 3 * r
+            return (twice + once + rough + a * (twice + once + a * (twice / 3))) * xp.exp(-a)
+
+        series = twice + once + rough, -1.5 * twice - 4.5 * once
+        return analytic * xp.exp(-r2) + of_radius(matern, series)(r2)
+
+
+mixture = Kernel("mixture", _Mixture(np.zeros(4)), derivatives=0)
+"""A weighted mean of the Gaussian and the Matérn profiles of order 5/2, 3/2 and 1/2, these three in a = 3r.
+
+Its parameters are the logarithms of the weights, so descent can choose how smooth a function is.
+"""
+
+smooth_mixture = Kernel("smooth_mixture", _Mixture(np.zeros(3)), smooth=True, derivatives=2)
+"""`mixture` without the order 1/2, which has a cusp at its center."""
+
+_MIXTURES = {kernel.name: kernel for kernel in (mixture, smooth_mixture)}
+
 KernelLike = str | Kernel | Profile
 
 _REGISTERED: dict[str, Kernel] = {}
@@ -161,7 +194,7 @@ def register(name: str, function: Profile, **properties: Any) -> Kernel:
     >>> register("cauchy", lambda r2: 1 / (1 + r2), smooth=True) is get("cauchy")
     True
     """
-    if _spelled(name) in KERNELS:
+    if _spelled(name) in KERNELS | _MIXTURES:
         raise ValueError(f'"{name}" is a built-in kernel. Choose another name.')
     if not callable(function):
         raise TypeError(f"A kernel is a function of r², not {function!r}.")
@@ -181,18 +214,20 @@ def get(kernel: KernelLike) -> Kernel:
     if callable(kernel):
         own = Kernel(getattr(kernel, "__name__", "custom"), kernel)
         return dataclasses.replace(_registered_as(own) or own, profile=kernel)
-    known = KERNELS | _REGISTERED
+    known = KERNELS | _MIXTURES | _REGISTERED
     if (name := _spelled(str(kernel))) not in known:
         raise ValueError(
             f"Unknown kernel {kernel!r}. Use a function of r², or one of: {', '.join(known)}. "
             "rbfjax.kernels.register names one of your own."
         )
+    if name in _REGISTERED:
+        note_own_code()
     return known[name]
 
 
 def _registered_as(kernel: Kernel) -> Kernel | None:
     """The registered kernel that differs from this one only in its parameters, or that it gives some to."""
-    for known in _REGISTERED.values():
+    for known in (_MIXTURES | _REGISTERED).values():
         structure: Any = jax.tree.structure(known)
         same = structure == jax.tree.structure(dataclasses.replace(known, profile=kernel.profile))
         if same or (
@@ -216,37 +251,11 @@ def describe(kernel: Kernel) -> tuple[str, Any] | None:
 def rebuild(name: str, parameters: Any) -> Kernel:
     """The kernel that `describe` described."""
     known = get(name)
+    if known.name in KERNELS:
+        return known
+    if known.name in _MIXTURES:
+        return dataclasses.replace(known, profile=_Mixture(*parameters))
     if isinstance(parameters, list):
         return jax.tree.unflatten(jax.tree.structure(known), parameters)
     arguments, keywords = parameters
     return dataclasses.replace(known, profile=jax.tree_util.Partial(known.profile, *arguments, **keywords))
-
-
-def _mixture(logits: Any, r2: Array) -> Array:
-    xp = namespace(logits, r2)
-    shares = xp.exp(logits - logits.max())
-    shares = (shares / shares.sum()).astype(xp.result_type(r2, 1.0))
-    analytic, twice, once, rough = shares
-
-    def matern(r: Array) -> Array:
-        a = 3 * r
-        return (twice + once + rough + a * (twice + once + a * (twice / 3))) * xp.exp(-a)
-
-    series = twice + once + rough, -1.5 * twice - 4.5 * once
-    return analytic * xp.exp(-r2) + of_radius(matern, series)(r2)
-
-
-def _smooth_mixture(logits: Any, r2: Array) -> Array:
-    return _mixture(namespace(logits).append(logits, -np.inf), r2)
-
-
-mixture = register("mixture", jax.tree_util.Partial(_mixture, np.zeros(4)), derivatives=0)
-"""A weighted mean of the Gaussian and the Matérn profiles of order 5/2, 3/2 and 1/2, these three in a = 3r.
-
-Its parameters are the logarithms of the weights, so descent can choose how smooth a function is.
-"""
-
-smooth_mixture = register(
-    "smooth_mixture", jax.tree_util.Partial(_smooth_mixture, np.zeros(3)), smooth=True, derivatives=2
-)
-"""`mixture` without the order 1/2, which has a cusp at its center."""

@@ -11,11 +11,9 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any, TypeVar
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from rbfjax._runtime.deferred import Array, custom_rules, jax, jnp
 from rbfjax._runtime.precision import dot
 from rbfjax.basis import Basis, expand, whitening
 
@@ -109,7 +107,7 @@ def _take(arrays: T, rows: Array) -> T:
     return jax.tree.map(lambda a: a.at[rows].get(mode="promise_in_bounds"), arrays)
 
 
-@jax.custom_jvp
+@custom_rules("custom_jvp")
 def _squared_distances(parts: Any, x: Array) -> Array:
     """r² (units, rows) in one block, by subtraction. The product's derivative is quicker, and as good."""
     basis, axes = Basis(*parts), range(x.shape[1])
@@ -180,7 +178,7 @@ def _backward(saved: Any, cotangent: Array) -> tuple[Basis, Array, Array]:
     return to_basis(by_parts)[0], jnp.zeros_like(x).at[batches[0]].add(by_rows), by_weights
 
 
-@jax.custom_vjp
+@custom_rules("custom_vjp")
 def _weighted(basis: Basis, x: Array, weights: Array) -> Array:
     return _forward(basis, x, weights)[0]
 

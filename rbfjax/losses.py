@@ -10,19 +10,15 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import chex
-import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
-from jax import Array
-from jax.typing import ArrayLike
 
 from rbfjax import validation
+from rbfjax._runtime.deferred import Array, ArrayLike, Tracer, chex, jax, jnp, optax
 from rbfjax._runtime.precision import namespace
 from rbfjax.network import Network
 from rbfjax.objective import DEFAULT_RIDGE, Probe, TargetStatistics, residual_sizes, typical_size
 from rbfjax.objective import Loss as Loss
+from rbfjax.pipeline import Shares
 from rbfjax.records import storable
 
 
@@ -200,14 +196,14 @@ class CrossEntropy(Loss):
     def as_targets(self, y: Any) -> Any:
         if y.size != len(y):
             return y
-        if isinstance(y, jax.core.Tracer):
+        if isinstance(y, Tracer):
             raise ValueError(
                 "Traced class indices do not show how many classes there are. Pass one-hot rows."
             )
         return np.asarray(y).reshape(-1, 1) == np.arange(max(2, int(np.max(y)) + 1))
 
     def predicted(self, outputs: Any) -> Any:
-        return jax.nn.softmax(outputs)
+        return Shares(logits=True)(outputs)
 
 
 def _probabilities(y: Array, logits: Array) -> Array:

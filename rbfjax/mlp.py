@@ -5,20 +5,17 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-
 from rbfjax import validation
+from rbfjax._runtime.deferred import Array, jax, jnp
 from rbfjax._runtime.layers import known_to_flax
 from rbfjax._runtime.precision import dot, fresh_views
 from rbfjax._runtime.pytrees import pytree
 from rbfjax.records import storable
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "sigmoid": jax.nn.sigmoid,
-    "tanh": jnp.tanh,
-    "relu": jax.nn.relu,
+    "sigmoid": lambda z: jax.nn.sigmoid(z),
+    "tanh": lambda z: jnp.tanh(z),
+    "relu": lambda z: jax.nn.relu(z),
     "linear": lambda z: z,
 }
 

@@ -1,17 +1,18 @@
 """A network is a basis times weights; this is its forward pass."""
 
 import dataclasses
+from functools import partial
 
-import jax
-from jax import Array
-from jax.typing import ArrayLike
+import numpy as np
 
 from rbfjax import local_sums
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import Array, ArrayLike, Tracer
 from rbfjax._runtime.layers import known_to_flax, over_leading_axes
-from rbfjax._runtime.precision import dot, fresh_views
+from rbfjax._runtime.precision import dot, fresh_views, is_numpy, namespace
 from rbfjax._runtime.pytrees import pytree
-from rbfjax.basis import Basis, as_points, as_rows, map_points, weighted_units
+from rbfjax.basis import Basis, as_points, as_rows, map_points, map_tiles, weighted_units
+from rbfjax.kernels import KERNELS
 from rbfjax.records import storable
 
 
@@ -38,7 +39,16 @@ class Network:
 
     def __call__(self, x: ArrayLike) -> Array:
         """The outputs for inputs of shape (…, features): the leading axes, then any axis of outputs."""
-        return _outputs(fresh_views(self) if isinstance(x, jax.core.Tracer) else self, x)
+        if is_numpy():
+            return map_tiles(partial(_forward_with, self), self.basis, x)  # type: ignore[arg-type]
+        return _outputs(fresh_views(self) if isinstance(x, Tracer) else self, x)
+
+    @property
+    def suits_numpy(self) -> bool:
+        """Whether `precision.in_numpy` can run it: a plain network of NumPy arrays with a built-in kernel."""
+        basis = self.basis
+        plain = basis.shear is None and not basis.normalized and basis.distances != "local"
+        return plain and KERNELS.get(basis.kernel.name) is basis.kernel and namespace(self.weights) is np
 
     @property
     def centers(self) -> Array:
@@ -56,6 +66,10 @@ def forward(network: Network, x: Array) -> Array:
     return _with_tail(network, x, weighted_units(network.basis, x, network.weights))
 
 
+def _forward_with(network: Network, basis: Basis, x: Array) -> Array:
+    return forward(dataclasses.replace(network, basis=basis), x)
+
+
 def forward_locally(network: Network, x: Array) -> Array:
     """The outputs on any number of rows, from the units that reach each."""
     return _with_tail(network, x, local_sums.weighted_units(network.basis, x, network.weights))
@@ -67,14 +81,12 @@ def _with_tail(network: Network, x: Array, outputs: Array) -> Array:
     return outputs if network.bias is None else outputs + network.bias
 
 
-@jit
+@partial(jit, kept=False)
 def _outputs(network: Network, x: ArrayLike) -> Array:
     if network.basis.distances == "local":
         d = network.centers.shape[1]
         return over_leading_axes(lambda rows: forward_locally(network, as_rows(rows, network.basis)), x, d)
-    return map_points(
-        lambda basis, tile: forward(dataclasses.replace(network, basis=basis), tile), network.basis, x
-    )
+    return map_points(partial(_forward_with, network), network.basis, x)
 
 
 def predict(network: Network, x: ArrayLike) -> Array:

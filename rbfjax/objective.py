@@ -2,15 +2,11 @@
 
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, dataclass_transform
 
-import chex
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.typing import ArrayLike
-
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import Array, ArrayLike, chex, jax, jnp
 from rbfjax._runtime.precision import as_float, dot
 from rbfjax._runtime.pytrees import pytree
 from rbfjax._runtime.tiling import sum_rows
@@ -214,7 +210,7 @@ def errors_of(loss: Loss) -> Callable[..., Array]:
     return jax.tree_util.Partial(type(loss).row_errors, loss)
 
 
-@jit
+@partial(jit, kept=False)
 def _objective(loss: Loss, network: Network, x: Any, y: Any, sample_weight: Any, ridge: Any) -> Array:
     x, y = as_rows(x, network.basis), jnp.atleast_1d(jnp.asarray(y))
     chex.assert_equal_shape_prefix([x, y], 1, custom_message="x and y need the same number of rows")

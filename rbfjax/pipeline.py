@@ -9,26 +9,34 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import jax
 import numpy as np
-from jax import Array
 
 from rbfjax import mlp
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import Array, jax
 from rbfjax._runtime.padding import call_padded
-from rbfjax._runtime.precision import as_float, dot, fresh_views, namespace
+from rbfjax._runtime.precision import as_float, dot, fresh_views, in_numpy, namespace
 from rbfjax._runtime.pytrees import pytree
-from rbfjax.records import storable
+from rbfjax._runtime.threads import cores, in_threads, on_accelerator
+from rbfjax.records import NAMES, storable
 
 _BLOCK = 2**16
 _ROUNDING = 1e-15
 # This many scales from 0, a column keeps only 14 of float32's 24 bits.
 _FAR = 2**10
 _SLOPES_REACH = 4
+# Up to the first, rows are too few to share among threads. The second bounds what each thread holds.
+_NUMPY_ROWS, _MOST_NUMPY_ROWS = 2**11, 2**14
 
 _call = jit(lambda chain, x: chain(x))
 # Kept outside the chains, which must not change when they predict, nor pickle float64 JAX arrays.
 _on_device: WeakKeyDictionary["Chain", "Chain"] = WeakKeyDictionary()
+
+
+class Formula:
+    """A stage that is written for NumPy's arrays and JAX's alike."""
+
+    suits_numpy = True
 
 
 @storable("pipeline.Chain")
@@ -66,8 +74,19 @@ class Chain:
             return len(first.weights[0])
         return first.basis.centers.shape[1] if hasattr(first, "basis") else first.width
 
+    @property
+    def suits_numpy(self) -> bool:
+        """Whether every stage computes without JAX, which then need not be imported nor compile."""
+        return all(getattr(stage, "suits_numpy", False) for stage in self.stages)
+
     def evaluate(self, x: np.ndarray, function: Callable[["Chain", Any], Any] = _call) -> Any:
         """The outputs, or a jitted `function(chain, x)`, for any number of rows, as float64 NumPy."""
+        if function is _call and self.suits_numpy:
+            if len(x) <= _NUMPY_ROWS:
+                return in_numpy(self, x)
+            if not on_accelerator():
+                parts = np.array_split(x, cores() * -(-len(x) // (cores() * _MOST_NUMPY_ROWS)))
+                return np.concatenate(list(in_threads(partial(in_numpy, self), parts)))
         with jax.enable_x64():
             if (held := _on_device.get(self)) is None:
                 held = _on_device[self] = jax.device_put(fresh_views(self))
@@ -95,6 +114,11 @@ class Skip:
         """The number of features."""
         return len(self.slopes)
 
+    @property
+    def suits_numpy(self) -> bool:
+        """As for a `Chain`."""
+        return self.inner.suits_numpy
+
 
 def fenced(x: Any, limits: Any) -> Any:
     """x between each column's lower and upper limit. Beyond them it levels off smoothly, within 1."""
@@ -105,7 +129,7 @@ def fenced(x: Any, limits: Any) -> Any:
 @storable("pipeline.Scaling")
 @pytree
 @dataclasses.dataclass(frozen=True, eq=False)
-class Scaling:
+class Scaling(Formula):
     """x ↦ (x − origin) · gain + level, column by column. A constant column has gain 0, and so no effect."""
 
     origin: Any
@@ -195,7 +219,7 @@ def deviations(x: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
 @storable("pipeline.Shift")
 @pytree
 @dataclasses.dataclass(frozen=True, eq=False)
-class Shift:
+class Shift(Formula):
     """x ↦ x − offset, without the rounding of float32, in which the offsets are exact.
 
     With `encoded` it also takes rows from `encode`, and leaves their shifted values as they are. Those are
@@ -251,7 +275,7 @@ def for_float32(chain: Chain, *, encoded: bool = False) -> Chain:
 @storable("pipeline.Warp")
 @pytree
 @dataclasses.dataclass(frozen=True, eq=False)
-class Warp:
+class Warp(Formula):
     """u = (1 − s) z + s (asinh(z/2) + gain · rank(z)), for each column of standardized inputs z.
 
     The strength s is 0 for columns that are about uniform or normal, or have two values, and 1 for heavily
@@ -313,11 +337,16 @@ class Response:
     def __call__(self, outputs: Any) -> Any:
         return self.loss.predicted(outputs[:, None] if outputs.ndim == 1 else outputs)
 
+    @property
+    def suits_numpy(self) -> bool:
+        """As for a `Chain`."""
+        return type(self.loss) in NAMES
+
 
 @storable("pipeline.Floor")
 @pytree
 @dataclasses.dataclass(frozen=True, eq=False)
-class Floor:
+class Floor(Formula):
     """y above the knee a, and a² / (2a − y) below it, which is positive. A knee of 0 sets no floor."""
 
     knee: Any
@@ -330,7 +359,7 @@ class Floor:
 @storable("pipeline.Link")
 @pytree
 @dataclasses.dataclass(frozen=True, eq=False)
-class Link:
+class Link(Formula):
     """Class probabilities p ∝ softplus(sharpness · (score − floor))^power, from least-squares scores.
 
     The second of two classes has a factor of exp(tilt). Least squares on indicators estimates probabilities,
@@ -355,7 +384,7 @@ class Link:
 @storable("pipeline.Pool")
 @pytree
 @dataclasses.dataclass(frozen=True, eq=False)
-class Pool:
+class Pool(Formula):
     """A logarithmic pool (Genest and Zidek, 1986) of a link's probabilities and those of logits.
 
     The columns are the link's scores, and then a logit for each class.
@@ -381,12 +410,12 @@ def _normalized(logits: Any) -> Any:
 @storable("pipeline.Shares")
 @pytree
 @dataclasses.dataclass(frozen=True, eq=False)
-class Shares:
+class Shares(Formula):
     """Class probabilities without calibration: the softmax of `logits`, or else the scores clipped at 0."""
 
     logits: bool = dataclasses.field(metadata={"static": True})
 
     def __call__(self, scores: Any) -> Any:
-        xp, top = namespace(scores), scores.max(axis=1, keepdims=True)
+        xp, top = namespace(scores), scores.max(axis=-1, keepdims=True)
         mass = xp.exp(scores - top) if self.logits else xp.where(top > 0, scores.clip(0), scores == top)
-        return mass / mass.sum(axis=1, keepdims=True)
+        return mass / mass.sum(axis=-1, keepdims=True)

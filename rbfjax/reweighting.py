@@ -5,12 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.flatten_util import ravel_pytree
-
 from rbfjax import ridge as ridges
+from rbfjax._runtime.deferred import Array, flatten_util, jax, jnp
 from rbfjax._runtime.precision import dot
 from rbfjax.basis import Basis
 from rbfjax.batches import Foldable, Rows
@@ -147,7 +143,7 @@ def _solution(network: Network, sums: Moments, ridge: Array) -> Network:
 
 def _newton(network: Network, sums: Moments, ridge: Array, penalty: Callable[..., Array]) -> Network:
     """One safeguarded Newton step on the least squares plus a penalty, exact if that is quadratic."""
-    start, unravel = ravel_pytree(dataclasses.replace(network, basis=None, origin=None))  # type: ignore[arg-type]
+    start, unravel = flatten_util.ravel_pytree(dataclasses.replace(network, basis=None, origin=None))  # type: ignore[arg-type]
     sums = sums if sums.weight.ndim else jax.tree.map(lambda a: a[None], sums)
 
     def at(vector: Array) -> Network:

@@ -3,16 +3,10 @@
 from functools import partial
 from typing import NamedTuple
 
-import chex
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.scipy.linalg import cho_solve
-from jax.typing import ArrayLike
-
 from rbfjax import local_sums
 from rbfjax._runtime import factoring
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import Array, ArrayLike, chex, jax, jax_linalg, jnp
 from rbfjax._runtime.precision import as_float, dot, namespace
 from rbfjax._runtime.tiling import fold_rows
 from rbfjax.basis import Basis, as_rows, units, with_distances
@@ -98,7 +92,7 @@ def solve_psd(matrix: Array, rhs: Array) -> Array:
     factor, added = stable_cholesky(matrix)
     product = partial(dot, matrix + jnp.diag(added))
     return jax.lax.custom_linear_solve(
-        product, rhs, lambda _, b: cho_solve((factor, True), b), symmetric=True
+        product, rhs, lambda _, b: jax_linalg.cho_solve((factor, True), b), symmetric=True
     )
 
 

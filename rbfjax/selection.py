@@ -8,9 +8,7 @@ The path comes from the Gram matrix, so use float64 for ridges below about 1e-5 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
-
+from rbfjax._runtime.deferred import Array, jnp
 from rbfjax._runtime.precision import dot, namespace
 from rbfjax._runtime.tiling import fold_rows
 from rbfjax.ridge import Moments
@@ -108,7 +106,7 @@ def path_errors(
     x: Array,
     y: Array,
     weight: Array,
-    design: Callable[[Array], Array] = jnp.asarray,
+    design: Callable[[Array], Array] = lambda rows: rows,
 ) -> Errors:
     """The `Errors` at each of the positive `ridges`, from one pass over the training rows.
 

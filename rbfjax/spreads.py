@@ -6,12 +6,8 @@ Centers that coincide, or whose `mask` is 0, do not count. With no distance to g
 from collections.abc import Callable
 from functools import partial
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.typing import ArrayLike
-
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import Array, ArrayLike, jax, jnp
 from rbfjax.basis import Basis, make_basis, map_tiles, squared_distances
 
 

@@ -6,15 +6,16 @@ import inspect
 import json
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 import safetensors
 
 import rbfjax
 from rbfjax import kernels, records
+from rbfjax._runtime.deferred import Array
 from rbfjax.files import PathLike, atomic
 from rbfjax.migrations import FROM_VERSION_1
 
@@ -166,9 +167,9 @@ class _Writer:
             return {"dict": self._each(list(value), pair)}
         if isinstance(value, np.generic):
             return {"scalar": self._array(np.asarray(value), place)}
-        if isinstance(value, np.ndarray | jax.Array) and not np.ma.isMaskedArray(value):
+        if isinstance(value, np.ndarray | Array) and not np.ma.isMaskedArray(value):
             return self._array(np.asarray(value), place)
-        if isinstance(value, kernels.Kernel | jax.tree_util.Partial) or inspect.isroutine(value):
+        if isinstance(value, kernels.Kernel | partial) or inspect.isroutine(value):
             if described := kernels.describe(kernels.get(value)):
                 return {"kernel": described[0], "parameters": self.encode(described[1], place)}
             raise ValueError(

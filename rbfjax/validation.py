@@ -9,9 +9,9 @@ from collections.abc import Callable, Collection, Sequence
 from numbers import Integral
 from typing import Any
 
-import jax
 import numpy as np
 
+from rbfjax._runtime.deferred import Array, Tracer
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.precision import is_x64
 from rbfjax.data.frames import to_pandas
@@ -159,7 +159,7 @@ def one_of(name: str, value: Any, choices: Collection[Any]) -> None:
 
 
 def _is_traced(values: Any) -> bool:
-    return isinstance(values, jax.core.Tracer)
+    return isinstance(values, Tracer)
 
 
 def if_known(check: Callable[..., None], name: str, values: Any, **options: Any) -> None:
@@ -186,7 +186,7 @@ def training_data(x: Any, y: Any, sample_weight: Any = None) -> tuple[Any, Any, 
     """Check rows for the pure core without copying them or changing their precision."""
     if isinstance(x, np.memmap):
         require_memory(2 * x.nbytes, "Holding all of x", "rbfjax.scale.init and train read it in chunks.")
-    x, y = (a if isinstance(a, jax.Array) else np.asarray(a) for a in (x, y))
+    x, y = (a if isinstance(a, Array) else np.asarray(a) for a in (x, y))
     same_rows("x", x.shape, len(x))
     same_rows("y", y.shape, len(x))
     for check in finite, _survives_float32:

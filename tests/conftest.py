@@ -1,3 +1,6 @@
+import os
+import tempfile
+
 import jax
 import pytest
 from hypothesis import settings
@@ -6,6 +9,14 @@ from rbfjax._runtime import compiling
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Give the run, with its workers and the processes that they start, an empty cache of its own."""
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory()
+        config.add_cleanup(folder.cleanup)
+        os.environ["XDG_CACHE_HOME"] = folder.name
 
 
 @pytest.fixture

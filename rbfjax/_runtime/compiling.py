@@ -1,71 +1,189 @@
 """Compiling is most of a small job. These are the ways to do less of it, and to keep only so much of it."""
 
-import glob
+import importlib
+import inspect
 import os
-import re
 import threading
-import warnings
 from collections.abc import Callable
-from contextlib import suppress
-from functools import partial, wraps
-from pathlib import Path
+from functools import cache, cached_property, partial, update_wrapper
 from typing import Any
 
-import jax
-import platformdirs
-
+from rbfjax._runtime import program_cache
+from rbfjax._runtime.deferred import Array, jax
 from rbfjax._runtime.memory import require_memory
-
-OLDER_XLA = jax.__version_info__ < (0, 11)
-"""Whether XLA's CPU code is that of JAX 0.10, which favors other forms of a few computations."""
-
-# Where XLA still has its older code generator for CPUs, that takes about half the time.
-# Some programs then run slower, as Adam steps in a sweep do, so measure before using it.
-QUICK = {"xla_cpu_use_fusion_emitters": False} if OLDER_XLA else {}
 
 MOST_PROGRAMS = 64
 """Compiled between two releases. Each takes up to 500 of the 65,530 memory maps that Linux allows."""
 MOST_RELEASED = 512
 """Traces released before JAX's own caches are emptied too, which keep something of every shape."""
 _FEW_SHAPES = 2
-_CACHE_ERROR = re.compile(r"Error (?:reading|writing) persistent compilation cache entry for '(.+?)'")
+_DEBUGGING = ("jax_disable_jit", "jax_debug_nans", "jax_debug_infs")
 
-_traces: dict[Any, int] = {}  # For each function, since its programs were last released.
+_traces: dict["Jitted", int] = {}  # For each function, since its programs were last released.
 _tracing = threading.local()
 _programs = _released = 0
-_forked = False
+_forked = _uses_own_code = False
+
+
+def older_xla() -> bool:
+    """Whether XLA's CPU code is that of JAX 0.10, which favors other forms of a few computations."""
+    return jax.__version_info__ < (0, 11)
+
+
+def quick_options() -> dict[str, Any]:
+    """Where XLA still has its older code generator for CPUs, that takes about half the time.
+
+    Some programs then run slower, as Adam steps in a sweep do, so measure before using it.
+    """
+    return {"xla_cpu_use_fusion_emitters": False} if older_xla() else {}
+
+
+class Jitted:
+    """`jax.jit` for a module's functions, whose programs are kept on disk and do not pile up in memory.
+
+    After every `MOST_PROGRAMS` new programs, the functions that have met more than a few shapes release
+    theirs. A result too large for memory is refused. Finding a kept program takes about 30 µs at each call,
+    which a function that users call in tight loops saves by `kept=False`.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], *, quick: bool = False, kept: bool = True, **options: Any
+    ) -> None:
+        update_wrapper(self, function)
+        self._function, self._quick, self._kept, self._options = function, quick, kept, options
+        self._compiled: dict[Any, Callable[..., Any] | None] = {}
+        self._locks: dict[Any, threading.Lock] = {}
+
+    @cached_property
+    def _jitted(self) -> Any:
+        def counted(*arguments: Any, **named: Any) -> Any:
+            nested = getattr(_tracing, "active", False)
+            self._count(nested)
+            _tracing.active = True
+            try:
+                result = self._function(*arguments, **named)
+            finally:
+                _tracing.active = nested
+            if not nested:
+                self._require_room(result)
+            return result
+
+        importlib.import_module("jax.extend.backend").register_backend_cache(self, "rbfjax")
+        options = self._options | ({"compiler_options": quick_options()} if self._quick else {})
+        return jax.jit(update_wrapper(counted, self._function), **options)
+
+    @cached_property
+    def _static(self) -> set[int | str]:
+        """The static arguments, both by place and by name."""
+        given = [self._options.get(f"static_arg{kind}", ()) for kind in ("nums", "names")]
+        chosen = {key for keys in given for key in ([keys] if isinstance(keys, int | str) else keys)}
+        parameters = inspect.signature(self._function).parameters.values()
+        places = [
+            {p.name, p.name if p.kind is p.KEYWORD_ONLY else place} for place, p in enumerate(parameters)
+        ]
+        return chosen.union(*(both for both in places if both & chosen))
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        jitted = self._jitted
+        if not self._kept or _is_transformed():
+            return jitted(*arguments, **named)
+        static = self._static
+        fixed = [item for item in (*enumerate(arguments), *named.items()) if item[0] in static]
+        moving = (
+            tuple(value for place, value in enumerate(arguments) if place not in static),
+            {name: value for name, value in named.items() if name not in static},
+        )
+        try:
+            leaves, structure = jax.tree.flatten(moving)
+            settings = jax.config.values
+            key = (
+                structure,
+                tuple(map(_shape, leaves)),
+                tuple((place, type(value), value) for place, value in fixed),
+                tuple(settings.values()),
+            )
+            compiled = self._compiled.get(key, self)
+        except (TypeError, ValueError):  # JAX runs it on its device, or says what is wrong.
+            compiled = None
+        if compiled is self:
+            with self._locks.setdefault(key, threading.Lock()):
+                if (compiled := self._compiled.get(key, self)) is self:
+                    compiled = self._compiled[key] = self._find(key, settings, arguments, named)
+        return jitted(*arguments, **named) if compiled is None else compiled(*moving[0], **moving[1])
+
+    def _find(self, key: Any, settings: dict[str, Any], arguments: Any, named: Any) -> Any:
+        """The program from the disk, or else compiled and written there; None if it cannot be kept."""
+        if any(settings[name] for name in _DEBUGGING) or jax.process_count() > 1:
+            return None
+        structure, shapes, fixed, _ = key
+        recipe = self._function, self._quick, self._options, structure, repr(shapes), fixed, settings
+        if not (entry := program_cache.Entry(recipe)):
+            return None
+        refuse_forked()
+        if (compiled := entry.load(structure)) is not None:
+            self._count(nested=False)
+            self._require_room(compiled.out_info)
+            return compiled
+        compiled = self._jitted.trace(*arguments, **named).lower().compile()
+        if not _uses_own_code:
+            entry.store(compiled)
+        return compiled
+
+    def _count(self, nested: bool) -> None:
+        if not nested:
+            _make_room()
+        _traces[self] = _traces.get(self, 0) + 1
+
+    def _require_room(self, result: Any) -> None:
+        arrays = [leaf for leaf in jax.tree.leaves(result) if hasattr(leaf, "dtype")]
+        n_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in arrays)
+        job = f"The result of {self._function.__name__.lstrip('_')}"
+        require_memory(n_bytes, job, "Use fewer rows at a time, or a smaller model.", on_device=True)
+
+    def trace(self, *arguments: Any, **named: Any) -> Any:
+        """As `jax.jit(function).trace`."""
+        return self._jitted.trace(*arguments, **named)
+
+    def cache_clear(self) -> None:
+        """Forget the programs that were found. `jax.clear_caches` calls this."""
+        self._compiled, self._locks = {}, {}
+
+    def __reduce__(self) -> Any:
+        return partial(Jitted, quick=self._quick, kept=self._kept, **self._options), (self._function,)
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Any:
-    """`jax.jit` for a module's functions, whose programs do not pile up as new shapes keep coming.
-
-    After every `MOST_PROGRAMS` new programs, the functions that have met more than a few shapes release
-    theirs. A result too large for memory is refused. This is all done in tracing, and slows no call.
-    """
-
-    @wraps(function)
-    def counted(*arguments: Any, **named: Any) -> Any:
-        nested = getattr(_tracing, "active", False)
-        if not nested:
-            _make_room()
-        _traces[jitted] = _traces.get(jitted, 0) + 1
-        _tracing.active = True
-        try:
-            result = function(*arguments, **named)
-        finally:
-            _tracing.active = nested
-        if not nested:
-            n_bytes = sum(getattr(leaf, "nbytes", 0) for leaf in jax.tree.leaves(result))
-            job = f"The result of {function.__name__.lstrip('_')}"
-            require_memory(n_bytes, job, "Use fewer rows at a time, or a smaller model.", on_device=True)
-        return result
-
-    jitted = jax.jit(counted, **options)
-    return jitted
+    """A `Jitted` function. The options are that class's and `jax.jit`'s."""
+    return Jitted(function, **options)
 
 
-quick_jit = partial(jit, compiler_options=QUICK)
-"""`jit` for front doors. Not for pure functions: JAX refuses it inside another `jit`."""
+quick_jit = partial(jit, quick=True)
+"""`jit` with `quick_options`, for front doors. Not for pure functions: JAX refuses it in another `jit`."""
+
+
+def _shape(leaf: Any) -> Any:
+    if isinstance(leaf, Array) and leaf.committed:
+        raise TypeError("The array is tied to its devices.")
+    return jax.typeof(leaf)
+
+
+@cache
+def _untransformed() -> tuple[Callable[[], Any], Any]:
+    state = importlib.import_module("jax.extend.core").get_opaque_trace_state
+    with jax.core.eval_context():
+        return state, state()
+
+
+def _is_transformed() -> bool:
+    """Whether the caller runs under `jit`, `vmap`, `grad` or the like."""
+    state, plain = _untransformed()
+    return state() != plain
+
+
+def note_own_code() -> None:
+    """Say that a name stands for the user's code. Once a trace has met one, no more programs are kept."""
+    global _uses_own_code
+    _uses_own_code |= getattr(_tracing, "active", False)
 
 
 def _make_room() -> None:
@@ -82,10 +200,11 @@ def _make_room() -> None:
 
 
 def _release(kept: int) -> None:
-    for jitted, count in _traces.copy().items():
+    for function, count in _traces.copy().items():
         if count > kept:
-            _traces.pop(jitted, None)
-            jitted.clear_cache()
+            _traces.pop(function, None)
+            function.cache_clear()
+            function._jitted.clear_cache()
 
 
 def _after_fork() -> None:
@@ -106,27 +225,3 @@ def refuse_forked() -> None:
             "This process was forked after JAX had started, and JAX would hang in it. Start workers with "
             'multiprocessing.get_context("spawn"), or use joblib or threads.'
         )
-
-
-def enable_compilation_cache() -> None:
-    """Keep compiled programs between processes, in `JAX_COMPILATION_CACHE_DIR` or a per-user folder."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        folder = platformdirs.user_cache_path("rbfjax") / "compiled"
-        try:
-            # Whoever can write to the cache can run code in this process.
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        except OSError:
-            return
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    warnings.filterwarnings("always", _CACHE_ERROR.pattern)
-    warnings.showwarning = partial(_repair_cache, warnings.showwarning)
-
-
-def _repair_cache(show: Callable[..., None], message: Any, *details: Any, **more: Any) -> None:
-    """Delete the entries of a program that JAX failed to read or write. It would never replace them."""
-    if not (failed := _CACHE_ERROR.match(str(message))):
-        return show(message, *details, **more)
-    for entry in Path(jax.config.values["jax_compilation_cache_dir"]).glob(f"{glob.escape(failed[1])}-*"):
-        with suppress(OSError):
-            entry.unlink()

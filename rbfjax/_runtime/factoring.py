@@ -8,11 +8,9 @@ Products and triangular solves have no such limit.
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from rbfjax._runtime.deferred import Array, jax, jnp
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.precision import dot, namespace
 from rbfjax._runtime.threads import one_blas_thread

@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import jax
 import numpy as np
-from jax import Array
+
+from rbfjax._runtime.deferred import Array, jax
 
 _ALIGNMENT = 64  # XLA copies a buffer that does not start at a multiple of this.
 

@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import jax
 import wrapt
-from jax import Array
 
+from rbfjax._runtime.deferred import Array, jax
 from rbfjax._runtime.precision import as_float
 
 T = TypeVar("T", bound=type)

@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import jax
 import psutil
 
+from rbfjax._runtime.deferred import has_jax, jax
 from rbfjax._runtime.threads import default_devices
 
 _MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -46,7 +46,8 @@ def _left_by_rlimits() -> Iterator[int]:
     process = psutil.Process()
     for name, used in (("RLIMIT_AS", "vms"), ("RLIMIT_DATA", "data")):
         if hasattr(psutil, name) and (limit := process.rlimit(getattr(psutil, name))[0]) >= 0:
-            jax.devices()  # Starting JAX takes its share first.
+            if has_jax():
+                jax.devices()  # Starting JAX takes its share first.
             left = limit - getattr(process.memory_info(), used)
             yield max(left - _THREAD_SPACE, left // 2)
 

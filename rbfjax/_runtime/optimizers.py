@@ -1,9 +1,11 @@
 """Compare Optax optimizers by how they were made, so that equal ones share a compiled program."""
 
+from __future__ import annotations
+
 from types import FunctionType
 from typing import Any
 
-import optax
+from rbfjax._runtime.deferred import optax
 
 
 def _signature(value: Any) -> Any:
@@ -30,6 +32,9 @@ class StaticOptimizer:
     def __init__(self, optimizer: optax.GradientTransformation) -> None:
         self.optimizer = optimizer  # Also keeps alive whatever the signature knows by identity.
         self._signature = _signature((optimizer.init, optimizer.update))
+
+    def __reduce__(self) -> Any:
+        return StaticOptimizer, (self.optimizer,)
 
     def __hash__(self) -> int:
         return hash(self._signature)

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
+
+from rbfjax._runtime.deferred import jax
 
 _BATCH_ROWS = 2**16
 

@@ -1,13 +1,12 @@
 """Floating-point choices: full-precision products, and the type that a computation takes."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.typing import ArrayLike
+
+from rbfjax._runtime.deferred import Array, ArrayLike, jax, jnp
 
 
 def namespace(*arrays: Any) -> Any:
@@ -25,8 +24,25 @@ def dot(a: ArrayLike, b: ArrayLike) -> Any:
     return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
 
 
-def as_float(values: ArrayLike) -> Array:
+_in_numpy = ContextVar("in_numpy", default=False)
+is_numpy = _in_numpy.get
+"""Whether the caller runs within `in_numpy`."""
+
+
+def in_numpy(function: Callable[[np.ndarray], Any], x: np.ndarray) -> Any:
+    """Call a form on a float64 matrix without JAX: networks in it do their sums in NumPy."""
+    token = _in_numpy.set(True)
+    try:
+        with np.errstate(all="ignore"):  # As in JAX.
+            return function(x)
+    finally:
+        _in_numpy.reset(token)
+
+
+def as_float(values: Any) -> Array:
     """The values as a JAX array of at least float32. Integers and booleans count as real numbers."""
+    if is_numpy():
+        return values
     values = jnp.asarray(values)
     if jnp.iscomplexobj(values):
         raise ValueError("Complex values are not supported here. Pass real and imaginary parts as columns.")
@@ -45,9 +61,16 @@ def in_float64(function: Callable[..., Any], *arguments: Any, **options: Any) ->
         return jax.device_get(function(*arguments, **options))
 
 
+def stop_gradient(values: Any) -> Any:
+    """`jax.lax.stop_gradient` of one array, which leaves NumPy's alone."""
+    return jax.lax.stop_gradient(values) if isinstance(values, Array) else values
+
+
 def fresh_views(tree: Any) -> Any:
     """A pytree with new views of its NumPy arrays, for a function that `jit` may close over.
 
     JAX remembers the precision in which it first closed over an array, and then fails in the other one.
     """
+    if is_numpy():
+        return tree
     return jax.tree.map(lambda leaf: leaf.view() if isinstance(leaf, np.ndarray) else leaf, tree)

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any, TypeVar
 
-import jax
+from rbfjax._runtime.deferred import jax, with_jax
 
 T = TypeVar("T", bound=type)
 
@@ -17,17 +17,16 @@ def pytree(cls: T) -> T:
     fields = dataclasses.fields(cls)
     static = [field.name for field in fields if field.metadata.get("static")]
     children = [field.name for field in fields if field.name not in static]
-    keys = [jax.tree_util.GetAttrKey(name) for name in children]
 
     def flatten(node: Any) -> tuple[list[Any], tuple[Any, ...]]:
         return [getattr(node, name) for name in children], (cls, *[getattr(node, name) for name in static])
 
     def flatten_with_keys(node: Any) -> tuple[list[Any], tuple[Any, ...]]:
         values, structure = flatten(node)
-        return list(zip(keys, values, strict=True)), structure
+        return list(zip(map(jax.tree_util.GetAttrKey, children), values, strict=True)), structure
 
     def unflatten(structure: tuple[Any, ...], values: Any) -> Any:
         return cls(**dict(zip([*static, *children], [*structure[1:], *values], strict=True)))
 
-    jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
+    with_jax(lambda jax: jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten))
     return cls

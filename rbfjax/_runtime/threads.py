@@ -11,9 +11,9 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
-import jax
 import threadpoolctl
 
+from rbfjax._runtime.deferred import has_jax, jax
 from rbfjax._runtime.precision import is_x64
 
 T = TypeVar("T")
@@ -30,6 +30,11 @@ _limited = None
 def cores() -> int:
     """How many cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def on_accelerator() -> bool:
+    """Whether JAX is in use and its default device is not a CPU."""
+    return has_jax() and default_devices()[0].platform != "cpu"
 
 
 def default_devices() -> list[Any]:
@@ -80,10 +85,12 @@ def in_threads(run: Callable[[Any], T], jobs: Iterable[Any], threads: int | None
 
     Few jobs are queued at a time, so that an interruption is prompt and memory stays bounded.
     """
-    threads, x64, device = threads or cores(), is_x64(), jax.default_device.value
+    threads, inherited = threads or cores(), (is_x64(), jax.default_device.value) if has_jax() else None
 
     def work(job: Any) -> T:
-        with jax.enable_x64(x64), jax.default_device(device):
+        if inherited is None:
+            return run(job)
+        with jax.enable_x64(inherited[0]), jax.default_device(inherited[1]):
             return run(job)
 
     pool, queued = ThreadPoolExecutor(threads), deque[Future[T]]()

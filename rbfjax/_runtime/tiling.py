@@ -9,20 +9,23 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.custom_derivatives import SymbolicZero
+
+from rbfjax._runtime.deferred import Array, jax, jnp
+from rbfjax._runtime.precision import is_numpy
 
 T = TypeVar("T")
 
 # Numbers in a tile: what stays in a CPU's cache, and what keeps an accelerator busy.
 CPU_TILE = 2**21
 ACCELERATOR_TILE = 2**26
+# NumPy fuses nothing, so its several arrays must fit a core's own cache.
+NUMPY_TILE = 2**16
 
 
 def _tile_rows(width: int) -> int:
+    if is_numpy():
+        return max(16, NUMPY_TILE // max(width, 1))
     budget = CPU_TILE if jax.default_backend() == "cpu" else ACCELERATOR_TILE
     return max(16, budget // max(width, 1))
 
@@ -74,6 +77,10 @@ def fold_parts(part: Callable[[Array], T], count: Any, merge: Callable[[T, T], T
 
 def map_rows(function: Callable[[Any], T], rows: Any, width: int) -> T:
     """`function(rows)`, for a function whose outputs have one row for each row of its input."""
+    if is_numpy():
+        size = _tile_rows(width)
+        starts: Any = range(0, len(rows) or 1, size)
+        return np.concatenate([function(rows[start : start + size]) for start in starts])  # type: ignore
     n, count, size = _plan(rows, width)
     if count == 1:
         return function(rows)
@@ -127,7 +134,11 @@ def sum_rows(
     @partial(total.defjvp, symbolic_zeros=True)
     def total_jvp(primals: tuple[list[Array]], tangents: tuple[list[Array]]) -> tuple[Array, Array]:
         (leaves,), (dots,) = primals, tangents
-        moving = {i: leaves[i] for i, dot in enumerate(dots) if not isinstance(dot, SymbolicZero)}
+        moving = {
+            i: leaves[i]
+            for i, dot in enumerate(dots)
+            if not isinstance(dot, jax.custom_derivatives.SymbolicZero)
+        }
 
         def moved(moving: dict[int, Array], index: Array) -> Array:
             return part([moving.get(i, leaf) for i, leaf in enumerate(leaves)], index)

@@ -8,11 +8,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-
-from rbfjax._runtime.compiling import OLDER_XLA
+from rbfjax._runtime.compiling import older_xla
+from rbfjax._runtime.deferred import Array, custom_rules, jax, jnp
 from rbfjax._runtime.precision import dot, namespace
 
 Profile = Callable[[Array], Array]
@@ -38,7 +35,7 @@ _FEWEST_DIFFERENCES = 2**13
 
 def _has_fast_decay(values: Any) -> bool:
     single = isinstance(values, Array) and values.dtype == jnp.float32
-    return single and values.size >= MANY_VALUES and OLDER_XLA and jax.default_backend() == "cpu"
+    return single and values.size >= MANY_VALUES and older_xla() and jax.default_backend() == "cpu"
 
 
 def decay(s: Any) -> Any:
@@ -46,7 +43,7 @@ def decay(s: Any) -> Any:
     return _decay32(s) if _has_fast_decay(s) else namespace(s).exp(-s)
 
 
-@jax.custom_jvp
+@custom_rules("custom_jvp")
 def _decay32(s: Array) -> Array:
     """2ⁿ · 2ᶠ, with n whole. XLA's own takes twice the time, for the last bits of tiny results."""
     power = jnp.clip(s * -math.log2(math.e), -_EXPONENT_BIAS, _EXPONENT_BIAS + 1)
@@ -65,12 +62,12 @@ _decay32.defjvps(lambda tangent, value, _: -value * tangent)
 
 def weigh(profile: Profile, values: Array, weights: Array) -> Array:
     """values · weights, for a vector of weights: as a reduction where XLA fuses that with the profile."""
-    if (OLDER_XLA and values.size < MANY_VALUES) or (profile is decay and _has_fast_decay(values)):
+    if (older_xla() and values.size < MANY_VALUES) or (profile is decay and _has_fast_decay(values)):
         return dot(values, weights)
     return jnp.sum(values * weights, axis=1)
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0,))
+@custom_rules("custom_jvp", nondiff_argnums=(0,))
 def weighted_sum(profile: Profile, powers: Array, coefficients: Array, weights: Array) -> Array:
     """profile(powers · coefficients) · weights, for powers that end in 1 and a profile without parameters."""
     r2 = dot(powers, coefficients)
@@ -96,7 +93,7 @@ def _weighted_sum_jvp(
         signed, direct = weights, dot(values, d_weights)
         moved = d_coefficients * signed
     through_rows = d_powers * dot(slopes, (coefficients * signed).T)
-    if OLDER_XLA and values.size <= _ONE_CORE:
+    if older_xla() and values.size <= _ONE_CORE:
         # Putting the last power back keeps XLA from folding the transpose into the product, a third slower.
         columns = jnp.concatenate([powers[:, :-1].T, jnp.ones_like(powers[:, :1].T)])
         through_units = jnp.sum(columns * jnp.einsum("km,nm->kn", moved, slopes, precision="highest"), axis=0)
@@ -131,7 +128,7 @@ def first_smallest(values: Array) -> Array:
     return jax.lax.reduce((values, columns), (jnp.array(jnp.inf, values.dtype), jnp.int32(0)), keep, (1,))[1]
 
 
-@jax.custom_batching.custom_vmap
+@custom_rules("custom_vmap")
 def for_all_trials(condition: Array) -> Array:
     """The condition itself; under `vmap`, whether it holds for every trial, so that only one branch runs."""
     return condition

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import jax
 import numpy as np
 
 from rbfjax import validation
+from rbfjax._runtime.deferred import jax
 from rbfjax._runtime.padding import pad_rows
 from rbfjax._runtime.precision import in_float64
 from rbfjax.centers import kmeans, sample

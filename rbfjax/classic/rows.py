@@ -4,12 +4,11 @@ import dataclasses
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from rbfjax import validation
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import Array, jnp
 from rbfjax._runtime.padding import call_padded, pad_rows, padded_size
 from rbfjax._runtime.precision import in_float64
 from rbfjax.basis import Basis, activations, exact_distances, map_tiles, squared_distances

@@ -3,14 +3,11 @@
 import dataclasses
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.typing import ArrayLike
 
 from rbfjax import validation
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import Array, ArrayLike, jax, jnp
 from rbfjax._runtime.precision import dot
 from rbfjax._runtime.pytrees import pytree
 from rbfjax._runtime.tiling import map_rows

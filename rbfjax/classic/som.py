@@ -4,13 +4,11 @@ import dataclasses
 from functools import partial
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from rbfjax import validation
 from rbfjax._runtime.compiling import quick_jit
+from rbfjax._runtime.deferred import Array, jax, jnp
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.padding import call_padded, pad_rows
 from rbfjax._runtime.precision import in_float64, is_x64

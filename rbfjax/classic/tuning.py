@@ -4,12 +4,10 @@ import math
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from rbfjax._runtime.compiling import quick_jit
+from rbfjax._runtime.deferred import Array, jax, jnp
 from rbfjax._runtime.padding import pad_rows
 from rbfjax._runtime.precision import in_float64
 from rbfjax._runtime.tiling import map_rows, sum_rows

@@ -77,17 +77,14 @@ def _options(
 
 
 def _as_command(command: Callable[..., None]) -> Callable[..., None]:
-    """Add what the commands share: the cache of compiled programs, and the options for reading `data`."""
+    """Add what the commands share: the reporting of output, and the options for reading `data`."""
     own = signature(command, eval_str=True)
     shared = READING if "data" in own.parameters else {}
 
     def run(**options: Any) -> None:
-        from rbfjax._runtime.compiling import enable_compilation_cache
-
         for name in shared:
             if (value := options.pop(name)) is not None:
                 getattr(hints, name.upper()).set(value)
-        enable_compilation_cache()
         with output.reporting():
             command(**options)
 

@@ -3,15 +3,13 @@
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from rbfjax import validation
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import Array, jax, jnp
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.progress import Progress
 from rbfjax._runtime.threads import one_blas_thread

@@ -3,9 +3,9 @@
 import dataclasses
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
+from rbfjax._runtime.deferred import jax
 from rbfjax._runtime.progress import Progress
 from rbfjax._runtime.threads import cores, default_devices, in_threads
 from rbfjax.basis import Basis, squared_distances

@@ -5,13 +5,13 @@ Its units lie between the rows, so each patch is a subset of regressors (Silverm
 
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
 from sklearn.metrics.pairwise import euclidean_distances
 
 from rbfjax import kernels
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import jax
 from rbfjax._runtime.factoring import cholesky_in_place
 from rbfjax._runtime.padding import pad_rows
 from rbfjax._runtime.threads import in_threads

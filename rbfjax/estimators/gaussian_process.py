@@ -4,12 +4,12 @@ import copy
 import dataclasses
 from typing import Any, Self
 
-import jax
 import numpy as np
 from scipy.special import stdtrit
 from sklearn.base import RegressorMixin
 
 from rbfjax import validation
+from rbfjax._runtime.deferred import jax
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.precision import is_x64
 from rbfjax.estimators.base import TableEstimator

@@ -4,16 +4,17 @@ Compiling takes longer than running, so tables of many sizes share a program: ro
 units are padded, and `train`'s batches pass over the rows that only pad.
 """
 
+from __future__ import annotations
+
 import dataclasses
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
-import optax
 
 from rbfjax import losses
 from rbfjax._runtime.compiling import quick_jit
+from rbfjax._runtime.deferred import jax, optax
 from rbfjax._runtime.optimizers import StaticOptimizer
 from rbfjax._runtime.padding import padded_size
 from rbfjax.basis import Basis, units
@@ -51,7 +52,7 @@ class Group(NamedTuple):
     network: Any
     curve: np.ndarray
 
-    def widened(self, factor: float) -> "Group":
+    def widened(self, factor: float) -> Group:
         """The same units with their spreads multiplied."""
         basis = self.network.basis
         basis = dataclasses.replace(basis, log_spreads=basis.log_spreads + np.log(factor, dtype=np.float32))

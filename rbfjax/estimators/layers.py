@@ -28,6 +28,11 @@ class Layers:
         return namespace(scores).hstack([scores, dot(u, self.logistic[:-1]) + self.logistic[-1]])
 
     @property
+    def suits_numpy(self) -> bool:
+        """As for a `Chain`."""
+        return self.network.suits_numpy
+
+    @property
     def basis(self) -> Basis:
         """The network's units, which are the ones to read."""
         return self.network.basis

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from rbfjax._runtime.deferred import jax, jnp
 from rbfjax._runtime.precision import as_float, dot, namespace
 from rbfjax._runtime.pytrees import pytree
+from rbfjax._runtime.tiling import map_rows
 from rbfjax.kernels import Kernel
 from rbfjax.records import storable
 
@@ -73,8 +75,6 @@ class Patches:
     def __call__(self, u: Any) -> Any:
         if namespace(u, self.metric) is np:
             return self._by_numpy(u @ self.metric)
-        from rbfjax._runtime.tiling import map_rows
-
         return map_rows(self._by_jax, dot(as_float(u), self.metric), max(512, len(self.units)))
 
     def _sums(self, v: Any, centers: Any, weights: Any) -> Any:
@@ -93,9 +93,6 @@ class Patches:
         return total
 
     def _by_jax(self, v: Any) -> Any:
-        import jax
-        import jax.numpy as jnp
-
         shares, n = leaf_shares(v, self.planes), len(v)
         size, (units, weights) = min(_TILE, n), map(jnp.asarray, (self.units, self.weights))
 

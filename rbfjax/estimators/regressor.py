@@ -1,13 +1,15 @@
 """Regression on tables."""
 
+from __future__ import annotations
+
 import dataclasses
 from typing import Any, Self
 
 import numpy as np
-import optax
 from sklearn.base import RegressorMixin
 
 from rbfjax import kernels, losses, validation
+from rbfjax._runtime.deferred import optax
 from rbfjax.estimators.ensemble import MergedMembers
 from rbfjax.estimators.group import Recipe
 from rbfjax.estimators.intervals import ErrorBars, fit_aging, fit_error_bars, nearest_distance

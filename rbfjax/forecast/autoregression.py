@@ -3,9 +3,9 @@
 import dataclasses
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
+from rbfjax._runtime.deferred import jax
 from rbfjax._runtime.padding import call_padded, pad_rows, padded_size
 from rbfjax._runtime.precision import dot
 from rbfjax._runtime.pytrees import pytree

@@ -4,13 +4,9 @@ import dataclasses
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.flatten_util import ravel_pytree
-
 from rbfjax import mlp
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import Array, flatten_util, jax, jnp
 from rbfjax._runtime.pytrees import pytree
 from rbfjax.initialize import init
 from rbfjax.records import storable
@@ -75,7 +71,11 @@ def _fit_one(key: Array, x: Array, y: Array, weight: Array, decay: Array, shape:
         rest = dataclasses.replace(
             jax.tree.map(jnp.zeros_like, start), basis=start.basis, origin=start.origin
         )
-    (flat, unravel), anchor, total = ravel_pytree(start), ravel_pytree(rest)[0], weight.sum()
+    (flat, unravel), anchor, total = (
+        flatten_util.ravel_pytree(start),
+        flatten_util.ravel_pytree(rest)[0],
+        weight.sum(),
+    )
     descent = fit_rows(
         lambda flat, x: _output(unravel(flat), x),
         flat,

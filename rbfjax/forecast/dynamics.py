@@ -3,10 +3,10 @@
 import dataclasses
 from typing import Any
 
-import jax
 import numpy as np
 
 from rbfjax import kernels, ridge, selection
+from rbfjax._runtime.deferred import jax
 from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax.forecast.autoregression import Autoregression, Inputs, LinearLags
 from rbfjax.forecast.committee import Committee

@@ -3,9 +3,7 @@
 import dataclasses
 from typing import Any
 
-import jax.numpy as jnp
-from jax import Array
-
+from rbfjax._runtime.deferred import Array, jnp
 from rbfjax._runtime.precision import dot
 from rbfjax._runtime.pytrees import pytree
 from rbfjax.forecast import boxcox

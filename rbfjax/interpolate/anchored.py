@@ -10,14 +10,11 @@ import dataclasses
 import math
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.scipy.linalg import cho_solve
 
 from rbfjax import kernels
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import Array, jax, jax_linalg, jnp
 from rbfjax._runtime.precision import dot
 from rbfjax.interpolate.surface import Problem, Solved, Surface, kernel_matrix
 from rbfjax.interpolate.tail import Tail, box_tail, count_monomials
@@ -90,7 +87,7 @@ def _reduce(problem: Problem) -> _Reduced:
 def _cholesky_solve(system: tuple[Array, Array]) -> Array:
     matrix, rhs = system
     # The matrix is symmetric, and its transpose is in LAPACK's order already.
-    return cho_solve((jax.lax.linalg.cholesky(matrix.T, symmetrize_input=False), True), rhs)
+    return jax_linalg.cho_solve((jax.lax.linalg.cholesky(matrix.T, symmetrize_input=False), True), rhs)
 
 
 def _expand(reduced: _Reduced, u: Array) -> tuple[Any, ...]:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from rbfjax import kernels
+from rbfjax._runtime.deferred import jax
 from rbfjax.basis import exact_distances
 from rbfjax.interpolate.surface import TOLERANCE, Problem
 from rbfjax.validation import warn

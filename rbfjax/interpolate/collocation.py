@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import jax
 import numpy as np
-from jax import Array
 
 from rbfjax import kernels, validation
 from rbfjax._runtime import factoring
+from rbfjax._runtime.deferred import Array, jax
 from rbfjax.interpolate.checks import listing
 from rbfjax.interpolate.differentiation import (
     Function,

@@ -9,13 +9,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from rbfjax import kernels, validation
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import Array, jax, jnp
 from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax._runtime.tiling import map_rows
 from rbfjax.interpolate import checks, dense, repeats, surface

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import jax
 import numpy as np
 
 from rbfjax import kernels
+from rbfjax._runtime.deferred import Tracer, jax
 from rbfjax.fitted import Fitted
 from rbfjax.interpolate import checks
 from rbfjax.interpolate.interpolant import Interpolant
@@ -34,7 +34,7 @@ class Field(Fitted):
 
     def __call__(self, x: Any) -> Any:
         """The values at the rows of `x`. Under `jax.jit` or `jax.grad`, those of the pure form."""
-        if isinstance(x, jax.core.Tracer):
+        if isinstance(x, Tracer):
             return self.pure_form()(x)
         return self._outputs(self._rows(x))
 

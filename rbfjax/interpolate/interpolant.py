@@ -4,14 +4,9 @@ import dataclasses
 from functools import partial
 from typing import Any
 
-import chex
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.typing import ArrayLike
-
 from rbfjax import kernels
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import Array, ArrayLike, chex, jax, jnp
 from rbfjax._runtime.precision import as_float, fresh_views, namespace
 from rbfjax._runtime.pytrees import pytree
 from rbfjax.basis import as_rows

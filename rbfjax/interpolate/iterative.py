@@ -5,10 +5,9 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
+from rbfjax._runtime.deferred import jax, jnp
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.pytrees import pytree
 from rbfjax._runtime.threads import one_blas_thread

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-import jax
 import numpy as np
 
+from rbfjax._runtime.deferred import jax
 from rbfjax._runtime.padding import pad_rows
 from rbfjax._runtime.threads import cores, in_threads
 from rbfjax.interpolate import anchored, surface

@@ -4,12 +4,12 @@ import itertools
 from functools import reduce
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from rbfjax import kernels
 from rbfjax._runtime import xla
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import jnp
 from rbfjax._runtime.padding import pad_rows
 from rbfjax._runtime.threads import in_threads
 from rbfjax.basis import exact_distances

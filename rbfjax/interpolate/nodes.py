@@ -3,11 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from rbfjax import validation
+from rbfjax._runtime.deferred import Array, jax, jnp
 from rbfjax.interpolate.field import double_precision
 from rbfjax.interpolate.neighbors import kd_tree
 from rbfjax.records import storable
@@ -82,7 +81,7 @@ def polygon_nodes(vertices: Any, n: int, *, holes: Sequence[Any] = ()) -> Nodes:
     return _filled(inside, box, n, spacing, np.concatenate(boundary), np.concatenate(normals))
 
 
-def implicit_nodes(level: Callable[[jax.Array], jax.Array], low: Any, high: Any, n: int) -> Nodes:
+def implicit_nodes(level: Callable[[Array], Array], low: Any, high: Any, n: int) -> Nodes:
     """`n` nodes where `level(x) < 0` in the box from `low` to `high`, and nodes as dense on the boundary.
 
     `level` is a JAX function of one point, in any dimension. Where the domain reaches the box, the box is
@@ -92,7 +91,7 @@ def implicit_nodes(level: Callable[[jax.Array], jax.Array], low: Any, high: Any,
     validation.positive("high − low", box[1] - box[0])
     d = box.shape[1]
 
-    def distance(x: jax.Array) -> jax.Array:
+    def distance(x: Array) -> Array:
         """The signed distance to the boundary, to first order."""
         value, slope = jax.value_and_grad(lambda x: jnp.reshape(level(x), ()))(x)
         steepness = jax.lax.stop_gradient(jnp.maximum(jnp.linalg.norm(jnp.nan_to_num(slope)), 1e-150))

@@ -4,11 +4,11 @@ import dataclasses
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 
 from rbfjax import kernels
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import jax
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax._runtime.precision import namespace

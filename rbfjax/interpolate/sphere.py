@@ -10,10 +10,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from rbfjax._runtime.precision import namespace
+from rbfjax._runtime.pytrees import pytree
 from rbfjax.records import storable
 
 RADIUS = 180 / math.pi
@@ -21,13 +21,13 @@ _NAMES = ({"lon", "long", "lng", "longitude"}, {"lat", "latitude"})
 
 
 @storable("interpolate.Sphere")
-@jax.tree_util.register_static
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Sphere:
     """The map from rows with a longitude and a latitude in these columns to x, y, z and the other columns."""
 
-    longitude: int
-    latitude: int
+    longitude: int = dataclasses.field(metadata={"static": True})
+    latitude: int = dataclasses.field(metadata={"static": True})
 
     def __call__(self, x: Any) -> Any:
         """The points in space."""

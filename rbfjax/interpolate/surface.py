@@ -10,12 +10,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from rbfjax._runtime import factoring
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import jax, jnp
 from rbfjax._runtime.padding import call_padded, pad_rows, padded_size
 from rbfjax._runtime.precision import namespace
 from rbfjax._runtime.pytrees import pytree

@@ -3,11 +3,8 @@
 import dataclasses
 from typing import Any
 
-import jax.numpy as jnp
-from jax import Array
-from jax.typing import ArrayLike
-
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import Array, ArrayLike, jnp
 from rbfjax._runtime.precision import as_float, dot
 from rbfjax._runtime.pytrees import pytree
 from rbfjax.basis import Basis, map_points, map_tiles

@@ -4,15 +4,9 @@ import dataclasses
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-import optax
-from jax import Array
-from jax.flatten_util import ravel_pytree
-from jax.typing import ArrayLike
-
 from rbfjax import kernels, validation
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import Array, ArrayLike, flatten_util, jax, jnp, optax
 from rbfjax._runtime.threads import solving_often
 from rbfjax.basis import as_rows, exact_distances
 from rbfjax.batches import Rows
@@ -114,7 +108,7 @@ def learn(
 def _learn(x: Any, y: Any, weight: Any, kernel: kernels.Kernel, full: bool, bias: bool, steps: int) -> Prior:
     rows = observations(x, y, weight)
     (start, first), least = _start(rows, kernel, full, bias), least_noise(rows.weight, len(rows.x))
-    flat, unravel = ravel_pytree(first)
+    flat, unravel = flatten_util.ravel_pytree(first)
 
     def objective(flat: Array) -> Array:
         found = evidence(unravel(flat).prior(start, least), rows)

@@ -2,20 +2,15 @@
 
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.scipy.linalg import solve_triangular
-from jax.typing import ArrayLike
-
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import Array, ArrayLike, custom_rules, jax_linalg, jnp
 from rbfjax._runtime.precision import dot
 from rbfjax.batches import Rows
 from rbfjax.posterior.prior import Prior, observations, with_noise
 from rbfjax.ridge import stable_cholesky
 
 
-@jax.custom_jvp
+@custom_rules("custom_jvp")
 def cholesky(matrix: Array) -> Array:
     """The factor from `stable_cholesky`, with its derivative (Murray, 2016)."""
     return stable_cholesky(matrix)[0]
@@ -30,7 +25,7 @@ def _cholesky_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array,
 
 def whiten(factor: Array, values: Array) -> Array:
     """L⁻¹ values, for a lower factor L."""
-    return solve_triangular(factor, values, lower=True)
+    return jax_linalg.solve_triangular(factor, values, lower=True)
 
 
 class Solution(NamedTuple):
@@ -51,7 +46,7 @@ def solve(factor: Array, y: Array, ones: Array) -> Solution:
     trend = whitened[:, 0] / jnp.sqrt(precision)
     along = dot(trend, whitened[:, 1:])
     residuals = whitened[:, 1:] - trend[:, None] * along
-    weights = solve_triangular(factor, residuals, lower=True, trans=1)
+    weights = jax_linalg.solve_triangular(factor, residuals, lower=True, trans=1)
     return Solution(trend, precision, first + along / jnp.sqrt(precision), residuals, weights)
 
 
@@ -67,7 +62,7 @@ def measures(factor: Array, solution: Solution) -> tuple[Array, Array]:
     return jnp.sum(solution.residuals**2), log_determinant
 
 
-@jax.custom_jvp
+@custom_rules("custom_jvp")
 def _misfit_and_volume(matrix: Array, y: Array, ones: Array) -> tuple[Array, Array]:
     factor = cholesky(matrix)
     return measures(factor, solve(factor, y, ones))

@@ -3,12 +3,8 @@
 import dataclasses
 from typing import Any
 
-import chex
-import jax.numpy as jnp
-from jax import Array
-from jax.typing import ArrayLike
-
 from rbfjax import kernels
+from rbfjax._runtime.deferred import Array, ArrayLike, chex, jnp
 from rbfjax._runtime.precision import as_float, dot
 from rbfjax._runtime.pytrees import pytree
 from rbfjax._runtime.tiling import map_rows

@@ -7,10 +7,10 @@ the rows leave room for doubt (randomized maximum likelihood: Oliver, He and Rey
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from scipy.spatial import KDTree
 
+from rbfjax._runtime.deferred import jax
 from rbfjax._runtime.threads import in_threads
 from rbfjax.posterior.warped import Design, Hypothesis, assess, improve
 from rbfjax.training.bfgs import DENSE_WEIGHTS

@@ -3,13 +3,11 @@
 import dataclasses
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from scipy.linalg import block_diag
 
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import Array, jax, jnp
 from rbfjax._runtime.precision import as_float, dot
 from rbfjax._runtime.pytrees import pytree
 from rbfjax._runtime.threads import in_threads

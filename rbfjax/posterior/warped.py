@@ -7,14 +7,11 @@ standardized, in float64.
 import dataclasses
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
-from jax import Array
 
 from rbfjax import kernels
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import Array, jax, jnp, optax
 from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax._runtime.precision import dot, namespace
 from rbfjax._runtime.pytrees import pytree

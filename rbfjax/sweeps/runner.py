@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from rbfjax._runtime.compiling import QUICK
+from rbfjax._runtime.compiling import quick_options
 from rbfjax._runtime.padding import pad_rows
 from rbfjax.scale.devices import Devices
 from rbfjax.sweeps.grid import Choice
@@ -110,7 +110,9 @@ class Runner:
                 continue
             placing = Placing(rule, min(size, len(fold.fitted.x)))
             seeds, counts = np.array([start[:2] for start in members]).T
-            placed = self._iterate(placing, seeds, counts, shared=shared, x64=False, compiler_options=QUICK)
+            placed = self._iterate(
+                placing, seeds, counts, shared=shared, x64=False, compiler_options=quick_options()
+            )
             for index, centers in placed:
                 found[members[index]] = centers[: counts[index]]
         return found
@@ -132,7 +134,7 @@ class Runner:
         columns = jax.tree.map(lambda *values: np.array(values, dtype), *map(arguments, calls))
         shared = *jax.tree.map(lambda a: a.astype(dtype), (fold.fitted, fold.held_out)), self._limit
         seeds = [call[0].seed for call in calls]
-        options = None if program.structure.steps else QUICK
+        options = None if program.structure.steps else quick_options()
         for index, outcomes in self._iterate(
             program, seeds, *columns, shared=shared, x64=dtype == np.float64, compiler_options=options
         ):

@@ -1,12 +1,10 @@
 """Dense BFGS as an Optax optimizer."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
-import optax
-from jax import Array
-from jax.typing import ArrayLike
-
+from rbfjax._runtime.deferred import Array, ArrayLike, jnp, optax
 from rbfjax._runtime.precision import dot
 
 # Past this many weights the dense matrix costs more than the network does.

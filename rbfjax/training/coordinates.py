@@ -4,11 +4,8 @@ import dataclasses
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-
 from rbfjax import validation
+from rbfjax._runtime.deferred import Array, jax, jnp
 from rbfjax.network import Network
 from rbfjax.objective import typical_size
 from rbfjax.ridge import column_statistics

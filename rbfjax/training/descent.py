@@ -1,15 +1,13 @@
 """The mathematics of `train`: a network's objective on a batch, its solved weights, and the steps on them."""
 
+from __future__ import annotations
+
 import dataclasses
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-import optax
-from jax import Array
-
 from rbfjax import losses
+from rbfjax._runtime.deferred import Array, jax, jnp, optax
 from rbfjax._runtime.precision import as_float
 from rbfjax.basis import anchored, as_rows
 from rbfjax.batches import Blocks, Foldable, Rows, differentiable_sum

@@ -1,17 +1,14 @@
 """The one Optax loop."""
 
+from __future__ import annotations
+
 import dataclasses
 import enum
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-import optax
-from jax import Array
-from jax.typing import ArrayLike
-
+from rbfjax._runtime.deferred import Array, ArrayLike, jax, jnp, optax
 from rbfjax._runtime.precision import namespace
 from rbfjax.records import storable
 

@@ -1,16 +1,12 @@
 """Levenberg–Marquardt as an Optax optimizer, and the Gauss–Newton matrix that it steps with."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-import optax
-from jax import Array
-from jax.scipy.linalg import cho_solve
-from jax.typing import ArrayLike
-
 from rbfjax import validation
+from rbfjax._runtime.deferred import Array, ArrayLike, jax, jax_linalg, jnp, optax
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.precision import dot
 from rbfjax._runtime.tiling import fold_rows
@@ -115,7 +111,7 @@ def marquardt(
 
         def attempt(trial: _Trial) -> _Trial:
             factor = jax.lax.linalg.cholesky(matrix + trial.mu * identity, symmetrize_input=False)
-            step = -cho_solve((factor, True), gradient)
+            step = -jax_linalg.cho_solve((factor, True), gradient)
             reached = value_fn(vector + step)
             # A failed factorization gives NaN, and so is one more rejected step.
             accepted = (reached < value) & jnp.all(jnp.isfinite(vector + step))

@@ -3,10 +3,7 @@
 import dataclasses
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-
+from rbfjax._runtime.deferred import Array, jax, jnp
 from rbfjax.batches import Rows
 from rbfjax.network import Network, predict
 from rbfjax.objective import Probe, TargetStatistics, rise, typical_size

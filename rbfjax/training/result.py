@@ -5,9 +5,8 @@ from collections.abc import Callable
 from dataclasses import field
 from typing import Any, NamedTuple
 
-from jax import Array
-
 from rbfjax import records
+from rbfjax._runtime.deferred import Array
 from rbfjax._runtime.optimizers import StaticOptimizer
 from rbfjax._runtime.pytrees import pytree
 from rbfjax.network import Network

@@ -1,18 +1,14 @@
 """Fit any pytree to rows of data, by Levenberg–Marquardt or by an Optax optimizer."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-import optax
-from jax import Array
-from jax.flatten_util import ravel_pytree
-from jax.typing import ArrayLike
-
 from rbfjax import losses, mlp, validation
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import Array, ArrayLike, flatten_util, jax, jnp, optax
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.precision import as_float
 from rbfjax._runtime.threads import solving_often
@@ -87,7 +83,7 @@ def fit_rows(
         held_out: Rows whose error picks the best step.
         stopping: `goal`, `patience` and `tolerance`, as `minimize` takes them.
     """
-    start, unravel = ravel_pytree(params)
+    start, unravel = flatten_util.ravel_pytree(params)
     # L-BFGS keeps ten steps and ten gradients, beside a line search's copies.
     require_memory(32 * start.nbytes, f"Training {start.size:,} weights", "Use fewer units.", on_device=True)
 

@@ -1,20 +1,18 @@
 """`train`: read its arguments, and run the descent, whole under a transformation and else in stretches."""
 
+from __future__ import annotations
+
 import dataclasses
 import time
 from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
-from jax import Array
-from jax.typing import ArrayLike
 
 from rbfjax import losses, validation
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import Array, ArrayLike, Tracer, jax, jnp, optax
 from rbfjax._runtime.optimizers import StaticOptimizer
 from rbfjax._runtime.precision import namespace
 from rbfjax._runtime.progress import Progress, reporting
@@ -80,7 +78,7 @@ def _finish(course: Course, samples: Samples, plan: Plan) -> tuple[Network, Arra
 
 
 def _is_traced(tree: Any) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+    return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(tree))
 
 
 def _in_stretches(course: Course, samples: Samples, plan: Plan, steps: int, report: Progress) -> Any:

@@ -1,5 +1,4 @@
 import gc
-import os
 import subprocess
 import sys
 
@@ -71,24 +70,3 @@ in_pool(core, 20), in_pool(core, 21), in_pool(front_door, 20)
 """
     lines = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.splitlines()
     assert ['get_context("spawn")' in line for line in lines] == [False, True, True, True]
-
-
-def test_a_cache_entry_that_was_cut_short_is_written_again(tmp_path):
-    script = """
-import jax, numpy as np
-from rbfjax._runtime.compiling import enable_compilation_cache
-enable_compilation_cache()
-print(jax.jit(lambda x: 2 * x)(np.ones(1)))
-"""
-
-    def run():
-        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path)}
-        finished = subprocess.run([sys.executable, "-c", script], capture_output=True, env=environment)
-        assert finished.stdout == b"[2.]\n" and b"cache" not in finished.stderr
-
-    run()
-    [entry] = tmp_path.glob("*lambda*-cache")
-    whole = entry.read_bytes()
-    entry.write_bytes(whole[: len(whole) // 2])
-    run()
-    assert entry.stat().st_size > 0.9 * len(whole)

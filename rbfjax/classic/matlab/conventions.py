@@ -3,11 +3,11 @@
 import math
 from typing import Any
 
-import jax
 import numpy as np
 import scipy.linalg
 
 from rbfjax import validation
+from rbfjax._runtime.deferred import Array, jax
 from rbfjax.basis import Basis
 from rbfjax.classic.rows import TrainingSet, extent, gaussians, read_rows
 from rbfjax.pipeline import deviations
@@ -27,7 +27,7 @@ def radbas(n: Any) -> Any:
     >>> round(float(radbas(0.8326)), 3)
     0.5
     """
-    return jax.numpy.exp(-(n**2)) if isinstance(n, jax.Array) else np.exp(-np.square(n, dtype=np.float64))
+    return jax.numpy.exp(-(n**2)) if isinstance(n, Array) else np.exp(-np.square(n, dtype=np.float64))
 
 
 def read(x: Any, y: Any, spread: float, rescale: bool, sample_weight: Any = None) -> TrainingSet:

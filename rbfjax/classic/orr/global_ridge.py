@@ -3,13 +3,11 @@
 from functools import partial
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from rbfjax import selection, validation
 from rbfjax._runtime.compiling import quick_jit
+from rbfjax._runtime.deferred import Array, jax, jnp
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.precision import in_float64
 from rbfjax.basis import Basis, units
