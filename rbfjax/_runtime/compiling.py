@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable
 from functools import cache, cached_property, partial, update_wrapper
+from types import MethodType
 from typing import Any
 
 from rbfjax._runtime import program_cache
@@ -53,6 +54,7 @@ class Jitted:
         self._function, self._quick, self._kept, self._options = function, quick, kept, options
         self._compiled: dict[Any, Callable[..., Any] | None] = {}
         self._locks: dict[Any, threading.Lock] = {}
+        self._was_read = False
 
     @cached_property
     def _jitted(self) -> Any:
@@ -116,6 +118,8 @@ class Jitted:
         if any(settings[name] for name in _DEBUGGING) or jax.process_count() > 1:
             return None
         structure, shapes, fixed, _ = key
+        if settings["jax_default_device"] == jax.devices()[0]:
+            settings = settings | {"jax_default_device": None}
         recipe = self._function, self._quick, self._options, structure, repr(shapes), fixed, settings
         if not (entry := program_cache.Entry(recipe)):
             return None
@@ -124,8 +128,11 @@ class Jitted:
             self._count(nested=False)
             self._require_room(compiled.out_info)
             return compiled
-        compiled = self._jitted.trace(*arguments, **named).lower().compile()
-        if not _uses_own_code:
+        lowered, hits = self._jitted.trace(*arguments, **named).lower(), program_cache.hits_in_jax()
+        compiled = lowered.compile()
+        # A program that JAX has read from its own cache cannot be written again whole.
+        self._was_read |= program_cache.hits_in_jax() > hits
+        if not (_uses_own_code or self._was_read):
             entry.store(compiled)
         return compiled
 
@@ -148,6 +155,9 @@ class Jitted:
         """Forget the programs that were found. `jax.clear_caches` calls this."""
         self._compiled, self._locks = {}, {}
 
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
     def __reduce__(self) -> Any:
         return partial(Jitted, quick=self._quick, kept=self._kept, **self._options), (self._function,)
 
@@ -162,9 +172,10 @@ quick_jit = partial(jit, quick=True)
 
 
 def _shape(leaf: Any) -> Any:
-    if isinstance(leaf, Array) and leaf.committed:
-        raise TypeError("The array is tied to its devices.")
-    return jax.typeof(leaf)
+    tied = isinstance(leaf, Array) and leaf.committed
+    if tied and leaf.sharding != jax.sharding.SingleDeviceSharding(jax.devices()[0]):
+        raise TypeError("Programs are kept only for the first device.")
+    return jax.typeof(leaf), tied
 
 
 @cache

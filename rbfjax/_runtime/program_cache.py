@@ -11,6 +11,7 @@ import os
 import pickle
 import platform
 import sys
+import threading
 import zlib
 from contextlib import suppress
 from functools import cache
@@ -21,7 +22,7 @@ from typing import Any
 import numpy as np
 import platformdirs
 
-from rbfjax._runtime.deferred import Array, jax, jnp
+from rbfjax._runtime.deferred import Array, jax, jnp, with_jax
 from rbfjax._runtime.threads import cores
 from rbfjax.files import atomic
 
@@ -38,6 +39,21 @@ def folder() -> Path | None:
     if not jax.config.values["jax_enable_compilation_cache"] or "://" in (chosen or ""):
         return None
     return Path(chosen, "rbfjax") if chosen else platformdirs.user_cache_path("rbfjax") / "compiled"
+
+
+_hits = threading.local()
+
+
+def hits_in_jax() -> int:
+    """How many programs this thread has read from JAX's own cache."""
+    return getattr(_hits, "count", 0)
+
+
+def _count_hit(event: str, **_: Any) -> None:
+    _hits.count = hits_in_jax() + (event == "/jax/compilation_cache/cache_hits")
+
+
+with_jax(lambda jax: jax.monitoring.register_event_listener(_count_hit))
 
 
 def _source_hash() -> bytes:
