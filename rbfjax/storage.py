@@ -85,9 +85,21 @@ def load(path: PathLike) -> Any:
     return read(path).model
 
 
+def read_to_predict(path: PathLike) -> ModelFile:
+    """`read`, but quicker: a default estimator comes without scikit-learn's methods, and can only predict."""
+    from rbfjax.estimators.predictors import PREDICTORS
+
+    return _read_as(path, PREDICTORS)
+
+
 def read(path: PathLike) -> ModelFile:
     """Read a model together with its notes."""
-    description, reader = _verified(Path(path))
+    return _read_as(path, {})
+
+
+def _read_as(path: PathLike, builders: Mapping[str, Callable[..., Any]]) -> ModelFile:
+    """`read`, with some classes of today's format built from their fields by other functions."""
+    description, reader = _verified(Path(path), builders)
     try:
         content = json.loads(description)
         model, notes = (reader.decode(content[part]) for part in ("model", "notes"))
@@ -99,7 +111,7 @@ def read(path: PathLike) -> ModelFile:
         ) from None
 
 
-def _verified(path: Path) -> tuple[str, "_Reader"]:
+def _verified(path: Path, builders: Mapping[str, Callable[..., Any]]) -> tuple[str, "_Reader"]:
     with path.open("rb") as file:
         start = file.read(64)
     foreign = f"{path} is not an rbfjax model file. Those come from rbfjax.save or from rbfjax fit --out."
@@ -124,7 +136,7 @@ def _verified(path: Path) -> tuple[str, "_Reader"]:
         )
     if version not in ("1", str(VERSION)) or not intact:
         raise ValueError(damaged)
-    return description, _Reader(tensors, FROM_VERSION_1 if version == "1" else {})
+    return description, _Reader(tensors, FROM_VERSION_1 if version == "1" else builders)
 
 
 def _checksum(version: int, description: str, tensors: dict[str, np.ndarray]) -> str:

@@ -41,7 +41,7 @@ def predict(
     from rbfjax.cli import models
     from rbfjax.data.table import read_table
 
-    saved = storage.read(model)
+    saved = storage.read_to_predict(model)
     fitted: Any = models.predictor(saved.model)
     _require(fitted, "--interval", wanted=bool(levels))
     _require(fitted, "--probabilities", wanted=probabilities)

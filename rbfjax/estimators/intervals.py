@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.special
+import scipy
 
 from rbfjax.basis import Basis, squared_distances
 from rbfjax.estimators.linear import fit_linear

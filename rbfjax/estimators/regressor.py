@@ -12,15 +12,16 @@ from rbfjax import kernels, losses, validation
 from rbfjax._runtime.deferred import optax
 from rbfjax.estimators.ensemble import MergedMembers
 from rbfjax.estimators.group import Recipe
-from rbfjax.estimators.intervals import ErrorBars, fit_aging, fit_error_bars, nearest_distance
+from rbfjax.estimators.intervals import fit_aging, fit_error_bars
 from rbfjax.estimators.latest import LaterRows
+from rbfjax.estimators.predictors import IntervalModel
 from rbfjax.estimators.rbf import CalibrationRows, RBFEstimator
 from rbfjax.pipeline import Floor, Response, Scaling, by_deviation
 from rbfjax.records import NAMES, storable
 
 
 @storable("estimators.RBFRegressor")
-class RBFRegressor(RegressorMixin, RBFEstimator):
+class RBFRegressor(RegressorMixin, RBFEstimator, IntervalModel):
     """A smooth model of a table that needs no tuning: an ensemble of networks of ellipsoidal units.
 
     Args:
@@ -51,9 +52,6 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
     >>> round(float(model.predict([[np.pi / 2]])[0]), 2)
     1.0
     """
-
-    error_bars_: ErrorBars
-    has_intervals = True
 
     def __init__(
         self,
@@ -125,25 +123,6 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-    def predict_interval(self, X: Any, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
-        """The lower and upper ends of intervals that hold this share of new targets.
-
-        Their width follows the noise from row to row, and grows with the distance from the training data.
-        """
-        if not 0 < level < 1:
-            raise ValueError(f"level must lie between 0 and 1, as in 0.95, not {level}.")
-        x, (inputs, _, back, *floor) = self._rows(X), self.form_.stages
-        predicted, z, aging = self._outputs(x), inputs(x), self.error_bars_.aging
-        values = predicted.reshape(len(x), back.width)
-        half = self._half_width(z, back.inverse(values), level)
-        half = back.gain * (np.hypot(half, aging.half_width(z, level)) if aging else half)
-        lower = np.maximum(values - half, np.where(floor[0].knee > 0, 0, -np.inf) if floor else -np.inf)
-        return lower.reshape(predicted.shape), (values + half).reshape(predicted.shape)
-
-    def _half_width(self, z: np.ndarray, predicted: np.ndarray, level: float) -> np.ndarray:
-        u = self.form_.stages[1].inner.stages[0].apply_in_bulk(z)
-        return self.error_bars_.half_width(u, predicted, nearest_distance(z, self.landmarks_), level)
 
     def _read_targets(self, y: Any, n_rows: int) -> np.ndarray:
         return validation.as_targets(y, n_rows)
