@@ -4,6 +4,7 @@ import importlib
 import inspect
 import os
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cache, cached_property, partial, update_wrapper
 from types import MethodType
@@ -37,6 +38,16 @@ def quick_options() -> dict[str, Any]:
     Some programs then run slower, as Adam steps in a sweep do, so measure before using it.
     """
     return {"xla_cpu_use_fusion_emitters": False} if older_xla() else {}
+
+
+class Driver(ABC):
+    """A leaf of a `Jitted` function's arguments that runs the program itself. The function sees `value`."""
+
+    value: Any
+
+    @abstractmethod
+    def run(self, jaxpr: Any, arguments: list[Any]) -> list[Any]:
+        """The program's outputs."""
 
 
 class Jitted:
@@ -106,6 +117,8 @@ class Jitted:
             )
             compiled = self._compiled.get(key, self)
         except (TypeError, ValueError):  # JAX runs it on its device, or says what is wrong.
+            if drivers := [leaf for leaf in jax.tree.leaves(moving) if isinstance(leaf, Driver)]:
+                return self._driven(drivers[0], moving, arguments, named)
             compiled = None
         if compiled is self:
             with self._locks.setdefault(key, threading.Lock()):
@@ -113,13 +126,18 @@ class Jitted:
                     compiled = self._compiled[key] = self._find(key, settings, arguments, named)
         return jitted(*arguments, **named) if compiled is None else compiled(*moving[0], **moving[1])
 
+    def _driven(self, driver: Driver, moving: Any, arguments: Any, named: Any) -> Any:
+        moving, arguments, named = jax.tree.map(
+            lambda leaf: driver.value if leaf is driver else leaf, (moving, arguments, named)
+        )
+        traced = self.trace(*arguments, **named)
+        return traced.out_tree.unflatten(driver.run(traced.jaxpr, jax.tree.leaves(moving)))
+
     def _find(self, key: Any, settings: dict[str, Any], arguments: Any, named: Any) -> Any:
         """The program from the disk, or else compiled and written there; None if it cannot be kept."""
         if any(settings[name] for name in _DEBUGGING) or jax.process_count() > 1:
             return None
         structure, shapes, fixed, _ = key
-        if settings["jax_default_device"] == jax.devices()[0]:
-            settings = settings | {"jax_default_device": None}
         recipe = self._function, self._quick, self._options, structure, repr(shapes), fixed, settings
         if not (entry := program_cache.Entry(recipe)):
             return None
@@ -172,10 +190,10 @@ quick_jit = partial(jit, quick=True)
 
 
 def _shape(leaf: Any) -> Any:
-    tied = isinstance(leaf, Array) and leaf.committed
-    if tied and leaf.sharding != jax.sharding.SingleDeviceSharding(jax.devices()[0]):
+    place = leaf.sharding if isinstance(leaf, Array) and leaf.committed else None
+    if place is not None and place.device_set != {jax.devices()[0]}:
         raise TypeError("Programs are kept only for the first device.")
-    return jax.typeof(leaf), tied
+    return jax.typeof(leaf), place
 
 
 @cache

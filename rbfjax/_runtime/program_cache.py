@@ -89,6 +89,10 @@ class _Describer(pickle.Pickler):
         is_function = isinstance(value, FunctionType)
         if is_function and value in self.functions:
             return self.functions.index(value)
+        if isinstance(value, jax.Device | jax.sharding.Mesh):
+            if list(np.ravel(getattr(value, "devices", value))) != jax.devices()[:1]:
+                raise pickle.PicklingError("Programs are kept only for the first device.")
+            return repr(value)
         module = value.__globals__["__name__"] if is_function else getattr(value, "__module__", None)
         if (module or type(value).__module__).partition(".")[0] not in _TRUSTED:
             raise pickle.PicklingError("The user's code may change.")

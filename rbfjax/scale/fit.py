@@ -87,8 +87,8 @@ def kmeans(
     """Centers by k-means on a sample, refined by `passes` of Lloyd's iteration over all the rows."""
     source = Source(x, None, sample_weight)
     sample = _survey(key, source, n_centers)
-    with distribute(source, devices, chunk_rows) as rows:
-        return _kmeans(key, sample, rows, n_centers, passes)
+    rows = distribute(source, devices, chunk_rows)
+    return _kmeans(key, sample, rows, n_centers, passes)
 
 
 def init(
@@ -109,19 +109,19 @@ def init(
     source = Source(x, y, sample_weight)
     _require_room(min(validation.count("n_centers", n_centers), source.n), source)
     sample = _survey(key, source, n_centers)
-    with distribute(source, devices, chunk_rows) as rows:
-        rule = options.get("centers", "kmeans")
-        if isinstance(rule, str) and rule == "kmeans" and not sample.complete:
-            options["centers"] = _kmeans(key, sample, rows, n_centers, passes)
-            # What is left for the sample, the spreads and a solve that is thrown away, needs few rows.
-            few = slice(None, None, _ROWS_PER_CENTER)
-            sample = sample._replace(x=sample.x[few], y=sample.y[few], weight=sample.weight[few])
-        start = rbfjax.init(
-            key, sample.x, sample.y, n_centers, kernel, ridge=ridge, sample_weight=sample.weight, **options
-        )
-        loss = losses.get(options.get("loss", "mse"))[0] or losses.mse
-        some = Rows._make(a.astype(source.dtype) for a in sample[:3])
-        return jax.device_get(_settled(loss, jax.device_get(start), some, rows, ridge))
+    rows = distribute(source, devices, chunk_rows)
+    rule = options.get("centers", "kmeans")
+    if isinstance(rule, str) and rule == "kmeans" and not sample.complete:
+        options["centers"] = _kmeans(key, sample, rows, n_centers, passes)
+        # What is left for the sample, the spreads and a solve that is thrown away, needs few rows.
+        few = slice(None, None, _ROWS_PER_CENTER)
+        sample = sample._replace(x=sample.x[few], y=sample.y[few], weight=sample.weight[few])
+    start = rbfjax.init(
+        key, sample.x, sample.y, n_centers, kernel, ridge=ridge, sample_weight=sample.weight, **options
+    )
+    loss = losses.get(options.get("loss", "mse"))[0] or losses.mse
+    some = Rows._make(a.astype(source.dtype) for a in sample[:3])
+    return jax.device_get(_settled(loss, jax.device_get(start), some, rows, ridge))
 
 
 def train(
@@ -150,13 +150,13 @@ def train(
         drawn = validation.count("batch_size", batch_size) * validation.count("steps", steps, minimum=0)
         size = max(size, 2 * batch_size, min(drawn, _MINIBATCH_NUMBERS // source.width))
     sample = source.survey(size, key)
-    with distribute(source, devices, chunk_rows) as rows:
-        options |= {"batch_size": batch_size, "key": key, "sample_weight": sample.weight}
-        everything = AllRows(rows, source.dtype.type(sample.total))
-        fit = rbfjax.train(
-            jax.device_get(network), sample.x, sample.y, optimizer, steps, all_rows=everything, **options
-        )
-        return jax.device_get(fit)
+    rows = distribute(source, devices, chunk_rows)
+    options |= {"batch_size": batch_size, "key": key, "sample_weight": sample.weight}
+    everything = AllRows(rows, source.dtype.type(sample.total))
+    fit = rbfjax.train(
+        jax.device_get(network), sample.x, sample.y, optimizer, steps, all_rows=everything, **options
+    )
+    return jax.device_get(fit)
 
 
 @partial(jit, static_argnames="mesh")

@@ -4,10 +4,7 @@ Either way they offer one operation inside `jit`, `fold`, so that a fit is writt
 """
 
 import dataclasses
-import itertools
-import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,12 +15,14 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding
 
 from rbfjax import validation
+from rbfjax._runtime.compiling import Driver
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.padding import pad_rows
 from rbfjax._runtime.pytrees import pytree
 from rbfjax._runtime.tiling import fold_parts
 from rbfjax.data.frames import to_pandas
-from rbfjax.scale.devices import AXIS, SPLIT, WHOLE, Devices, device_memory, make_mesh, on_cpu, place
+from rbfjax.scale.devices import AXIS, SPLIT, WHOLE, Devices, device_memory, make_mesh, on_cpu
+from rbfjax.scale.driving import drive, read_chunk
 
 T = TypeVar("T")
 
@@ -126,18 +125,29 @@ def _columns(table: Any, n_features: int, output_shape: tuple[int, ...]) -> tupl
     return table[:, :n_features], table[:, n_features:-1].reshape(len(table), *output_shape), table[:, -1]
 
 
-# Programs find their source here by number, so that they serve any source and keep none alive.
-_SOURCES: weakref.WeakValueDictionary[int, Source] = weakref.WeakValueDictionary()
-_numbers = itertools.count()
+class _Chunks(Driver):
+    """Reads a source's chunks for the programs that are given it. To those it is each device's count."""
+
+    def __init__(self, source: Source, mesh: Mesh, size: int) -> None:
+        self.source, self.mesh, self.size = source, mesh, size
+        self.value = np.int32(-(-source.n // (mesh.size * size)))
+
+    def run(self, jaxpr: Any, arguments: list[Any]) -> list[Any]:
+        return drive(jaxpr, arguments, self._read)
+
+    def _read(self, index: int) -> Array:
+        return _split(self.source, self.mesh, self.size, int(self.value) * self.size, index * self.size)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Fetch:
-    size: int
+def _split(source: Source, mesh: Mesh, size: int, share: int, start: int) -> Array:
+    """On each device, `size` rows from `start` within its own run of `share` rows."""
 
-    def __call__(self, number: Any, chunk: Any) -> np.ndarray:
-        # As bits, because a callback's thread does not know of the caller's 64-bit mode.
-        return _SOURCES[int(number)].block(int(chunk) * self.size, self.size).view(np.uint32)
+    def own_rows(index: Any) -> np.ndarray:
+        return source.block((index[0].start or 0) // size * share + start, size)
+
+    return jax.make_array_from_callback(
+        (size * mesh.size, source.width), NamedSharding(mesh, SPLIT), own_rows
+    )
 
 
 _STATIC = {"static": True}
@@ -146,11 +156,10 @@ _STATIC = {"static": True}
 @pytree
 @dataclasses.dataclass(frozen=True)
 class SplitRows:
-    """A source, for use inside `jit`: its table on the devices, or else its number and count of chunks."""
+    """A source, for use inside `jit`: its table on the devices, or else the count of its chunks."""
 
     table: Array | None
-    number: Array | None
-    chunks: Array | None  # for each device
+    chunks: Any  # for each device
     mesh: Mesh = dataclasses.field(metadata=_STATIC)
     chunk_shape: tuple[int, int] = dataclasses.field(metadata=_STATIC)
     dtype: np.dtype = dataclasses.field(metadata=_STATIC)
@@ -161,53 +170,31 @@ class SplitRows:
         """`function(*params, x, y, weight)` over all rows, as in `tiling.fold_rows`. Not differentiable."""
         merge = merge or partial(jax.tree.map, jnp.add)
 
-        def on_device(table: Array | None, number: Any, chunks: Any, params: Any) -> T:
-            def part(table: Array) -> T:
-                return function(*params, *_columns(table, self.n_features, self.output_shape))
-
-            def chunk(index: Array) -> T:
-                device = jax.lax.axis_index(AXIS) if self.mesh.size > 1 else 0
-                return part(self._fetch(number, device * chunks + index))
-
-            total = fold_parts(chunk, chunks, merge) if table is None else part(table)
+        def on_device(table: Array, params: Any) -> T:
+            total = function(*params, *_columns(table, self.n_features, self.output_shape))
             if self.mesh.size == 1:
                 return total
             # Every device merges in the same order, so their copies of the parameters never drift apart.
             totals, zeros = jax.lax.all_gather(total, AXIS), jax.tree.map(jnp.zeros_like, total)
             return jax.lax.scan(lambda a, b: (merge(a, b), None), zeros, totals)[0]
 
-        specs: dict[str, Any] = {"in_specs": (SPLIT, WHOLE, WHOLE, WHOLE), "out_specs": WHOLE}
+        specs: dict[str, Any] = {"in_specs": (SPLIT, WHOLE), "out_specs": WHOLE}
         if self.mesh.size > 1:
             on_device = jax.shard_map(on_device, mesh=self.mesh, check_vma=False, **specs)
-        return on_device(self.table, self.number, self.chunks, jax.lax.stop_gradient(params))
-
-    def _fetch(self, number: Array, chunk: Array) -> Array:
-        size, width = self.chunk_shape
-        words = self.dtype.itemsize // 4
-        bits = jax.pure_callback(
-            _Fetch(size), jax.ShapeDtypeStruct((size, width * words), jnp.uint32), number, chunk
-        )
-        return jax.lax.bitcast_convert_type(bits if words == 1 else bits.reshape(size, width, 2), self.dtype)
+        params = jax.lax.stop_gradient(params)
+        if self.table is not None:
+            return on_device(self.table, params)
+        like = jax.core.ShapedArray((self.mesh.size * self.chunk_shape[0], self.chunk_shape[1]), self.dtype)
+        return fold_parts(lambda i: on_device(read_chunk.bind(i, like=like), params), self.chunks, merge)
 
 
-@contextmanager
-def distribute(source: Source, devices: Devices, chunk_rows: int | None) -> Iterator[SplitRows]:
-    """Give each device an equal run of rows. Wait for results inside the block, while they can be read."""
+def distribute(source: Source, devices: Devices, chunk_rows: int | None) -> SplitRows:
+    """Give each device an equal run of rows, to hold or to be sent a chunk at a time."""
     mesh = make_mesh(devices)
     share = -(-source.n // mesh.size)
     holds = _CPU_HOLDS // mesh.size if on_cpu(mesh) else device_memory(mesh) // 4
     layout = source.dtype, source.n_features, source.y.shape[1:]
     if chunk_rows is None and share * source.width * source.dtype.itemsize <= holds:
-        shape, sharding = (share * mesh.size, source.width), NamedSharding(mesh, SPLIT)
-
-        def own_rows(index: Any) -> np.ndarray:
-            return source.block(index[0].start or 0, share)
-
-        table = jax.make_array_from_callback(shape, sharding, own_rows)
-        yield SplitRows(table, None, None, mesh, (share, source.width), *layout)
-        return
+        return SplitRows(_split(source, mesh, share, share, 0), None, mesh, (share, source.width), *layout)
     size = min(chunk_size(chunk_rows, source.width), share)
-    number = next(_numbers)
-    _SOURCES[number] = source
-    on_devices, chunks = place((np.int32(number), np.int32(-(-share // size))), mesh)
-    yield SplitRows(None, on_devices, chunks, mesh, (size, source.width), *layout)
+    return SplitRows(None, _Chunks(source, mesh, size), mesh, (size, source.width), *layout)
