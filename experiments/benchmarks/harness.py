@@ -121,7 +121,10 @@ def measure(module: str, index: int) -> dict[str, dict[str, Any]]:
             Path("inputs.pickle").write_bytes(pickle.dumps(case.inputs(np.random.default_rng(SEED))))
         for name in case.contenders:
             try:
-                measured[name] = in_fresh_process(_time_contender, module, index, name, folder)
+                timing = _time_contender, module, index, name, folder, tempfile.mkdtemp(dir=folder)
+                measured[name] = in_fresh_process(*timing)
+                if name == OURS and case.peers:
+                    measured[name]["again"] = in_fresh_process(*timing, True)["cold"]
             except (ModuleNotFoundError, Unavailable, MemoryError, BrokenProcessPool) as reason:
                 if name == OURS:
                     raise
@@ -138,11 +141,13 @@ def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(function, *arguments).result()
 
 
-def _time_contender(module: str, index: int, name: str, folder: str) -> dict[str, Any]:
+def _time_contender(
+    module: str, index: int, name: str, folder: str, cache: str, once: bool = False
+) -> dict[str, Any]:
     contender = import_module(module).cases()[index].contenders[name]
     os.chdir(folder)
-    # Empty caches make the first call cold, for the command line and torch.compile too.
-    os.environ["XDG_CACHE_HOME"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = tempfile.mkdtemp(dir=folder)
+    # An empty cache makes the first call cold, for the command line and torch.compile too.
+    os.environ["XDG_CACHE_HOME"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache
     os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
     inputs = pickle.loads(Path("inputs.pickle").read_bytes())
 
@@ -152,6 +157,8 @@ def _time_contender(module: str, index: int, name: str, folder: str) -> dict[str
         return {"samples": job()}
     first = _seconds(job)
     cold = time.perf_counter() - start
+    if once:
+        return {"cold": cold}
 
     # A peer that takes this long has nothing left to warm up, unless it compiles.
     compiles = "jax" in sys.modules or "torch._inductor.compile_fx" in sys.modules or name == OURS

@@ -13,7 +13,7 @@ import numpy as np
 from rbfjax._runtime.deferred import Array, jax, jnp
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.precision import dot, namespace
-from rbfjax._runtime.threads import one_blas_thread
+from rbfjax._runtime.threads import on_accelerator, one_blas_thread
 
 # The buffer holds 32 MiB, and with AVX-512 a column takes 384 doubles of it.
 MOST_COLUMNS = 10_000
@@ -74,7 +74,7 @@ def solve(matrix: Any, rhs: Any) -> Any:
         with safe_threads(matrix.shape[-1]):
             return np.linalg.solve(matrix, rhs)
     _require_room(matrix, "Use fewer points, or neighbors=50.")
-    if matrix.shape[-1] <= MOST_COLUMNS or jax.default_backend() != "cpu":
+    if matrix.shape[-1] <= MOST_COLUMNS or on_accelerator():
         return jnp.linalg.solve(matrix, rhs)
 
     def on_host(matrix: Array, rhs: Array) -> Array:

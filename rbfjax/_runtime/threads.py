@@ -34,7 +34,10 @@ def cores() -> int:
 
 def on_accelerator() -> bool:
     """Whether JAX is in use and its default device is not a CPU."""
-    return has_jax() and default_devices()[0].platform != "cpu"
+    if not has_jax():
+        return False
+    chosen = jax.default_device.value or jax.default_backend()
+    return getattr(chosen, "platform", chosen) != "cpu"
 
 
 def default_devices() -> list[Any]:
@@ -73,7 +76,7 @@ def one_blas_thread() -> Iterator[None]:
 
 def solving_often(n_unknowns: int, run: Callable[[], T]) -> T:
     """`run()`, for a compiled loop that solves for this many unknowns at each step. It may be traced."""
-    if not 0 < n_unknowns <= _LARGE_SOLVE or jax.default_backend() != "cpu":
+    if not 0 < n_unknowns <= _LARGE_SOLVE or on_accelerator():
         return run()
     importlib.import_module("scipy.linalg")  # JAX's LAPACK, which it would load too late to be limited.
     with one_blas_thread():

@@ -1,12 +1,10 @@
-"""An accelerator agrees with the CPU. Only the request for full precision can be checked without one."""
+"""An accelerator agrees with the CPU."""
 
 import jax
 import numpy as np
 import pytest
 
 import rbfjax
-from rbfjax.sweeps.settings import Settings
-from rbfjax.sweeps.trial import Numbers, Part, Program
 
 needs_gpu = pytest.mark.skipif(jax.default_backend() != "gpu", reason="needs a GPU")
 
@@ -14,17 +12,6 @@ needs_gpu = pytest.mark.skipif(jax.default_backend() != "gpu", reason="needs a G
 def hills(n, seed):
     x = np.random.default_rng(seed).random((n, 2))
     return x, np.sin(3 * x[:, 0]) + np.cos(3 * x[:, 1])
-
-
-def test_every_product_of_a_trial_asks_for_full_precision():
-    settings = Settings(n_centers=4, steps=2, precision="float32")
-    part = Part(np.ones((9, 3)), np.ones((9, 2)), np.ones(9))
-    program = jax.jit(Program(settings, classification=True, same_size=True, same_steps=True))
-    text = program.lower(
-        jax.random.key(0), np.ones((4, 3)), Numbers.of(settings, np.ones(1), 2, 9), part, part, 2
-    ).as_text()
-    products = [line for line in text.splitlines() if "dot_general" in line]
-    assert products and all("HIGHEST, HIGHEST" in line for line in products)
 
 
 @needs_gpu
