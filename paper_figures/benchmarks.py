@@ -16,6 +16,7 @@ HEADER = [
     "MB",
     "warm ×",
     "cold ×",
+    "again ×",
     "target ×",
 ]
 
@@ -69,10 +70,11 @@ def _headlines(rows: list[Row], machines: list[str]) -> Table:
         warm, cold = speedups(row), speedups(row, "cold")
         if warm and row["feature"] in HEADLINES and row["size"] == "usual":
             peer = min(warm, key=warm.__getitem__)
-            ratios = [f"{_short(state[peer])}×" for state in (warm, cold)]
+            states = warm, cold, speedups(row, "again")
+            ratios = [f"{_short(min(state.values()))}×" if state else "" for state in states]
             cells.setdefault(row["feature"], [row["feature"], row["shape"], peer, *ratios])
-    caption = f"The peer's time over ours; cold includes imports and compilation. {'; '.join(machines)}."
-    return Table(["job", "input", "peer", "warm", "cold"], list(cells.values()), caption, labels=3)
+    caption = f"The fastest peer's time over ours. A run is a whole new process. {'; '.join(machines)}."
+    return Table(["job", "input", "peer", "warm", "first run", "second run"], list(cells.values()), caption, labels=3)
 
 
 def _rates(rows: list[Row]) -> Table:
@@ -100,7 +102,7 @@ def _cells(row: Row) -> list[str]:
         row["shape"],
         *(fastest or ["none"]),
         *(" / ".join(_short(one[column]) for one in pair) for column in ("warm", "cold", "peak_mb")),
-        *(_against_fastest(ratios, fastest) for ratios in (warm, cold)),
+        *(_against_fastest(ratios, fastest) for ratios in (warm, cold, speedups(row, "again"))),
         "; ".join(_verdict(name, aim, warm[name], fastest) for name, aim in targets(row).items()),
     ]
 

@@ -51,6 +51,7 @@ def _print_row(row: Row) -> None:
     ratios = {name: f"  {ratio:.2f}× our time" for name, ratio in speedups(row).items()}
     for name, measured in row["contenders"].items():
         layout = "cold {cold:6.2f} s  warm {warm:9.5f} s {peak_mb:6.0f} MB"
+        layout += "  again {again:6.2f} s" * ("again" in measured)
         layout = "sampled" if "samples" in measured else layout
         text = f"skipped: {measured['skipped']}" if "skipped" in measured else layout.format(**measured)
         print(f"  {name:24} {text}{ratios.get(name, '')}", flush=True)

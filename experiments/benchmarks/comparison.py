@@ -12,9 +12,11 @@ def label(row: Row) -> str:
 
 
 def speedups(row: Row, state: str = "warm") -> dict[str, float]:
-    """Each measured peer's cold or warm time over ours, the fastest peer first."""
-    times = {name: measured[state] for name, measured in row["contenders"].items() if state in measured}
-    ours = times.pop(OURS, 0)
+    """Each measured peer's time over ours, the fastest peer first: "warm", "cold" or "again"."""
+    theirs = "cold" if state == "again" else state  # The peers keep nothing between processes.
+    if not (ours := row["contenders"][OURS].get(state)):
+        return {}
+    times = {name: one[theirs] for name, one in row["contenders"].items() if theirs in one and name != OURS}
     return {name: times[name] / ours for name in sorted(times, key=times.__getitem__)}
 
 
