@@ -73,8 +73,10 @@ def _headlines(rows: list[Row], machines: list[str]) -> Table:
             states = warm, cold, speedups(row, "again")
             ratios = [f"{_short(min(state.values()))}×" if state else "" for state in states]
             cells.setdefault(row["feature"], [row["feature"], row["shape"], peer, *ratios])
-    caption = f"The fastest peer's time over ours. A run is a whole new process. {'; '.join(machines)}."
-    return Table(["job", "input", "peer", "warm", "first run", "second run"], list(cells.values()), caption, labels=3)
+    caption = f"The fastest peer's time over ours. A run is a new process. {'; '.join(machines)}."
+    return Table(
+        ["job", "input", "peer", "warm", "first run", "second run"], list(cells.values()), caption, labels=3
+    )
 
 
 def _rates(rows: list[Row]) -> Table:

@@ -51,6 +51,11 @@ class Network:
         return plain and KERNELS.get(basis.kernel.name) is basis.kernel and namespace(self.weights) is np
 
     @property
+    def dense_units(self) -> int:
+        """How many units every row meets."""
+        return len(self.centers)
+
+    @property
     def centers(self) -> Array:
         """The centers, one in each row."""
         return self.basis.centers

@@ -13,7 +13,7 @@ import numpy as np
 
 from rbfjax import mlp
 from rbfjax._runtime.compiling import jit
-from rbfjax._runtime.deferred import Array, jax
+from rbfjax._runtime.deferred import Array, has_jax, jax
 from rbfjax._runtime.padding import call_padded
 from rbfjax._runtime.precision import as_float, dot, fresh_views, in_numpy, namespace
 from rbfjax._runtime.pytrees import pytree
@@ -27,6 +27,8 @@ _FAR = 2**10
 _SLOPES_REACH = 4
 # Up to the first, rows are too few to share among threads. The second bounds what each thread holds.
 _NUMPY_ROWS, _MOST_NUMPY_ROWS = 2**11, 2**14
+# Rows × units, from which JAX repays its compiling, and its import too.
+_WORTH_COMPILING, _WORTH_IMPORTING = 2**20, 2**28
 
 _call = jit(lambda chain, x: chain(x))
 # Kept outside the chains, which must not change when they predict, nor pickle float64 JAX arrays.
@@ -79,14 +81,22 @@ class Chain:
         """Whether every stage computes without JAX, which then need not be imported nor compile."""
         return all(getattr(stage, "suits_numpy", False) for stage in self.stages)
 
+    @property
+    def dense_units(self) -> int:
+        """How many units every row meets, in sums that JAX takes several times as fast as NumPy."""
+        return sum(getattr(stage, "dense_units", 0) for stage in self.stages)
+
+    def _numpy_is_sooner(self, n_rows: int) -> bool:
+        small = n_rows * self.dense_units <= (_WORTH_COMPILING if has_jax() else _WORTH_IMPORTING)
+        return small and self.suits_numpy and (n_rows <= _NUMPY_ROWS or not on_accelerator())
+
     def evaluate(self, x: np.ndarray, function: Callable[["Chain", Any], Any] = _call) -> Any:
         """The outputs, or a jitted `function(chain, x)`, for any number of rows, as float64 NumPy."""
-        if function is _call and self.suits_numpy:
+        if function is _call and self._numpy_is_sooner(len(x)):
             if len(x) <= _NUMPY_ROWS:
                 return in_numpy(self, x)
-            if not on_accelerator():
-                parts = np.array_split(x, cores() * -(-len(x) // (cores() * _MOST_NUMPY_ROWS)))
-                return np.concatenate(list(in_threads(partial(in_numpy, self), parts)))
+            parts = np.array_split(x, cores() * -(-len(x) // (cores() * _MOST_NUMPY_ROWS)))
+            return np.concatenate(list(in_threads(partial(in_numpy, self), parts)))
         with jax.enable_x64():
             if (held := _on_device.get(self)) is None:
                 held = _on_device[self] = jax.device_put(fresh_views(self))
@@ -118,6 +128,11 @@ class Skip:
     def suits_numpy(self) -> bool:
         """As for a `Chain`."""
         return self.inner.suits_numpy
+
+    @property
+    def dense_units(self) -> int:
+        """As for a `Chain`."""
+        return self.inner.dense_units
 
 
 def fenced(x: Any, limits: Any) -> Any:

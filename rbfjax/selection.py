@@ -8,6 +8,8 @@ The path comes from the Gram matrix, so use float64 for ridges below about 1e-5 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rbfjax._runtime.deferred import Array, jnp
 from rbfjax._runtime.precision import dot, namespace
 from rbfjax._runtime.tiling import fold_rows
@@ -97,7 +99,7 @@ def path_residuals(path: Path, ridges: Array, design: Array, y: Array, weight: A
     fitted = dot(rotated, coefficients.reshape(len(inverse), -1)).reshape(len(y), len(ridges), -1)
     residuals = (y - path.sums.target_mean)[:, None, :] - fitted
     leverage = weight[:, None] * (1 / path.sums.weight + dot(rotated**2, inverse))
-    return residuals, residuals / (1 - leverage).clip(jnp.finfo(y.dtype).eps)[:, :, None]
+    return residuals, residuals / (1 - leverage).clip(np.finfo(y.dtype).eps)[:, :, None]
 
 
 def path_errors(

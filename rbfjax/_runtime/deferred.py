@@ -3,32 +3,15 @@
 Modules take these names from here, and use none of them while they are being imported.
 """
 
-import importlib
-import sys
 from collections.abc import Callable
 from functools import cache, wraps
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import wrapt
 
+from rbfjax._runtime.modules import Deferred
+
 __all__ = ["Array", "ArrayLike", "Tracer", "chex", "flatten_util", "jax", "jax_linalg", "jnp", "optax"]
-
-
-class Deferred(ModuleType):
-    """Stands for a module, even in `sys.modules`, until something in it is used.
-
-    `importlib.util.LazyLoader` does not serve: a second ``import`` statement is enough to trigger it.
-    """
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "__file__":  # `inspect` asks every module for this.
-            raise AttributeError(name)
-        if "_module" not in vars(self):
-            if sys.modules.get(self.__name__) is self:
-                del sys.modules[self.__name__]
-            self._module = importlib.import_module(self.__name__)
-        return getattr(self._module, name)
 
 
 _types: dict[str, type] = {}

@@ -25,7 +25,7 @@ NUMPY_TILE = 2**16
 
 def _tile_rows(width: int) -> int:
     if is_numpy():
-        return max(16, NUMPY_TILE // max(width, 1))
+        return max(4, NUMPY_TILE // max(width, 1))
     budget = CPU_TILE if jax.default_backend() == "cpu" else ACCELERATOR_TILE
     return max(16, budget // max(width, 1))
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from rbfjax import validation
 from rbfjax.basis import Basis
-from rbfjax.classic.rows import TrainingSet, design, is_small
-from rbfjax.classic.smoother import Smoother, smooth_small
+from rbfjax.classic.rows import TrainingSet
+from rbfjax.classic.smoother import Smoother
 from rbfjax.fitted import Classifying, Fitted, Probabilistic
 from rbfjax.network import Network
 from rbfjax.pipeline import Chain
@@ -67,13 +67,6 @@ class RadialModel(Fitted):
 
     def curve_label(self) -> str:
         return "Squared error / variance"
-
-    def _outputs(self, rows: np.ndarray) -> np.ndarray:
-        if not is_small(self.network.basis, rows):
-            return super()._outputs(rows)
-        if isinstance(self.network, Smoother):
-            return smooth_small(self.network, rows)
-        return design(self.network.basis, rows) @ self.weights + self.bias
 
     def __repr__(self) -> str:
         return summary(

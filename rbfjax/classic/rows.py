@@ -7,19 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rbfjax import validation
-from rbfjax._runtime.compiling import jit
-from rbfjax._runtime.deferred import Array, jnp
-from rbfjax._runtime.padding import call_padded, pad_rows, padded_size
-from rbfjax._runtime.precision import in_float64
-from rbfjax.basis import Basis, activations, exact_distances, map_tiles, squared_distances
+from rbfjax._runtime.padding import pad_rows, padded_size
+from rbfjax._runtime.precision import in_numpy
+from rbfjax._runtime.threads import in_threads
+from rbfjax.basis import Basis, map_tiles, squared_distances, units
 from rbfjax.data import repeats
 from rbfjax.data.names import column_names
 from rbfjax.pipeline import deviations
 
 _GAP_SAMPLE = 128
 _BLOCK = 2**19
-# Up to this many differences, NumPy is done before a compiled program has been called, let alone compiled.
-_SMALL_JOB = 2**17
 
 
 class TrainingSet(NamedTuple):
@@ -120,36 +117,23 @@ def pad_basis(basis: Any) -> Basis:
     return Basis(pad_rows(basis.centers, size), log_spreads, mask=1.0 * (np.arange(size) < m))  # type: ignore[arg-type]
 
 
-def is_small(basis: Basis, x: np.ndarray) -> bool:
-    """Whether to measure these distances with `small_distances`."""
-    return len(x) * basis.centers.size <= _SMALL_JOB
-
-
-def small_distances(basis: Any, x: np.ndarray) -> np.ndarray:
-    """r² from each row to each center, in NumPy."""
-    return exact_distances(x, basis.centers, np.exp(-basis.log_spreads))
-
-
 def design(basis: Basis, x: np.ndarray) -> np.ndarray:
     """The units' outputs (rows, centers), filled in by blocks so that the matrix is held only once."""
-    if is_small(basis, x):
-        return np.exp(-small_distances(basis, x))
-    units, padded = np.empty((len(x), len(basis.centers))), pad_basis(basis)
-    size = min(shared_size(len(x)), padded_size(_BLOCK // len(padded.centers)))
-    for start in range(0, len(x), size):
-        block = units[start : start + size]
-        outputs = in_float64(activations, padded, pad_rows(x[start : start + size], size))
-        block[:] = outputs[: len(block), : block.shape[1]]
-    return units
+    outputs, size = np.empty((len(x), len(basis.centers))), _BLOCK // max(len(basis.centers), 1) + 1
+
+    def fill(start: int) -> None:
+        outputs[start : start + size] = in_numpy(partial(map_tiles, units, basis), x[start : start + size])
+
+    if len(x) > size:
+        list(in_threads(fill, range(0, len(x), size)))
+    elif outputs.size:
+        fill(0)
+    return outputs
 
 
-@jit
-def _nearest_other(basis: Basis, x: Array) -> Array:
-    def tile(basis: Basis, x: Array) -> Array:
-        r2 = squared_distances(basis, x)
-        return jnp.min(jnp.where(r2 > 0, r2, jnp.inf), axis=1)
-
-    return map_tiles(tile, basis, x)
+def _nearest_other(basis: Basis, x: Any) -> Any:
+    r2 = squared_distances(basis, x)
+    return np.min(r2, axis=1, where=r2 > 0, initial=np.inf)
 
 
 def extent(x: np.ndarray) -> tuple[float, float]:
@@ -160,11 +144,7 @@ def extent(x: np.ndarray) -> tuple[float, float]:
     diagonal = float(np.linalg.norm(np.ptp(x, axis=0)))
     if diagonal == 0:
         return 1.0, 1.0
-    basis = dataclasses.replace(gaussians(pad_rows(x, shared_size(len(x))), [[1.0]]), distances="exact")
+    basis = dataclasses.replace(gaussians(x, [[1.0]]), distances="exact")
     sample = x[np.random.default_rng(0).permutation(len(x))[:_GAP_SAMPLE]]
-    if is_small(basis, sample):
-        r2 = small_distances(basis, sample)
-        gaps = np.min(r2, axis=1, where=r2 > 0, initial=np.inf)
-    else:
-        gaps = in_float64(call_padded, partial(_nearest_other, basis), sample)
+    gaps = in_numpy(partial(map_tiles, _nearest_other, basis), sample)
     return float(np.sqrt(np.median(gaps))), diagonal

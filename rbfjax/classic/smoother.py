@@ -7,12 +7,11 @@ import numpy as np
 
 from rbfjax import validation
 from rbfjax._runtime.compiling import jit
-from rbfjax._runtime.deferred import Array, ArrayLike, jax, jnp
-from rbfjax._runtime.precision import dot
+from rbfjax._runtime.deferred import Array, jnp
+from rbfjax._runtime.precision import dot, is_numpy, namespace, stop_gradient
 from rbfjax._runtime.pytrees import pytree
 from rbfjax._runtime.tiling import map_rows
 from rbfjax.basis import Basis, as_rows, map_tiles, squared_distances
-from rbfjax.classic.rows import small_distances
 from rbfjax.records import storable
 
 _MANY_ROWS = 4096
@@ -40,14 +39,26 @@ class Smoother:
 
     def __call__(self, x: Any) -> Array:
         """The outputs for a matrix of rows, or for one row given as a vector."""
-        return smooth(self, x[None])[0] if x.ndim == 1 else smooth(self, x)
+        run = _smooth if is_numpy() else smooth
+        return run(self, x[None])[0] if x.ndim == 1 else run(self, x)
+
+    @property
+    def suits_numpy(self) -> bool:
+        """As for a `pipeline.Chain`."""
+        return not self.single
+
+    @property
+    def dense_units(self) -> int:
+        """As for a `pipeline.Chain`."""
+        return len(self.mass)
 
 
 def kernel_mean(r2: Array, values: Array, mass: Array) -> Array:
     """For each row of r², the mean of `values` (centers, outputs) weighted by mass · exp(−r²)."""
     # Relative to the nearest unit, so that it still answers where every unit underflows.
-    kernels = jnp.exp(jax.lax.stop_gradient(jnp.min(r2, axis=1, keepdims=True)) - r2)
-    sums = dot(kernels, jnp.column_stack([values * mass[:, None], mass]))
+    xp = namespace(r2)
+    kernels = xp.exp(stop_gradient(r2.min(axis=1, keepdims=True)) - r2)
+    sums = dot(kernels, xp.column_stack([values * mass[:, None], mass]))
     return sums[:, :-1] / sums[:, -1:]
 
 
@@ -72,10 +83,9 @@ def suits_float32(centers: np.ndarray, spreads: np.ndarray) -> bool:
     return bool(len(centers) > _MANY_ROWS and reach < _REACH)
 
 
-@jit
-def smooth(smoother: Smoother, x: ArrayLike) -> Array:
+def _smooth(smoother: Smoother, x: Any) -> Array:
     """The smoother's outputs for a matrix of rows. They never leave the range of its targets."""
-    x = as_rows(x, smoother.basis)
+    x = x if is_numpy() else as_rows(x, smoother.basis)
     values = smoother.weights.reshape(len(smoother.weights), -1)
 
     def tile(basis: Basis, x: Array) -> Array:
@@ -83,17 +93,11 @@ def smooth(smoother: Smoother, x: ArrayLike) -> Array:
 
     means = _in_float32(smoother, values, x) if smoother.single else map_tiles(tile, smoother.basis, x)
     # Only rounding can leave the range, so the correction has no slope.
-    means += jax.lax.stop_gradient(jnp.clip(means, values.min(axis=0), values.max(axis=0)) - means)
+    means += stop_gradient(means.clip(values.min(axis=0), values.max(axis=0)) - means)
     return means.reshape(len(x), *smoother.weights.shape[1:])
 
 
-def smooth_small(smoother: Smoother, x: np.ndarray) -> np.ndarray:
-    """`smooth` in NumPy, for a job too small to repay compiling."""
-    r2, values = small_distances(smoother.basis, x), smoother.weights
-    kernels = np.exp(r2.min(axis=1, keepdims=True) - r2) * smoother.mass
-    return np.clip(
-        kernels / kernels.sum(axis=1, keepdims=True) @ values, values.min(axis=0), values.max(axis=0)
-    )
+smooth = jit(_smooth)
 
 
 def with_priors(indicators: np.ndarray, weight: np.ndarray, priors: Any, classes: np.ndarray) -> np.ndarray:

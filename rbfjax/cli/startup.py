@@ -4,11 +4,11 @@ import atexit
 import gc
 import sys
 
+from rbfjax._runtime.modules import Deferred
+
 
 def shorten() -> None:
     """Save about a second of each command that uses an estimator."""
-    from rbfjax._runtime.deferred import Deferred
-
     # The collector would search the libraries for garbage as they load, and again at exit.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)

@@ -7,8 +7,8 @@ import numpy as np
 from rbfjax import validation
 from rbfjax._runtime.precision import in_float64
 from rbfjax.classic import tuning
-from rbfjax.classic.rows import gaussians, is_small
-from rbfjax.classic.smoother import Smoother, smooth_small, suits_float32
+from rbfjax.classic.rows import gaussians
+from rbfjax.classic.smoother import Smoother, suits_float32
 from rbfjax.data.names import match
 from rbfjax.data.repeats import copy_groups
 from rbfjax.estimators.base import TableEstimator
@@ -78,9 +78,6 @@ class SmoothingEstimator(TableEstimator):
     def _mean(self) -> Any:
         self._require_fit()
         return self.form_.stages[0]
-
-    def _outputs(self, rows: np.ndarray) -> np.ndarray:
-        return smooth_small(self._mean, rows) if is_small(self._mean.basis, rows) else super()._outputs(rows)
 
     def _left_out(self) -> tuple[np.ndarray, np.ndarray]:
         """The training rows' leave-one-out means, and the groups that were left out together."""
