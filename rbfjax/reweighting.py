@@ -95,12 +95,18 @@ class Reweighting(NamedTuple):
         sums = _moments(network, rows, partial(self.working, near), ridge)
         return _solution(network, sums, ridge) if penalty is None else _newton(network, sums, ridge, penalty)
 
-    def settled(self, network: Network, rows: Foldable, solves: int = SETTLING_SOLVES) -> Network:
+    def settled(
+        self,
+        network: Network,
+        rows: Foldable,
+        solves: int = SETTLING_SOLVES,
+        penalty: Callable[..., Array] | None = None,
+    ) -> Network:
         """The network with the weights that minimize the loss, from weights that are near enough."""
-        if self.loss.quadratic:
-            return self.solved(network.basis, network, rows)
-        again = lambda _, near: self.solved(network.basis, near, rows)  # noqa: E731
-        return jax.lax.fori_loop(0, solves, again, network)
+        again = partial(self.solved, network.basis, rows=rows, penalty=penalty)
+        if self.loss.quadratic or solves == 1:
+            return again(network)
+        return jax.lax.fori_loop(0, solves, lambda _, near: again(near), network)
 
 
 def _origin(network: Network) -> Array | None:

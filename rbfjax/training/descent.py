@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -150,9 +151,11 @@ class Trainer:
 
     def solved(self, network: Network, near: Network, batch: Batch) -> Network:
         """The network's basis, with weights solved on a batch."""
-        mass = self.total * batch.share
-        penalty = (lambda network: mass * self.plan.penalty(network)) if self.solves_penalty else None
-        return self.solver.solved(network.basis, near, batch.rows, batch.share, penalty)
+        return self.solver.solved(network.basis, near, batch.rows, batch.share, self._penalty(batch.share))
+
+    def _penalty(self, share: Any = 1) -> Callable[[Network], Array] | None:
+        """The penalty that a solve must see, on the scale of a sum over this share of the rows."""
+        return (lambda net: self.total * share * self.plan.penalty(net)) if self.solves_penalty else None
 
     def begin(self, network: Network) -> tuple[Reweighting, Gauges, Iterate]:
         """The state before step 0."""
@@ -178,9 +181,8 @@ class Trainer:
             start = select(
                 solver.mean_error(start, self.rows) <= solver.mean_error(own, self.rows), start, own
             )
-        if (
-            plan.ridge is None and self.reweights
-        ):  # The noise shows only once the weights are near their best.
+        if plan.ridge is None and self.reweights:
+            # The noise shows only once the weights are near their best.
             start = solver.calibrated(start, self.rows, fixed_basis=True).settled(
                 start, self.blocks or self.rows, 4
             )
@@ -240,9 +242,8 @@ class Trainer:
             last, lost = iterate.loss * unit, iterate.best.step == 0
         else:
             if self.solves:
-                settled = self.solver.loss.quadratic or self.solves_each_step
-                again = lambda _, near: self.solved(near, near, Batch(self.whole))  # noqa: E731
-                best = jax.lax.fori_loop(0, 1 if settled else SETTLING_SOLVES, again, best)
+                n_solves = 1 if self.solves_each_step else SETTLING_SOLVES
+                best = self.solver.settled(best, self.whole, n_solves, self._penalty())
             loss = last = self.loss(best)
             first, lost = loss if self.held_out else self.loss(gauges.frame.network), jnp.bool(True)
         # Units flung away from the data leave a finite loss, but one clearly above the start. A step that

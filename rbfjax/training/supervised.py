@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
-from rbfjax import losses, mlp, validation
+from rbfjax import losses, validation
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.deferred import Array, ArrayLike, flatten_util, jax, jnp, optax
 from rbfjax._runtime.memory import require_memory
@@ -32,8 +32,6 @@ WEIGHTS = ("weights", "linear", "skip")
 
 def apply(model: Any, x: Array) -> Array:
     """The outputs of an MLP, an RBF network or a callable pytree, on one tile of rows."""
-    if isinstance(model, MLP):
-        return mlp.apply(model, x)
     return forward(model, x) if isinstance(model, Network) else model(x)
 
 
