@@ -35,7 +35,7 @@ def older_xla() -> bool:
 def quick_options() -> dict[str, Any]:
     """Where XLA still has its older code generator for CPUs, that takes about half the time.
 
-    Some programs then run slower, as Adam steps in a sweep do, so measure before using it.
+    Its loops that work in place, as an exponential after a product does, run up to seven times slower.
     """
     return {"xla_cpu_use_fusion_emitters": False} if older_xla() else {}
 
@@ -68,7 +68,9 @@ class Jitted:
         self._was_read = False
 
     @cached_property
-    def _jitted(self) -> Any:
+    def _nested(self) -> Any:
+        """Without the compiler's options, which JAX refuses inside another program."""
+
         def counted(*arguments: Any, **named: Any) -> Any:
             nested = getattr(_tracing, "active", False)
             self._count(nested)
@@ -82,8 +84,12 @@ class Jitted:
             return result
 
         importlib.import_module("jax.extend.backend").register_backend_cache(self, "rbfjax")
+        return jax.jit(update_wrapper(counted, self._function), **self._options | {"compiler_options": None})
+
+    @cached_property
+    def _jitted(self) -> Any:
         options = self._options | ({"compiler_options": quick_options()} if self._quick else {})
-        return jax.jit(update_wrapper(counted, self._function), **options)
+        return jax.jit(self._nested.__wrapped__, **options)
 
     @cached_property
     def _static(self) -> set[int | str]:
@@ -98,7 +104,9 @@ class Jitted:
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         jitted = self._jitted
-        if not self._kept or _is_transformed():
+        if _is_transformed():
+            return self._nested(*arguments, **named)
+        if not self._kept:
             return jitted(*arguments, **named)
         static = self._static
         fixed = [item for item in (*enumerate(arguments), *named.items()) if item[0] in static]
@@ -186,7 +194,7 @@ def jit(function: Callable[..., Any], **options: Any) -> Any:
 
 
 quick_jit = partial(jit, quick=True)
-"""`jit` with `quick_options`, for front doors. Not for pure functions: JAX refuses it in another `jit`."""
+"""`jit` with `quick_options`, for programs that take far longer to compile than to run."""
 
 
 def _shape(leaf: Any) -> Any:
@@ -234,6 +242,7 @@ def _release(kept: int) -> None:
             _traces.pop(function, None)
             function.cache_clear()
             function._jitted.clear_cache()
+            function._nested.clear_cache()
 
 
 def _after_fork() -> None:

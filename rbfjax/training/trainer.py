@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rbfjax import losses, validation
-from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.compiling import jit, quick_jit
 from rbfjax._runtime.deferred import Array, ArrayLike, Tracer, jax, jnp, optax
 from rbfjax._runtime.optimizers import StaticOptimizer
 from rbfjax._runtime.precision import namespace
@@ -41,7 +41,6 @@ _OPERATIONS_PER_SECOND = 1e9  # A low guess, for the first stretch.
 Course = tuple[Reweighting, Gauges, Iterate]
 
 
-@jit
 def _begin(network: Network, samples: Samples, plan: Plan) -> Course:
     return Trainer(network, samples, plan).begin(network)
 
@@ -72,9 +71,11 @@ def _stretch(course: Course, samples: Samples, plan: Plan, last: Array, length: 
     return _trainer(course, samples, plan).stepper(course[1], last).stretch(course[2], length, _STRETCH_STEPS)
 
 
-@jit
 def _finish(course: Course, samples: Samples, plan: Plan) -> tuple[Network, Array, Array]:
     return _trainer(course, samples, plan).finish(*course[1:])
+
+
+_ENDS, _QUICK_ENDS = ((compiled(_begin), compiled(_finish)) for compiled in (jit, quick_jit))
 
 
 def _is_traced(tree: Any) -> bool:
@@ -138,7 +139,10 @@ def _after(fit: Fit, records: Record) -> Record:
 
 def _run(start: Network | Fit, samples: Samples, plan: Plan, steps: int, cap: Any, report: Progress) -> Fit:
     earlier = start if isinstance(start, Fit) and start.checkpoint else None
-    course = _begin(start.network if isinstance(start, Fit) else start, samples, plan)
+    # For squared error on whole batches, neither end evaluates the network.
+    light = plan.batch_size is None and plan.loss is not None and plan.loss.quadratic
+    begin, finish = _QUICK_ENDS if light else _ENDS
+    course = begin(start.network if isinstance(start, Fit) else start, samples, plan)
     if earlier:
         course = _restored(course, earlier.checkpoint, samples, plan)  # type: ignore[arg-type]
     length, result = steps + (not earlier), None
@@ -153,7 +157,7 @@ def _run(start: Network | Fit, samples: Samples, plan: Plan, steps: int, cap: An
         records, length = _after(earlier, records), length + len(earlier.history)
     history, scores, paths = jax.device_put(up_to(records, last, length))
     checkpoint = Checkpoint(plan, jax.tree.leaves((solver.ridge, gauges, iterate)))
-    network, loss, stop = _finish(
+    network, loss, stop = finish(
         (solver, gauges, iterate), samples, dataclasses.replace(plan, optimizer=None)
     )
     return Fit(network, loss, stop, iterate.step, iterate.best.step, history, scores, paths, checkpoint)
