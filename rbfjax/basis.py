@@ -66,7 +66,7 @@ class Basis:
         m, d = self.centers.shape
         if self.distances in ("exact", "local"):
             return m * (d + 3)  # The differences, and what a gradient keeps beside them.
-        return max(m, d if self.shear is None else d * d)
+        return max(m, xla.LANES) + 2 * (d if self.shear is None else d * d)
 
 
 def make_basis(
@@ -211,6 +211,11 @@ def _product_is_accurate(basis: Basis) -> Array:
     return cancelled < namespace(cancelled).finfo(cancelled.dtype).eps ** -0.3
 
 
+def is_one_tile(basis: Basis, n_rows: int) -> bool:
+    """Whether this many rows are worked on at once, even by subtraction."""
+    return fits_one_tile(n_rows, dataclasses.replace(basis, distances="exact").width)
+
+
 def with_distances(function: Callable[[Basis], T], basis: Basis, n_rows: int) -> T:
     """`function(basis)`, with "auto" distances settled as the faster way that is accurate."""
     if basis.distances != "auto":
@@ -224,7 +229,7 @@ def with_distances(function: Callable[[Basis], T], basis: Basis, n_rows: int) ->
     if is_numpy():
         return using("product" if _product_is_accurate(basis) else "exact")
     exact: Callable[[], T] = partial(using, "exact")
-    if fits_one_tile(n_rows, dataclasses.replace(basis, distances="exact").width):
+    if is_one_tile(basis, n_rows):
         # Otherwise a gradient would fill room for all the differences even when this branch is not taken.
         exact = jax.checkpoint(exact)
     return jax.lax.cond(xla.for_all_trials(_product_is_accurate(basis)), partial(using, "product"), exact)
@@ -251,16 +256,16 @@ def units(basis: Basis, x: Array) -> Array:
 
 def weighted_units(basis: Basis, x: Array, weights: Array) -> Array:
     """units · weights on one tile of rows, for weights of shape (centers,) or (centers, outputs)."""
-    if weights.size != len(weights) or is_numpy():
+    if is_numpy():
         return dot(units(basis, x), weights)
-    vector, profile = weights.ravel().astype(jnp.result_type(weights, x)), basis.kernel.profile
+    shape, profile = (len(x), *weights.shape[1:]), basis.kernel.profile
+    weights = weights.astype(jnp.result_type(weights, x))
+    weights = weights.ravel() if weights.size == len(weights) else weights
     if basis.distances != "product" or basis.normalized or jax.tree.leaves(basis.kernel):
-        outputs = xla.weigh(profile, units(basis, x), vector)
-    else:
-        vector = vector if basis.mask is None else jnp.where(basis.mask > 0, vector, 0)
-        powers, coefficients = expand(basis, x)
-        outputs = xla.weighted_sum(profile, powers, coefficients.astype(powers.dtype), vector)
-    return outputs.reshape(len(x), *weights.shape[1:])
+        return xla.weigh(profile, units(basis, x), weights).reshape(shape)
+    weights = weights if basis.mask is None else jnp.where(basis.mask > 0, weights.T, 0).T
+    powers, coefficients = expand(basis, x)
+    return xla.weighted_sum(profile, powers, coefficients.astype(powers.dtype), weights).reshape(shape)
 
 
 def map_points(function: Callable[[Basis, Array], Array], basis: Basis, x: ArrayLike) -> Array:

@@ -11,6 +11,7 @@ from rbfjax._runtime.deferred import Array, ArrayLike, Tracer
 from rbfjax._runtime.layers import known_to_flax, over_leading_axes
 from rbfjax._runtime.precision import dot, fresh_views, is_numpy, namespace
 from rbfjax._runtime.pytrees import pytree
+from rbfjax._runtime.xla import WIDE_VECTORS
 from rbfjax.basis import Basis, as_points, as_rows, map_points, map_tiles, weighted_units
 from rbfjax.kernels import KERNELS
 from rbfjax.records import storable
@@ -86,7 +87,7 @@ def _with_tail(network: Network, x: Array, outputs: Array) -> Array:
     return outputs if network.bias is None else outputs + network.bias
 
 
-@partial(jit, kept=False)
+@partial(jit, kept=False, compiler_options=WIDE_VECTORS)
 def _outputs(network: Network, x: ArrayLike) -> Array:
     if network.basis.distances == "local":
         d = network.centers.shape[1]

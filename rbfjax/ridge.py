@@ -9,7 +9,7 @@ from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.deferred import Array, ArrayLike, chex, jax, jax_linalg, jnp
 from rbfjax._runtime.precision import as_float, dot, namespace
 from rbfjax._runtime.tiling import fold_rows
-from rbfjax.basis import Basis, as_rows, units, with_distances
+from rbfjax.basis import Basis, as_rows, is_one_tile, units, with_distances
 from rbfjax.network import Network
 from rbfjax.objective import DEFAULT_RIDGE, row_weights
 
@@ -117,14 +117,17 @@ def design_matrix(basis: Basis, x: Array, origin: Array | None = None) -> Array:
 
 def basis_moments(basis: Basis, x: Array, y: Array, weight: Array, origin: Array | None = None) -> Moments:
     """The moments of `design_matrix` and the targets over all rows."""
+    y = y.reshape(len(y), -1)
     if basis.distances == "local":
-        return _local_moments(basis, x, y.reshape(len(y), -1), weight, origin)
+        return _local_moments(basis, x, y, weight, origin)
+    if is_one_tile(basis, len(x)):  # Then only the units are compiled for both kinds of distances.
+        return moments(with_distances(partial(design_matrix, x=x, origin=origin), basis, len(x)), y, weight)
 
     def accumulate(basis: Basis) -> Moments:
         def tile(rows: tuple[Array, Array], weight: Array) -> Moments:
             return moments(design_matrix(basis, rows[0], origin), rows[1], weight)
 
-        return fold_rows(tile, (x, y.reshape(len(y), -1)), weight, basis.width, merge)
+        return fold_rows(tile, (x, y), weight, basis.width, merge)
 
     return with_distances(accumulate, basis, len(x))
 

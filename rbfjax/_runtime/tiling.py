@@ -13,6 +13,7 @@ import numpy as np
 
 from rbfjax._runtime.deferred import Array, jax, jnp
 from rbfjax._runtime.precision import is_numpy
+from rbfjax._runtime.xla import LANES
 
 T = TypeVar("T")
 
@@ -27,7 +28,7 @@ def _tile_rows(width: int) -> int:
     if is_numpy():
         return max(4, NUMPY_TILE // max(width, 1))
     budget = CPU_TILE if jax.default_backend() == "cpu" else ACCELERATOR_TILE
-    return max(16, budget // max(width, 1))
+    return LANES * max(1, budget // max(width, 1) // LANES)
 
 
 def fits_one_tile(n_rows: int, width: int) -> bool:
@@ -40,6 +41,7 @@ def _plan(rows: Any, width: int) -> tuple[int, int, int]:
     n = len(jax.tree.leaves(rows)[0])
     count = max(1, -(-n // _tile_rows(width)))
     size = -(-n // count)
+    size += -size % LANES if count > 1 else 0  # Cores then get equal shares, in whole vectors.
     return n, (-(-n // size) if n else 1), size
 
 

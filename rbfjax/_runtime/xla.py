@@ -14,28 +14,50 @@ from rbfjax._runtime.precision import dot, namespace
 
 Profile = Callable[[Array], Array]
 
+_CORE = "rbfjax_core"
+
 # The minimax polynomial for (2ᶠ − 1) / f on [−½, ½], highest power first. It gives 2ᶠ to 1e-7.
 _POLYNOMIAL = (1.32647272e-3, 9.67151281e-3, 5.55073374e-2, 2.40222421e-1, 6.93146978e-1)
 _FRACTION_BITS, _EXPONENT_BIAS = 23, 127
 
 WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
-"""Compiler options for long loops of arithmetic in float64, for which XLA would leave AVX-512 unused."""
+"""Compiler options for long loops of arithmetic, for which XLA would leave AVX-512 unused."""
+
+ONE_CORE = WIDE_VECTORS | {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+"""Compiler options for a program that runs on every core at once, and should leave the others alone."""
 
 MANY_VALUES = 2**17
 """With fewer than this, waking XLA's threads for an array takes longer than the work that they share."""
 
-# Up to this many rows × centers XLA works on one core, where another form of the same sums is faster.
-_ONE_CORE = 2**15
-# With so short a product, passing r² from core to core can cost more than the faster exponential saves.
-_FEW_POWERS = 8
+LANES = 16
+"""The float32 numbers in a vector register. XLA takes what is left of a row one number at a time."""
+
+# So many more rows in a product's thin factor cost what the further passes of a plain gradient do.
+_THIN = 96
+# Transposing one power of each row costs what this many centers gain by it.
+_TRANSPOSING = 12
 # Up to this many, differences cost no more than the product, and spare compiling both. By features:
 _FEW_DIFFERENCES = {1: 2**18, 2: 2**17}
 _FEWEST_DIFFERENCES = 2**13
 
 
+def on_one_core(function: Callable[..., Any], *arguments: Any) -> Any:
+    """`function(*arguments)`, traced for the options `ONE_CORE`. A named axis says so through any `jit`."""
+    jaxpr, shapes = jax.make_jaxpr(lambda: function(*arguments), axis_env=[(_CORE, 1)], return_shape=True)()
+    return jax.tree.unflatten(jax.tree.structure(shapes), jax.core.eval_jaxpr(jaxpr.jaxpr, jaxpr.consts))
+
+
+def _has_one_core() -> bool:
+    try:
+        return bool(jax.lax.axis_size(_CORE))
+    except NameError:
+        return False
+
+
 def _has_fast_decay(values: Any) -> bool:
-    single = isinstance(values, Array) and values.dtype == jnp.float32
-    return single and values.size >= MANY_VALUES and older_xla() and jax.default_backend() == "cpu"
+    """The polynomial has so many terms that XLA would wake its threads even for a few values."""
+    single = isinstance(values, Array) and values.dtype == jnp.float32 and jax.default_backend() == "cpu"
+    return single and (values.size >= MANY_VALUES or _has_one_core())
 
 
 def decay(s: Any) -> Any:
@@ -61,47 +83,58 @@ _decay32.defjvps(lambda tangent, value, _: -value * tangent)
 
 
 def weigh(profile: Profile, values: Array, weights: Array) -> Array:
-    """values · weights, for a vector of weights: as a reduction where XLA fuses that with the profile."""
-    if (older_xla() and values.size < MANY_VALUES) or (profile is decay and _has_fast_decay(values)):
+    """values · weights: for a vector of weights, as a reduction where XLA fuses that with the profile."""
+    small = older_xla() and values.size < MANY_VALUES
+    if weights.ndim > 1 or small or (profile is decay and _has_fast_decay(values)):
         return dot(values, weights)
     return jnp.sum(values * weights, axis=1)
 
 
-@custom_rules("custom_jvp", nondiff_argnums=(0,))
 def weighted_sum(profile: Profile, powers: Array, coefficients: Array, weights: Array) -> Array:
     """profile(powers · coefficients) · weights, for powers that end in 1 and a profile without parameters."""
-    r2 = dot(powers, coefficients)
-    if profile is decay and powers.shape[1] <= _FEW_POWERS and _has_fast_decay(r2):
-        return jnp.sum(jnp.exp(-r2) * weights, axis=1)
-    return weigh(profile, profile(r2), weights)
+    if (spare := -len(weights) % LANES) and jax.default_backend() == "cpu":
+        # Copies of a unit, with weight 0, fill the last vector: a profile need not be finite elsewhere.
+        copies = jnp.broadcast_to(jax.lax.stop_gradient(coefficients[:, :1]), (len(coefficients), spare))
+        coefficients = jnp.concatenate([coefficients, copies], axis=1)
+        weights = jnp.pad(weights, [(0, spare)] + [(0, 0)] * (weights.ndim - 1))
+    thin = (len(coefficients) - 1) * (math.prod(weights.shape[1:]) - 1) <= _THIN
+    return (_thin_sum if thin else _sum)(profile, powers, coefficients, weights)
 
 
-@weighted_sum.defjvp
-def _weighted_sum_jvp(
-    profile: Profile, primals: tuple[Array, ...], tangents: tuple[Array, ...]
-) -> tuple[Array, Array]:
+def _sum(profile: Profile, powers: Array, coefficients: Array, weights: Array) -> Array:
+    return weigh(profile, profile(dot(powers, coefficients)), weights)
+
+
+_thin_sum = custom_rules("custom_jvp", nondiff_argnums=(0,))(_sum)
+
+
+@_thin_sum.defjvp
+def _(profile: Profile, primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
     """Put the weights and the residuals on the thin factors, so that the gradient is one more product."""
     (powers, coefficients, weights), (d_powers, d_coefficients, d_weights) = primals, tangents
-    r2 = dot(powers, coefficients)
+    r2, signed = dot(powers, coefficients), weights.T[..., None, :]
     if profile is decay:
         # φ′ = −φ, and the last power is 1, so the same product also carries the weights' change.
         values = slopes = profile(r2)
-        signed, direct = -weights, 0
-        moved = (d_coefficients * signed).at[-1].add(d_weights)
+        signed, direct = -signed, 0
+        moved = (d_coefficients * signed).at[..., -1, :].add(d_weights.T)
     else:
         values, slopes = jax.jvp(profile, (r2,), (jnp.ones_like(r2),))
-        signed, direct = weights, dot(values, d_weights)
-        moved = d_coefficients * signed
-    through_rows = d_powers * dot(slopes, (coefficients * signed).T)
-    if older_xla() and values.size <= _ONE_CORE:
-        # Putting the last power back keeps XLA from folding the transpose into the product, a third slower.
+        moved, direct = d_coefficients * signed, dot(values, d_weights)
+
+    def by_rows(powers: Array, factors: Array) -> Array:
+        products = jnp.einsum("nm,...km->n...k", slopes, factors, precision="highest")
+        return jnp.sum((powers if weights.ndim == 1 else powers[:, None]) * products, axis=-1)
+
+    if r2.size < MANY_VALUES or _has_one_core() or _TRANSPOSING * len(coefficients) <= len(weights):
+        # Putting the last power back keeps XLA from folding the transpose into a slower kind of product.
         columns = jnp.concatenate([powers[:, :-1].T, jnp.ones_like(powers[:, :1].T)])
-        through_units = jnp.sum(columns * jnp.einsum("km,nm->kn", moved, slopes, precision="highest"), axis=0)
-        return dot(values, weights), through_units + jnp.sum(through_rows, axis=1) + direct
-    through_units = powers * dot(slopes, moved.T)
-    # The barrier keeps the units from being computed twice, once for this sum and once for the gradient.
-    outputs = jnp.sum(jax.lax.optimization_barrier(values) * weights, axis=1)
-    return outputs, jnp.sum(through_units + through_rows, axis=1) + direct
+        products = jnp.einsum("...km,nm->...kn", moved, slopes, precision="highest")
+        through_units = jnp.sum(columns * products, axis=-2).T
+    else:
+        through_units = by_rows(powers, moved)
+    # Unlike a reduction, a product does not compute the units again for its own use.
+    return dot(values, weights), through_units + by_rows(d_powers, coefficients * signed) + direct
 
 
 def few_differences(n_rows: int, n_centers: int, n_features: int) -> bool:

@@ -12,6 +12,7 @@ from jax import Array
 from jax.sharding import Mesh
 
 from rbfjax import validation
+from rbfjax._runtime import xla
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.padding import padded_size
 from rbfjax._runtime.precision import is_x64
@@ -36,7 +37,8 @@ def _run_batch(rows: Any, shared: Any, trial: TrialFunction, generator: Any, mes
     def on_device(rows: Any, shared: Any) -> Any:
         def one(seed: Array, *settings: Any) -> Any:
             key = jax.random.wrap_key_data(seed, impl=generator) if seed.ndim else jax.random.key(seed)
-            return trial(key, *settings, *shared)
+            run = partial(xla.on_one_core, trial) if on_cpu(mesh) else trial
+            return run(key, *settings, *shared)
 
         return jax.lax.map(lambda row: one(*row), rows) if len(rows[0]) == 1 else jax.vmap(one)(*rows)
 
@@ -119,6 +121,9 @@ def iterate_trials(
     share = -(-n // mesh.size)
     size = 1 if batch_size is None else min(validation.count("batch_size", batch_size), share)
     threads = 1
+    if on_cpu(mesh):
+        few_and_large = n < cores() and any(np.size(a) >= xla.MANY_VALUES for a in jax.tree.leaves(shared))
+        compiler_options = (xla.WIDE_VECTORS if few_and_large else xla.ONE_CORE) | (compiler_options or {})
     with precision():
         shared = place(tuple(shared), mesh)
         traced = _run_batch.trace(batch(0, size), shared, trial, generator, mesh)

@@ -13,7 +13,7 @@ from scipy.special import huber, log_softmax
 
 import rbfjax
 from rbfjax import Basis, Network, kernels, losses
-from rbfjax._runtime import tiling
+from rbfjax._runtime import tiling, xla
 from tests.core import naive
 
 N, M, D = 523, 16, 5
@@ -93,16 +93,36 @@ def test_gradients_match_plain_autodiff_in_float64(options):
         assert_trees_close(fast(*case), expected, 1e-4)
 
 
-@pytest.mark.parametrize(("d", "spread"), [(2, 1.0), (2, 0.02), (12, 3.0)])
-def test_large_tiles_take_other_forms_with_the_same_values(d, spread, monkeypatch):
-    monkeypatch.undo()
-    x, y = np.split(np.random.default_rng(d).normal(size=(2100, d + 1)).astype("f4"), [d], axis=1)
-    basis = rbfjax.make_basis(x[:64], np.full(64, spread))
-    case = Network(basis, y[:64, 0], np.float32(1), x[0], x[1]), x, y[:, 0]
-    naive.assert_close(rbfjax.predict(*case[:2]), naive.predict(*case[:2]), 1e-5)
+def odd_problem(n, d, spread, outputs=(), distances="auto"):
+    """67 units, which fill no whole number of vectors."""
+    draw = np.random.default_rng(d).standard_normal
+    x, y, linear = draw((n, d), "f4"), draw((n, *outputs), "f4"), draw((d, *outputs), "f4")
+    basis = Basis(x[:67], np.full((67, 1), np.log(spread), "f4"), distances=distances)
+    return Network(basis, y[:67], y[0], linear, x[1]), x, y
+
+
+def dense_gradient(case):
     with jax.enable_x64():
-        expected = jax.device_get(jax.jit(jax.grad(dense_mse))(*jax.tree.map(naive.wide, case)))
-    assert_trees_close(jax.jit(jax.grad(losses.mse))(*case), expected, 1e-4)
+        return jax.device_get(jax.jit(jax.grad(dense_mse, (0, 1)))(*jax.tree.map(naive.wide, case)))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [(2, 1.0), (2, 0.02), (12, 3.0), (3, 1.0, (3,), "product"), (12, 3.0, (9,), "product")],
+    ids=str,
+)
+def test_large_tiles_take_other_forms_with_the_same_values(options, monkeypatch):
+    monkeypatch.undo()
+    case = odd_problem(2100, *options)
+    naive.assert_close(rbfjax.predict(*case[:2]), naive.predict(*case[:2]), 1e-5)
+    assert_trees_close(jax.jit(jax.grad(losses.mse, (0, 1)))(*case), dense_gradient(case), 1e-4)
+
+
+def test_a_program_for_one_core_has_the_same_values_and_a_trace_of_its_own():
+    case, gradient = odd_problem(99, 3, 1.0, distances="product"), jax.jit(jax.grad(losses.mse, (0, 1)))
+    alone = jax.jit(lambda *case: xla.on_one_core(gradient, *case))
+    assert_trees_close(alone(*case), dense_gradient(case), 1e-4)
+    assert ["shift_left" in f.lower(*case).as_text() for f in (alone, gradient)] == [True, False]
 
 
 def test_forward_mode_and_second_derivatives(x64):
