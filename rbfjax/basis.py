@@ -58,7 +58,7 @@ class Basis:
     @property
     def spreads(self) -> Array:
         """The spreads, shaped like `log_spreads`."""
-        return jnp.exp(self.log_spreads)
+        return (np if is_numpy() else jnp).exp(self.log_spreads)
 
     @property
     def width(self) -> int:
@@ -85,8 +85,8 @@ def make_basis(
     one per feature, or (centers, features). `rotated` adds a shear that starts at zero.
     """
     centers = as_rows(centers)
-    m, d = centers.shape
-    spreads = jnp.asarray(spreads, centers.dtype)
+    xp, (m, d) = namespace(centers), centers.shape
+    spreads = xp.asarray(spreads, centers.dtype)
     spreads = spreads.reshape(-1, 1) if spreads.ndim < 2 else spreads
     chex.assert_shape(
         spreads, ({1, m}, {1, d}), custom_message="Spreads need shape (1 or centers, 1 or features)"
@@ -95,9 +95,9 @@ def make_basis(
         raise ValueError(f'distances must be "auto", "exact", "product" or "local", not {distances!r}.')
     return Basis(
         centers,
-        jnp.log(jnp.broadcast_to(spreads, (m, d)) if rotated else spreads),
-        jnp.zeros((m, d, d), centers.dtype) if rotated else None,
-        None if mask is None else jnp.asarray(mask, centers.dtype),
+        xp.log(xp.broadcast_to(spreads, (m, d)) if rotated else spreads),
+        xp.zeros((m, d, d), centers.dtype) if rotated else None,
+        None if mask is None else xp.asarray(mask, centers.dtype),
         kernels.get(kernel),
         normalized,
         distances,

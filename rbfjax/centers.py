@@ -9,13 +9,16 @@ from functools import partial
 
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.deferred import Array, ArrayLike, jax, jnp
-from rbfjax._runtime.tiling import fold_rows
+from rbfjax._runtime.precision import is_numpy, namespace
+from rbfjax._runtime.primitives import scan, segment_sum
+from rbfjax._runtime.tiling import fold_rows, map_rows
 from rbfjax._runtime.xla import first_smallest
-from rbfjax.basis import Basis, as_rows, make_basis, squared_distances
+from rbfjax.basis import anchored, as_rows, exact_distances, make_basis, squared_distances
 from rbfjax.objective import row_weights
 
 # Seeding passes over its rows once for each center, so beyond this many it works on a sample.
-_SEEDING_ROWS = 16384
+SEEDING_ROWS = 16384
+_ITERATIONS = 15
 
 
 def _check_count(n_centers: int, x: Array) -> None:
@@ -23,15 +26,10 @@ def _check_count(n_centers: int, x: Array) -> None:
         raise ValueError(f"n_centers must be between 1 and the number of rows, {len(x)}, not {n_centers}.")
 
 
-def _ruler(centers: Array, mask: Array | None = None) -> Basis:
-    """A basis that measures plain squared distances, accurately enough to find the nearest center."""
-    return make_basis(centers, mask=mask, distances="product" if centers.shape[1] > 2 else "exact")
-
-
 def _draw(uniform: Array, mass: Array) -> Array:
-    """Row indices with probability proportional to `mass`, from numbers uniform on [0, 1)."""
-    cumulative = jnp.cumsum(mass)
-    return jnp.sum(cumulative < ((1 - uniform) * cumulative[-1])[..., None], axis=-1)
+    """A row's index with probability proportional to `mass`, from a number uniform on [0, 1)."""
+    cumulative = mass.cumsum(dtype=float if is_numpy() else None)  # NumPy adds in order, and so loses digits.
+    return namespace(mass).count_nonzero(cumulative < (1 - uniform) * cumulative[-1])
 
 
 @partial(jit, static_argnames="n_centers")
@@ -45,38 +43,51 @@ def sample(key: Array, x: ArrayLike, n_centers: int, *, sample_weight: ArrayLike
     return x[jnp.where(weight[rows] > 0, rows, rows[0])]
 
 
-def _seed(key: Array, x: Array, weight: Array, n_centers: int) -> Array:
+def seeding_draws(key: Array, n_centers: int) -> Array:
+    """The random numbers of k-means++, one for each center."""
+    return jax.random.uniform(jax.random.split(key)[1], (n_centers,), jnp.float32)
+
+
+def seeded(draws: Array, x: Array, weight: Array) -> Array:
     """k-means++: each center is a row, drawn by its squared distance from the centers before it."""
-    sample_key, draw_key = jax.random.split(key)
-    size = max(_SEEDING_ROWS, 4 * n_centers)
-    if len(x) > size:
-        x = sample(sample_key, x, size, sample_weight=weight)
-        weight = jnp.ones(size, x.dtype)
+    xp = namespace(x)
 
     def add(nearest: Array, uniform: Array) -> tuple[Array, Array]:
-        mass = weight * jnp.where(jnp.isinf(nearest), 1, nearest)
-        center = x[_draw(uniform, jnp.where(jnp.any(mass > 0), mass, weight))]
-        return jnp.minimum(nearest, squared_distances(make_basis(center[None]), x)[:, 0]), center
+        mass = weight * xp.where(xp.isinf(nearest), 1, nearest)
+        center = x[_draw(uniform, xp.where((mass > 0).any(), mass, weight))]
+        return xp.minimum(nearest, exact_distances(x, center[None])[:, 0]), center
 
-    uniforms = jax.random.uniform(draw_key, (n_centers,), jnp.float32)
-    return jax.lax.scan(add, jnp.full_like(weight, jnp.inf), uniforms)[1]
-
-
-def assign(centers: Array, x: Array, mask: Array | None = None) -> Array:
-    """The index of the nearest center for each row of a tile."""
-    r2 = squared_distances(_ruler(centers, mask), x)
-    return first_smallest(r2 if mask is None else jnp.where(mask > 0, r2, jnp.inf))
+    return scan(add, xp.full_like(weight, xp.inf), draws)[1]
 
 
 def cluster_sums(centers: Array, x: Array, weight: Array, mask: Array | None = None) -> tuple[Array, Array]:
     """For each center, the weighted sum of x − center over its nearest rows, and their total weight."""
+    # The product is accurate enough to find the nearest center.
+    ruler = anchored(make_basis(centers, mask=mask, distances="product" if centers.shape[1] > 2 else "exact"))
+
+    def nearest(x: Array) -> Array:
+        r2 = squared_distances(ruler, x)
+        return first_smallest(r2 if mask is None else jnp.where(mask > 0, r2, jnp.inf))
 
     def tile(x: Array, weight: Array) -> tuple[Array, Array]:
-        nearest = assign(centers, x, mask)
-        add = partial(jax.ops.segment_sum, segment_ids=nearest, num_segments=len(centers))
-        return add(weight[:, None] * (x - centers[nearest])), add(weight)
+        found = map_rows(nearest, x, ruler.width)
+        add = partial(segment_sum, segments=found, count=len(centers))
+        return add(weight[:, None] * (x - centers[found])), add(weight)
 
-    return fold_rows(tile, x, weight, _ruler(centers).width)
+    # NumPy does better with a few long sums, around short searches.
+    return fold_rows(tile, x, weight, x.shape[1] if is_numpy() else ruler.width)
+
+
+def lloyd(
+    centers: Array, x: Array, weight: Array, mask: Array | None = None, steps: int = _ITERATIONS
+) -> Array:
+    """Move each center to the mean of its nearest rows, again and again."""
+
+    def move(centers: Array, _: Array) -> tuple[Array, None]:
+        shifts, totals = cluster_sums(centers, x, weight, mask)
+        return centers + shifts / namespace(totals).where(totals == 0, 1, totals)[:, None], None
+
+    return scan(move, centers, namespace(x).arange(steps))[0]
 
 
 @partial(jit, static_argnames=("n_centers", "iterations"))
@@ -85,7 +96,7 @@ def kmeans(
     x: ArrayLike,
     n_centers: int,
     *,
-    iterations: int = 15,
+    iterations: int = _ITERATIONS,
     sample_weight: ArrayLike | None = None,
     mask: Array | None = None,
 ) -> Array:
@@ -96,9 +107,7 @@ def kmeans(
     x = as_rows(x)
     _check_count(n_centers, x)
     weight = row_weights(x, sample_weight)
-
-    def move(centers: Array, _: None) -> tuple[Array, None]:
-        shifts, totals = cluster_sums(centers, x, weight, mask)
-        return centers + shifts / jnp.where(totals == 0, 1, totals)[:, None], None
-
-    return jax.lax.scan(move, _seed(key, x, weight, n_centers), length=iterations)[0]
+    rows, size = (x, weight), max(SEEDING_ROWS, 4 * n_centers)
+    if len(x) > size:
+        rows = sample(jax.random.split(key)[0], x, size, sample_weight=weight), jnp.ones(size, x.dtype)
+    return lloyd(seeded(seeding_draws(key, n_centers), *rows), x, weight, mask, iterations)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from rbfjax import kernels, losses, spreads, validation
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.deferred import Array, ArrayLike, Tracer, chex, jax, jnp
-from rbfjax._runtime.precision import as_float, dot
+from rbfjax._runtime.precision import as_float, dot, namespace, stop_gradient
 from rbfjax.basis import Basis, Distances, as_rows, make_basis
 from rbfjax.batches import Rows
 from rbfjax.centers import kmeans, sample
@@ -30,10 +30,31 @@ _LAYOUTS = {
 def _lay_out(spread: Array, basis: Basis, layout: str) -> Array:
     """Give spreads the layout's shape, taking their geometric mean where centers must share."""
     per_center, per_feature = _LAYOUTS[layout]
-    m, d = basis.centers.shape
+    xp, (m, d) = namespace(spread), basis.centers.shape
     if not per_center and len(spread) > 1:
-        spread = jnp.exp(jnp.average(jnp.log(spread), axis=0, weights=basis.mask, keepdims=True))
-    return jnp.broadcast_to(spread, (m if per_center else 1, d if per_feature else spread.shape[1]))
+        spread = xp.exp(xp.average(xp.log(spread), axis=0, weights=basis.mask, keepdims=True))
+    return xp.broadcast_to(spread, (m if per_center else 1, d if per_feature else spread.shape[1]))
+
+
+def basis_on(
+    centers: Array,
+    x: Array,
+    weight: Array,
+    spread: Any,
+    overlap: Any,
+    neighbors: int,
+    layout: str,
+    **options: Any,
+) -> Basis:
+    """The basis that `init` puts on these centers. The `options` are those of `make_basis`."""
+    if isinstance(spread, str):
+        radius = namespace(x).linalg.norm(column_statistics(stop_gradient(x), weight)[1])
+        rule = (
+            partial(spreads.nearest, neighbors=neighbors) if spread == "nearest" else spreads.largest_distance
+        )
+        spread = overlap * rule(centers, mask=options["mask"], default=radius + (radius == 0))
+    given = make_basis(centers, spread, **options)
+    return make_basis(centers, _lay_out(given.spreads, given, layout), rotated=layout == "rotated", **options)
 
 
 @partial(jit, static_argnames=("n_centers", "rules", "layout", "neighbors", "shape", "bias", "linear"))
@@ -66,18 +87,13 @@ def _init(
         centers = as_rows(numbers["centers"]).astype(x.dtype)
         chex.assert_shape(centers, (None, x.shape[1]), custom_message="Centers need x's number of columns")
 
-    radius = jnp.linalg.norm(column_statistics(jax.lax.stop_gradient(x), weight)[1])
-    radius = jnp.where(radius == 0, 1, radius)
-    if rules[1] == "nearest":
-        spread = numbers["overlap"] * spreads.nearest(centers, neighbors, mask=mask, default=radius)
-    elif rules[1] == "largest":
-        spread = numbers["overlap"] * spreads.largest_distance(centers, mask=mask, default=radius)
-    else:
-        spread = numbers["spread"]
-
-    build = partial(make_basis, centers, kernel=kernel, normalized=normalized, mask=mask, distances=distances)
-    given = build(spread)
-    basis = build(_lay_out(given.spreads, given, layout), rotated=layout == "rotated")
+    spread, options = (
+        rules[1] or numbers["spread"],
+        {"kernel": kernel, "normalized": normalized, "mask": mask},
+    )
+    basis = basis_on(
+        centers, x, weight, spread, numbers["overlap"], neighbors, layout, distances=distances, **options
+    )
     y = as_float(y).astype(x.dtype)
     n_outputs = loss.outputs_for(y[0].size)
     zeros = jnp.zeros(y.shape[1:] if n_outputs == y[0].size else n_outputs, x.dtype)

@@ -3,11 +3,14 @@
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from rbfjax import local_sums
 from rbfjax._runtime import factoring
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.deferred import Array, ArrayLike, chex, jax, jax_linalg, jnp
-from rbfjax._runtime.precision import as_float, dot, namespace
+from rbfjax._runtime.precision import as_float, dot, is_numpy, namespace, stop_gradient
+from rbfjax._runtime.primitives import while_loop
 from rbfjax._runtime.tiling import fold_rows
 from rbfjax.basis import Basis, as_rows, is_one_tile, units, with_distances
 from rbfjax.network import Network
@@ -34,9 +37,10 @@ def _share(part: Array, whole: Array) -> Array:
 
 def column_statistics(x: Array, weight: Array) -> tuple[Array, Array]:
     """The weighted mean and standard deviation of each column, exact for a constant one."""
-    first, share = x[jnp.argmax(weight)], weight / jnp.sum(weight)
+    first, share = x[weight.argmax()], weight / weight.sum()
     mean = first + fold_rows(lambda x, share: dot(share, x - first), x, share, x.shape[1])
-    return mean, jnp.sqrt(fold_rows(lambda x, share: dot(share, (x - mean) ** 2), x, share, x.shape[1]))
+    variance = fold_rows(lambda x, share: dot(share, (x - mean) ** 2), x, share, x.shape[1])
+    return mean, namespace(variance).sqrt(variance)
 
 
 def moments(design: Array, y: Array, weight: Array) -> Moments:
@@ -71,25 +75,29 @@ def stable_cholesky(matrix: Array) -> tuple[Array, Array]:
     diagonal entry is raised by a few rounding errors, and by ten times more until the factor exists.
     Not differentiable: use `solve_psd` for that.
     """
-    matrix = jax.lax.stop_gradient(matrix)
-    diagonal = jnp.where(jnp.diag(matrix) <= 0, 1, jnp.diag(matrix))
-    eps = jnp.finfo(matrix.dtype).eps
+    xp, matrix = np if is_numpy() else jnp, stop_gradient(matrix)
+    diagonal = xp.where(xp.diag(matrix) <= 0, 1, xp.diag(matrix))
+    eps = xp.finfo(matrix.dtype).eps
 
     def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
         jitter = 10 * state[1]
-        return factoring.cholesky(matrix + jnp.diag(jitter * diagonal)), jitter
+        return factoring.cholesky(matrix + xp.diag(jitter * diagonal)), jitter
 
     def failed(state: tuple[Array, Array]) -> Array:
-        return jnp.isnan(state[0][-1, -1]) & (state[1] < 1)
+        return xp.isnan(state[0][-1, -1]) & (state[1] < 1)
 
-    start = jnp.full_like(matrix, jnp.nan), jnp.full_like(matrix[0, 0], 0.4 * eps)
-    factor, jitter = jax.lax.while_loop(failed, attempt, start)
+    start = xp.full_like(matrix, xp.nan), xp.full_like(matrix[0, 0], 0.4 * eps)
+    factor, jitter = while_loop(failed, attempt, start)
     return factor, jitter * diagonal
 
 
 def solve_psd(matrix: Array, rhs: Array) -> Array:
     """Solve with a positive semidefinite matrix, by `stable_cholesky`."""
     factor, added = stable_cholesky(matrix)
+    if is_numpy():
+        from scipy.linalg import cho_solve
+
+        return cho_solve((factor, True), rhs, check_finite=False)
     product = partial(dot, matrix + jnp.diag(added))
     return jax.lax.custom_linear_solve(
         product, rhs, lambda _, b: jax_linalg.cho_solve((factor, True), b), symmetric=True
@@ -101,18 +109,18 @@ def solve(sums: Moments, ridge: ArrayLike, *, bias: bool = True) -> tuple[Array,
 
     `ridge` is a scalar, or has one value for each column.
     """
-    gram, cross = sums.gram, sums.cross
+    xp, gram, cross = np if is_numpy() else jnp, sums.gram, sums.cross
     if not bias:
-        gram += sums.weight * jnp.outer(sums.mean, sums.mean)
-        cross += sums.weight * jnp.outer(sums.mean, sums.target_mean)
-    weights = solve_psd(gram + jnp.eye(len(gram), dtype=gram.dtype) * jnp.asarray(ridge, gram.dtype), cross)
+        gram = gram + sums.weight * xp.outer(sums.mean, sums.mean)
+        cross = cross + sums.weight * xp.outer(sums.mean, sums.target_mean)
+    weights = solve_psd(gram + xp.eye(len(gram), dtype=gram.dtype) * xp.asarray(ridge, gram.dtype), cross)
     return weights, sums.target_mean - dot(sums.mean, weights) if bias else None
 
 
 def design_matrix(basis: Basis, x: Array, origin: Array | None = None) -> Array:
     """The units' outputs on one tile, followed by x − origin if there is a linear tail."""
     hidden = units(basis, x)
-    return hidden if origin is None else jnp.concatenate([hidden, x - origin], axis=1)
+    return hidden if origin is None else namespace(hidden).concatenate([hidden, x - origin], axis=1)
 
 
 def basis_moments(basis: Basis, x: Array, y: Array, weight: Array, origin: Array | None = None) -> Moments:

@@ -7,7 +7,9 @@ from collections.abc import Callable
 from functools import partial
 
 from rbfjax._runtime.compiling import jit
-from rbfjax._runtime.deferred import Array, ArrayLike, jax, jnp
+from rbfjax._runtime.deferred import Array, ArrayLike
+from rbfjax._runtime.precision import namespace
+from rbfjax._runtime.primitives import largest
 from rbfjax.basis import Basis, make_basis, map_tiles, squared_distances
 
 
@@ -22,9 +24,8 @@ def _over_gaps(reduce: Callable[[Array], Array], centers: ArrayLike, mask: Array
 
 
 def _root(square: Array, default: ArrayLike) -> Array:
-    return jnp.where(
-        square == 0, jnp.asarray(default, square.dtype), jnp.sqrt(jnp.where(square == 0, 1, square))
-    )
+    xp = namespace(square)
+    return xp.where(square == 0, xp.asarray(default, square.dtype), xp.sqrt(xp.where(square == 0, 1, square)))
 
 
 @partial(jit, static_argnames="neighbors")
@@ -36,9 +37,10 @@ def nearest(
         raise ValueError(f"neighbors must be at least 1, not {neighbors}.")
 
     def mean_of_nearest(r2: Array) -> Array:
-        closest = -jax.lax.top_k(jnp.where(r2 == 0, -jnp.inf, -r2), min(neighbors, r2.shape[1]))[0]
-        found = ~jnp.isinf(closest)
-        return jnp.sum(closest, axis=1, where=found) / jnp.maximum(jnp.sum(found, axis=1, dtype=r2.dtype), 1)
+        xp = namespace(r2)
+        closest = -largest(xp.where(r2 == 0, -xp.inf, -r2), min(neighbors, r2.shape[1]))
+        found = ~xp.isinf(closest)
+        return xp.sum(closest, axis=1, where=found) / xp.maximum(xp.sum(found, axis=1, dtype=r2.dtype), 1)
 
     return _root(_over_gaps(mean_of_nearest, centers, mask), default)
 
@@ -46,6 +48,7 @@ def nearest(
 @jit
 def largest_distance(centers: ArrayLike, *, mask: Array | None = None, default: ArrayLike = 1.0) -> Array:
     """The largest distance between two of the m centers, over √m (Haykin, 1999)."""
-    farthest = _over_gaps(partial(jnp.max, axis=1), centers, mask)
-    active = jnp.ones_like(farthest) if mask is None else mask
-    return _root(jnp.max(farthest * active) / jnp.sum(active), default)
+    farthest = _over_gaps(lambda r2: r2.max(axis=1), centers, mask)
+    xp = namespace(farthest)
+    active = xp.ones_like(farthest) if mask is None else mask
+    return _root(xp.max(farthest * active) / xp.sum(active), default)

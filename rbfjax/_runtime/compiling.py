@@ -13,6 +13,7 @@ from typing import Any
 from rbfjax._runtime import program_cache
 from rbfjax._runtime.deferred import Array, jax
 from rbfjax._runtime.memory import require_memory
+from rbfjax._runtime.precision import is_numpy
 
 MOST_PROGRAMS = 64
 """Compiled between two releases. Each takes up to 500 of the 65,530 memory maps that Linux allows."""
@@ -103,6 +104,8 @@ class Jitted:
         return chosen.union(*(both for both in places if both & chosen))
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
+        if is_numpy():
+            return self._function(*arguments, **named)
         jitted = self._jitted
         if _is_transformed():
             return self._nested(*arguments, **named)

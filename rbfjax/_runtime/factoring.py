@@ -12,7 +12,7 @@ import numpy as np
 
 from rbfjax._runtime.deferred import Array, jax, jnp
 from rbfjax._runtime.memory import require_memory
-from rbfjax._runtime.precision import dot, namespace
+from rbfjax._runtime.precision import dot, is_numpy, namespace
 from rbfjax._runtime.threads import on_accelerator, one_blas_thread
 
 # The buffer holds 32 MiB, and with AVX-512 a column takes 384 doubles of it.
@@ -56,8 +56,11 @@ def _require_room(matrix: Array, alternative: str) -> None:
     require_memory(n_bytes, f"Solving for {matrix.shape[-1]:,} weights", alternative, on_device=True)
 
 
-def cholesky(matrix: Array) -> Array:
-    """The factor of a JAX matrix's lower triangle. It ends in NaN if that is not positive definite."""
+def cholesky(matrix: Any) -> Any:
+    """The factor of a matrix's lower triangle. It ends in NaN if that is not positive definite."""
+    if is_numpy():
+        factor = cholesky_in_place(np.array(matrix, order="F"), clean=True)
+        return np.full_like(matrix, np.nan) if factor is None else factor
     _require_room(matrix, "Use fewer centers.")
     if len(matrix) <= MOST_COLUMNS:
         return jax.lax.linalg.cholesky(matrix, symmetrize_input=False)

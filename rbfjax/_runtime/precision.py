@@ -29,12 +29,12 @@ is_numpy = _in_numpy.get
 """Whether the caller runs within `in_numpy`."""
 
 
-def in_numpy(function: Callable[[np.ndarray], Any], x: np.ndarray) -> Any:
-    """Call a form on a float64 matrix without JAX: networks in it do their sums in NumPy."""
+def in_numpy(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a form, or a two-stage fit, on NumPy's floats without JAX. Nothing in it is compiled."""
     token = _in_numpy.set(True)
     try:
         with np.errstate(all="ignore"):  # As in JAX.
-            return function(x)
+            return function(*arguments)
     finally:
         _in_numpy.reset(token)
 

@@ -6,7 +6,9 @@ last tile steps back to end on the last row.
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
+from itertools import starmap
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -106,9 +108,12 @@ def fold_rows(
 
     The tiles' results are added, or combined by `merge`, for which zeros must be neutral.
     """
-    _, count, _ = _plan(rows, width)
+    n, count, size = _plan(rows, width)
     if count == 1:
         return function(rows, weight)
+    if is_numpy():
+        tiles = (jax.tree.map(itemgetter(slice(i, i + size)), (rows, weight)) for i in range(0, n, size))
+        return reduce(merge or partial(jax.tree.map, np.add), starmap(function, tiles))
     return fold_parts(lambda index: function(*_tile(rows, weight, width, index)), count, merge)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from rbfjax._runtime.compiling import older_xla
 from rbfjax._runtime.deferred import Array, custom_rules, jax, jnp
-from rbfjax._runtime.precision import dot, namespace
+from rbfjax._runtime.precision import dot, is_numpy, namespace
 
 Profile = Callable[[Array], Array]
 
@@ -148,7 +148,9 @@ def unrolls(n_centers: int, n_features: int) -> bool:
 
 
 def first_smallest(values: Array) -> Array:
-    """Each row's `argmin`, passing over NaN."""
+    """Each row's `argmin`, passing over NaN except within `in_numpy`."""
+    if is_numpy():
+        return values.argmin(axis=1)
     values = jax.lax.stop_gradient(values)
     if jax.default_backend() != "cpu":
         return jnp.argmin(jnp.where(jnp.isnan(values), jnp.inf, values), axis=1)

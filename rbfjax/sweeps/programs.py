@@ -5,16 +5,18 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
+from rbfjax.kernels import KERNELS
 from rbfjax.sweeps.settings import Settings, only_solves
 from rbfjax.sweeps.trial import Numbers, Program
 
-# Costs are rough counts of a CPU's arithmetic operations. They decide padding, and so never a result.
+# Costs are rough counts of a CPU's arithmetic operations. They decide how trials run, never a result.
 COMPILING = 4e10
 _LONG = COMPILING / 8
 _KERNEL = 30
 _KMEANS_PASSES = 30  # Fifteen iterations, each of which also searches for the nearest center.
 
 _RIDGES_AT_ONCE = 8
+_IN_PYTHON = 2e7  # What the interpreter adds to a solve or a k-means in NumPy.
 
 
 def grouped(items: Iterable[Any], key: Callable[[Any], Any]) -> dict[Any, list[Any]]:
@@ -69,11 +71,26 @@ def family(settings: Settings) -> Settings:
     return settings._replace(ridge=0) if only_solves(settings) else settings
 
 
+def _suits_numpy(structure: Settings) -> bool:
+    """Whether NumPy has all that these trials need, with their distances as one product."""
+    plain = not structure.normalized and structure.layout != "rotated" and structure.precision == "float64"
+    smooth = structure.kernel in KERNELS and KERNELS[structure.kernel].smooth
+    return only_solves(structure) and plain and smooth and structure.distances in ("auto", "product")
+
+
 def plan(
-    settings: Sequence[Settings], repeats: int, shape: tuple[int, int], classification: bool, halving: bool
+    settings: Sequence[Settings],
+    repeats: int,
+    shape: tuple[int, int],
+    classification: bool,
+    halving: bool,
+    on_host: bool = False,
 ) -> list[Program]:
-    """The program of each setting, when each runs `repeats` times on data of this shape."""
-    programs = {}
+    """The program of each setting, when each runs `repeats` times on data of this shape.
+
+    With `on_host`, solves that cost less than compiling them would are left to NumPy.
+    """
+    programs: dict[Settings, Program] = {}
     for structure, members in grouped(settings, _structure).items():
         steps = {one.steps for one in members}
         same_steps = steps == {0} or (len(steps) == 1 and not halving)
@@ -81,6 +98,12 @@ def plan(
         families = grouped(members, family).values()
         n_ridges = _RIDGES_AT_ONCE if only_solves(structure) and len(families) < len(members) else 1
         cost = partial(work, longest, shape=shape, repeats=repeats)
+        total = sum(cost(ones[0].n_centers) + repeats * _IN_PYTHON for ones in families)
+        if on_host and _suits_numpy(structure) and total < COMPILING:
+            programs |= dict.fromkeys(
+                members, Program(structure, classification, True, True, len(members), in_numpy=True)
+            )
+            continue
         padded = buckets(Counter(ones[0].n_centers for ones in families), cost)
         sharing = Counter(padded.values())
         for one in members:
@@ -93,8 +116,11 @@ def plan(
     return [programs[one] for one in settings]
 
 
-def placings(settings: Sequence[Settings], repeats: int, shape: tuple[int, int]) -> dict[int, int]:
-    """For each number of centers, the size of the program that places them."""
-    n, d = shape
+def placings(
+    settings: Sequence[Settings], repeats: int, shape: tuple[int, int]
+) -> tuple[dict[int, int], bool]:
+    """For each number of centers, the size of the program that places them; and whether NumPy is quicker."""
+    (n, d), sizes = shape, {one.n_centers for one in settings}
     per_center = repeats * _KMEANS_PASSES * n * (d + _KERNEL)
-    return buckets(Counter({one.n_centers for one in settings}), lambda size: size * per_center)
+    small = sum(size * per_center + 5 * repeats * _IN_PYTHON for size in sizes) < COMPILING
+    return buckets(Counter(sizes), lambda size: size * per_center), small

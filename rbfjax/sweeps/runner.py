@@ -9,9 +9,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from rbfjax._runtime.compiling import quick_options
-from rbfjax._runtime.padding import pad_rows
-from rbfjax.scale.devices import Devices
+from rbfjax._runtime.compiling import quick_jit, quick_options
+from rbfjax._runtime.padding import pad_rows, padded_size
+from rbfjax._runtime.precision import in_numpy
+from rbfjax._runtime.threads import in_threads
+from rbfjax.centers import SEEDING_ROWS, lloyd, seeded, seeding_draws
+from rbfjax.scale.devices import Devices, make_mesh, on_cpu
 from rbfjax.sweeps.grid import Choice
 from rbfjax.sweeps.mapping import iterate_trials
 from rbfjax.sweeps.model import SweptModel, as_columns
@@ -21,7 +24,7 @@ from rbfjax.sweeps.result import curve_steps
 from rbfjax.sweeps.schedule import ALL_ROWS, Trial, TrialPlan
 from rbfjax.sweeps.settings import Settings, standardizes_targets
 from rbfjax.sweeps.store import Record
-from rbfjax.sweeps.trial import Numbers, Outcome, Placing, Program
+from rbfjax.sweeps.trial import Numbers, Outcome, Part, Placing, Program
 
 # The centers for each seed, number of centers and rule.
 Start = tuple[int, int, Any]
@@ -54,8 +57,11 @@ class Runner:
             self.n_rows = len(problem.rows)
 
         shape = self.n_rows, problem.n_features
-        self.programs = plan(self.settings, repeats, shape, problem.classification, schedule.n_rounds > 1)
-        self.placings = placings(self.settings, repeats, shape)
+        mesh = make_mesh(devices)
+        on_host, halving = mesh.size == 1 and on_cpu(mesh), schedule.n_rounds > 1
+        self.programs = plan(self.settings, repeats, shape, problem.classification, halving, on_host)
+        self.placings, small = placings(self.settings, repeats, shape)
+        self._places_in_numpy = on_host and small and len(problem.rows) <= SEEDING_ROWS
 
     def run(self, trials: Sequence[Trial]) -> Iterator[Record]:
         """Each trial's scores, as it finishes."""
@@ -100,9 +106,10 @@ class Runner:
         shared = fold.fitted.x.astype(np.float32), fold.fitted.weight.astype(np.float32)
         found: Centers = {}
         starts = dict.fromkeys(map(self._start, trials))
-        for (rule, size), members in grouped(
-            starts, lambda start: (start[2], self.placings[start[1]])
-        ).items():
+        if self._places_in_numpy:
+            found |= _kmeans_in_numpy([start for start in starts if start[2] == "kmeans"], fold)
+        left = (start for start in starts if start not in found)
+        for (rule, size), members in grouped(left, lambda start: (start[2], self.placings[start[1]])).items():
             if isinstance(rule, Choice):
                 given = fold.inputs(fold.encoder.transform(as_columns(rule.value), warn=False))
                 given = np.pad(given, [(0, 0), (0, shared[0].shape[1] - given.shape[1])])
@@ -126,17 +133,51 @@ class Runner:
         calls = [members[i : i + size] for members in families for i in range(0, len(members), size)]
 
         def arguments(call: list[Trial]) -> tuple[np.ndarray, Numbers]:
-            first = call[0]
-            ridges = np.resize([self.settings[trial.setting].ridge or 0.0 for trial in call], size)
-            numbers = Numbers.of(self.settings[first.setting], ridges, first.steps, fold.n_fitted)
-            return pad_rows(centers[self._start(first)], program.structure.n_centers), numbers
+            first, ridges = call[0], [self.settings[trial.setting].ridge or 0.0 for trial in call]
+            placed = centers[self._start(first)].astype(dtype)
+            if not program.in_numpy:
+                placed, ridges = pad_rows(placed, program.structure.n_centers), (ridges * size)[:size]
+            return placed, Numbers.of(
+                self.settings[first.setting], np.array(ridges), first.steps, fold.n_fitted
+            )
 
-        columns = jax.tree.map(lambda *values: np.array(values, dtype), *map(arguments, calls))
-        shared = *jax.tree.map(lambda a: a.astype(dtype), (fold.fitted, fold.held_out)), self._limit
-        seeds = [call[0].seed for call in calls]
-        options = None if program.structure.steps else quick_options()
-        for index, outcomes in self._iterate(
-            program, seeds, *columns, shared=shared, x64=dtype == np.float64, compiler_options=options
-        ):
+        results: Iterator[tuple[int, Outcome]]
+        if program.in_numpy:
+            rows = _unpadded(fold), fold.held_out, None
+            results = enumerate(
+                in_threads(lambda call: in_numpy(program, None, *arguments(call), *rows), calls)
+            )
+        else:
+            results = self._iterate(
+                program,
+                [call[0].seed for call in calls],
+                *jax.tree.map(lambda *values: np.array(values, dtype), *map(arguments, calls)),
+                shared=(*jax.tree.map(lambda a: a.astype(dtype), (fold.fitted, fold.held_out)), self._limit),
+                x64=dtype == np.float64,
+                compiler_options=None if program.structure.steps else quick_options(),
+            )
+        for index, outcomes in results:
             for position, trial in enumerate(calls[index]):
                 yield trial, jax.tree.map(itemgetter(position), outcomes)
+
+
+def _unpadded(fold: Fold) -> Part:
+    return jax.tree.map(lambda a: a[: fold.n_fitted], fold.fitted)
+
+
+@partial(quick_jit, static_argnames="n_centers")
+def _draws(seed: jax.Array, n_centers: int) -> jax.Array:
+    return seeding_draws(jax.random.key(seed), n_centers)
+
+
+def _kmeans_in_numpy(starts: list[Start], fold: Fold) -> Centers:
+    """`centers.kmeans` without its program. A seed's smaller starts are the first centers of its largest."""
+    rows = _unpadded(fold)
+    x, weight = np.asfortranarray(rows.x, np.float32), rows.weight.astype(np.float32)
+    first, starts = {}, sorted(starts, key=itemgetter(1), reverse=True)  # The longest jobs go first.
+    for seed, members in grouped(starts, itemgetter(0)).items():
+        most = min(max(start[1] for start in members), len(x))
+        draws = np.asarray(_draws(np.uint32(seed), padded_size(most, smallest=1024)))
+        first[seed] = in_numpy(seeded, draws[:most], x, weight)
+    moved = in_threads(lambda start: in_numpy(lloyd, first[start[0]][: start[1]], x, weight), starts)
+    return dict(zip(starts, moved, strict=True))

@@ -11,11 +11,12 @@ import optax
 from jax import Array
 
 from rbfjax import kernels, losses
-from rbfjax._runtime.precision import dot
-from rbfjax.basis import cancellation
+from rbfjax._runtime.precision import dot, namespace
+from rbfjax._runtime.primitives import scan
+from rbfjax.basis import Basis, cancellation
 from rbfjax.centers import kmeans, sample
-from rbfjax.initialize import init
-from rbfjax.network import Network, predict
+from rbfjax.initialize import basis_on, init
+from rbfjax.network import Network
 from rbfjax.pipeline import Response, Shares
 from rbfjax.ridge import basis_moments, solve_network
 from rbfjax.sweeps.settings import Settings, make_optimizer, only_solves, own_loss, placeable, unwrapped
@@ -98,9 +99,10 @@ class Program:
     n_ridges: int = 1
     exact: bool = False
     long: bool = False  # Worth a check for Ctrl-C at every step.
+    in_numpy: bool = False  # Not compiled, so it takes any number of centers and ridges, and needs no key.
 
     def __call__(
-        self, key: Array, centers: Array, numbers: Numbers, fitted: Part, held_out: Part, limit: Array
+        self, key: Any, centers: Array, numbers: Numbers, fitted: Part, held_out: Part, limit: Array
     ) -> Outcome:
         """Fit from these centers and score, once for each ridge: that is the outcome's first axis."""
         s, validation = unwrapped(self.structure), None
@@ -108,53 +110,53 @@ class Program:
         if s.validation_data is not None:
             validation = x, y, weight * (lot < numbers.validation_data)
             weight = weight - validation[2]
-        ridge = None if s.ridge is None else numbers.ridge[0]
         # Checking at every step, as "auto" distances do, would take as long as a small step itself.
         product = not self.exact and kernels.get(s.kernel).smooth and centers.shape[1] > 2
         product = product and s.distances == "auto"
-        start = init(
-            key,
-            x,
-            y,
-            kernel=s.kernel,
-            centers=centers,
-            spread=next(one for one in (numbers.spread, s.spread, "nearest") if one is not None),
-            neighbors=s.neighbors,
-            bias=s.bias,
-            loss=s.loss,
-            overlap=numbers.overlap,
-            layout=s.layout,
-            normalized=s.normalized,
-            linear=s.linear,
-            ridge=ridge,
-            sample_weight=weight,
-            n_active=None if self.same_size else numbers.n_centers,
-            distances="product" if product or s.distances == "product" else "exact",
-        )
-
-        def judge(network: Network, history: Array | None) -> Outcome:
-            errors, accuracies = self._score(network, fitted, held_out)
-            diverged = ~all_finite((network, errors))
+        shape: Any = {
+            "spread": next(one for one in (numbers.spread, s.spread, "nearest") if one is not None),
+            "overlap": numbers.overlap,
+            "neighbors": s.neighbors,
+            "layout": s.layout,
+            "kernel": s.kernel,
+            "normalized": s.normalized,
+            "distances": "product" if product or s.distances == "product" else "exact",
+        }
+        history, xp = None, namespace(x)
+        if only_solves(s):
+            mask = None if self.same_size else xp.arange(len(centers)) < numbers.n_centers
+            basis = basis_on(centers, x, weight, mask=mask, **shape)
+            networks, together = self._solve(basis, numbers.ridge, fitted)
+            errors, accuracies = self._score(together, len(numbers.ridge), fitted, held_out)
+            diverged, worst = ~xp.isfinite(errors).all(axis=(1, 2)), cancellation(basis)
+        else:
+            ridge = None if s.ridge is None else numbers.ridge[0]
+            given: Any = {"x": x, "y": y, "key": key, "sample_weight": weight, "ridge": ridge, "loss": s.loss}
+            size: Any = {"centers": centers, "n_active": None if self.same_size else numbers.n_centers}
+            network = start = init(bias=s.bias, linear=s.linear, **size, **given, **shape)
+            if s.steps:
+                fit = self._train(start, numbers, limit, validation_data=validation, **given)
+                network, history = fit.network, fit.history[None]
+            networks = jax.tree.map(lambda a: a[None], network)
+            errors, accuracies = self._score(network, 1, fitted, held_out)
+            diverged = ~all_finite((network, errors))[None]
             worst = jnp.maximum(
                 cancellation(start.basis), jnp.where(diverged, 0, cancellation(network.basis))
             )
-            cancelled = product & (worst > jnp.finfo(worst.dtype).eps ** -0.5)
-            return Outcome(network, errors, accuracies, history, diverged, cancelled)
+        cancelled = xp.broadcast_to(product & (worst > xp.finfo(worst.dtype).eps ** -0.5), diverged.shape)
+        return Outcome(networks, errors, accuracies, history, diverged, cancelled)
 
-        if s.steps:
-            rows = {"x": x, "y": y, "sample_weight": weight, "validation_data": validation}
-            fit = self._train(start, numbers, limit, key=key, ridge=ridge, **rows)
-            return jax.tree.map(lambda a: a[None], judge(fit.network, fit.history))
-        if not only_solves(s):
-            return jax.tree.map(lambda a: a[None], judge(start, None))
-
-        # The Gram matrix and the units' outputs serve every ridge. XLA drops the solve in `init`.
-        sums = basis_moments(start.basis, x, y, weight, start.origin)
-        solve = partial(
-            solve_network, start.basis, sums, output_shape=y.shape[1:], origin=start.origin, bias=s.bias
+    def _solve(self, basis: Basis, ridges: Array, fitted: Part) -> tuple[Network, Network]:
+        """From one Gram matrix, each ridge's network, stacked; and one that has the outputs of them all."""
+        (x, y, weight, _), s = fitted, self.structure
+        origin = dot(weight, x) / weight.sum() if s.linear else None
+        sums = basis_moments(basis, x, y, weight, origin)
+        solve = partial(solve_network, basis, sums, output_shape=y.shape[1:], origin=origin, bias=s.bias)
+        solved = scan(lambda _, ridge: (None, solve(ridge)), None, ridges)[1]
+        weights, linear = jax.tree.map(
+            lambda a: a.swapaxes(0, 1).reshape(a.shape[1], -1), (solved.weights, solved.linear)
         )
-        solved = jax.lax.map(solve, numbers.ridge)
-        return jax.vmap(lambda network: judge(dataclasses.replace(network, basis=start.basis), None))(solved)
+        return solved, Network(basis, weights, solved.bias.ravel() if s.bias else None, linear, origin)
 
     def _train(self, start: Network, numbers: Numbers, limit: Array, **given: Any) -> Fit:
         s = unwrapped(self.structure)
@@ -170,7 +172,6 @@ class Program:
             optimizer=optimizer,
             steps=s.steps,
             stop_after=None if self.same_steps and not self.long else numbers.steps,
-            loss=s.loss,
             solve=s.solve,
             learn=s.learn,
             penalty=s.penalty,
@@ -181,17 +182,22 @@ class Program:
             **given,
         )
 
-    def _score(self, network: Network, fitted: Part, held_out: Part) -> tuple[Array, Array | None]:
-        x, y, weight = (jnp.concatenate(pair) for pair in zip(fitted[:3], held_out[:3], strict=True))
-        first = jnp.arange(len(x)) < len(fitted.x)
-        shares = jnp.stack([first, ~first]) * weight
-        shares /= jnp.sum(shares, axis=1, keepdims=True)
-        outputs = predict(network, x)
+    def _score(
+        self, network: Network, count: int, fitted: Part, held_out: Part
+    ) -> tuple[Array, Array | None]:
+        """The errors and accuracies of `count` networks, whose outputs stand side by side in this one's."""
+        xp = namespace(fitted.x)
+        x, y, weight = (xp.concatenate(pair) for pair in zip(fitted[:3], held_out[:3], strict=True))
+        first = xp.arange(len(x)) < len(fitted.x)
+        shares = xp.stack([first, ~first]) * weight
+        shares /= shares.sum(axis=1, keepdims=True)
+        outputs, y = network(x).reshape(len(x), count, -1), y.reshape(len(x), 1, -1)
         accuracies, loss = None, own_loss(self.structure) or losses.mse
         if self.classification:
-            right = jnp.argmax(outputs, axis=1) == jnp.argmax(y, axis=1)
-            accuracies = dot(shares, right.astype(x.dtype))
+            right = outputs.argmax(axis=2) == y.argmax(axis=2)
+            accuracies = dot(shares, right.astype(x.dtype)).T
             outputs = Shares(isinstance(loss, losses.CrossEntropy))(outputs)
         else:
-            outputs = Response(loss)(outputs)
-        return dot(shares, (outputs - y.reshape(len(x), -1)) ** 2), accuracies
+            outputs = Response(loss)(outputs.reshape(len(x) * count, -1)).reshape(len(x), count, -1)
+        squares = dot(shares, ((outputs - y) ** 2).reshape(len(x), -1))
+        return squares.reshape(2, count, -1).swapaxes(0, 1), accuracies

@@ -14,6 +14,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import TimeSeriesSplit
 
 import rbfjax
+from rbfjax._runtime import tiling
 from rbfjax.sweeps import programs, runner, settings
 from rbfjax.sweeps.splits import make_splits
 
@@ -114,6 +115,35 @@ def test_numbers_compile_nothing_and_neither_does_the_number_of_rows_to_predict(
     for n in range(201):
         np.testing.assert_allclose(result.model.predict(many[:n]), expected[:n], rtol=1e-10)
     assert len(compilations) <= 5
+
+
+@pytest.mark.parametrize(
+    ("y", "grid"),
+    [
+        (
+            np.column_stack([Y, X[:, 0]]),
+            {"bias": False, "linear": True, "spread": "largest", "kernel": "cubic"},
+        ),
+        (np.digitize(Y, [48, 56]).astype(str), {"layout": "feature", "neighbors": 3, "kernel": "matern52"}),
+    ],
+)
+def test_a_small_search_compiles_no_fit_and_equals_the_compiled_one(y, grid, compilations, monkeypatch):
+    grid |= {"n_centers": [1, 5, 12], "ridge": [1e-3, 1.0]}
+    call = {"x": X, "y": y, "grid": grid, "folds": 4, "seeds": 2, "sample_weight": 1 + np.arange(90) % 3}
+    monkeypatch.setattr(tiling, "NUMPY_TILE", 128)
+    direct = rbfjax.sweep(**call)
+    assert len(compilations) <= 1 or jax.default_backend() != "cpu"
+    monkeypatch.setattr(runner, "on_cpu", lambda mesh: False)
+    compiled = rbfjax.sweep(**call)
+    pd.testing.assert_frame_equal(direct.table, compiled.table, atol=1e-5)
+    np.testing.assert_allclose(direct.model.form_(X), compiled.model.form_(X), rtol=1e-4, atol=1e-5)
+
+
+def test_more_centers_than_distinct_rows_are_solved_without_a_ridge():
+    x = np.tile(X[:10], (6, 1))
+    with pytest.warns(UserWarning, match="cannot place"):
+        result = rbfjax.sweep(x, np.tile(Y[:10], 6), {"n_centers": 70, "ridge": 0}, groups=np.arange(60))
+    np.testing.assert_allclose(result.model.predict(X[:10]), Y[:10], rtol=1e-6)
 
 
 def test_the_result_is_the_same_in_any_precision_thread_or_worker(result):

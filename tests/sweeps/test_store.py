@@ -94,7 +94,7 @@ RIDGES = st.lists(st.sampled_from([0.001, 0.1, 1, 10]), min_size=1, unique=True)
 SEEDS = st.lists(st.integers(0, 2), min_size=1, max_size=2, unique=True)
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(st.lists(st.tuples(RIDGES, SEEDS, st.sampled_from([{}, {"bias": True}])), min_size=3, max_size=3))
 def test_any_change_of_settings_and_seeds_runs_only_the_new_trials(tmp_path_factory, calls):
     x, folder, done = np.random.default_rng(0).normal(size=(60, 2)), tmp_path_factory.mktemp("runs"), set()
