@@ -2,6 +2,7 @@
 
 import dataclasses
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from rbfjax._runtime.deferred import Array, ArrayLike, Tracer
 from rbfjax._runtime.layers import known_to_flax, over_leading_axes
 from rbfjax._runtime.precision import dot, fresh_views, is_numpy, namespace
 from rbfjax._runtime.pytrees import pytree
+from rbfjax._runtime.tiling import map_rows
 from rbfjax._runtime.xla import WIDE_VECTORS
-from rbfjax.basis import Basis, as_points, as_rows, map_points, map_tiles, weighted_units
+from rbfjax.basis import Basis, as_points, as_rows, expand, map_points, weighted_units, with_distances
 from rbfjax.kernels import KERNELS
 from rbfjax.records import storable
 
@@ -41,7 +43,7 @@ class Network:
     def __call__(self, x: ArrayLike) -> Array:
         """The outputs for inputs of shape (…, features): the leading axes, then any axis of outputs."""
         if is_numpy():
-            return map_tiles(partial(_forward_with, self), self.basis, x)  # type: ignore[arg-type]
+            return with_distances(partial(_forward_in_numpy, self, x), self.basis, len(x))  # type: ignore[arg-type]
         return _outputs(fresh_views(self) if isinstance(x, Tracer) else self, x)
 
     @property
@@ -74,6 +76,14 @@ def forward(network: Network, x: Array) -> Array:
 
 def _forward_with(network: Network, basis: Basis, x: Array) -> Array:
     return forward(dataclasses.replace(network, basis=basis), x)
+
+
+def _forward_in_numpy(network: Network, x: Any, basis: Basis) -> Array:
+    if basis.distances != "product" or basis.mask is not None:
+        return map_rows(partial(_forward_with, network, basis), x, basis.width)
+    powers, coefficients = expand(basis, x)  # Once: unlike XLA, NumPy hoists nothing out of a loop.
+    sums = map_rows(lambda tile: basis.kernel(tile @ coefficients) @ network.weights, powers, basis.width)
+    return _with_tail(network, x, sums)
 
 
 def forward_locally(network: Network, x: Array) -> Array:

@@ -13,11 +13,11 @@ import numpy as np
 
 from rbfjax import mlp
 from rbfjax._runtime.compiling import jit
-from rbfjax._runtime.deferred import Array, has_jax, jax
+from rbfjax._runtime.deferred import Array, jax
 from rbfjax._runtime.padding import call_padded
 from rbfjax._runtime.precision import as_float, dot, fresh_views, in_numpy, namespace
 from rbfjax._runtime.pytrees import pytree
-from rbfjax._runtime.threads import cores, in_threads, on_accelerator
+from rbfjax._runtime.threads import in_threads, on_accelerator
 from rbfjax.records import NAMES, storable
 
 _BLOCK = 2**16
@@ -25,10 +25,8 @@ _ROUNDING = 1e-15
 # This many scales from 0, a column keeps only 14 of float32's 24 bits.
 _FAR = 2**10
 _SLOPES_REACH = 4
-# Up to the first, rows are too few to share among threads. The second bounds what each thread holds.
-_NUMPY_ROWS, _MOST_NUMPY_ROWS = 2**11, 2**14
-# Rows × units, from which JAX repays its compiling, and its import too.
-_WORTH_COMPILING, _WORTH_IMPORTING = 2**20, 2**28
+_NUMPY_ROWS = 2**13  # that a thread takes at a time
+_WORTH_COMPILING = 2**22  # rows × units
 
 _call = jit(lambda chain, x: chain(x))
 # Kept outside the chains, which must not change when they predict, nor pickle float64 JAX arrays.
@@ -81,13 +79,12 @@ class Chain:
         """Whether every stage computes without JAX, which then need not be imported nor compile."""
         return all(getattr(stage, "suits_numpy", False) for stage in self.stages)
 
-    @property
-    def dense_units(self) -> int:
-        """How many units every row meets, in sums that JAX takes several times as fast as NumPy."""
-        return sum(getattr(stage, "dense_units", 0) for stage in self.stages)
-
     def _numpy_is_sooner(self, n_rows: int) -> bool:
-        small = n_rows * self.dense_units <= (_WORTH_COMPILING if has_jax() else _WORTH_IMPORTING)
+        """It follows from the sizes alone, so that any process gives the same bits.
+
+        A stage's `dense_units` are those that every row meets, in sums that JAX takes many times as fast.
+        """
+        small = n_rows * sum(getattr(stage, "dense_units", 0) for stage in self.stages) <= _WORTH_COMPILING
         return small and self.suits_numpy and (n_rows <= _NUMPY_ROWS or not on_accelerator())
 
     def evaluate(self, x: np.ndarray, function: Callable[["Chain", Any], Any] = _call) -> Any:
@@ -95,7 +92,7 @@ class Chain:
         if function is _call and self._numpy_is_sooner(len(x)):
             if len(x) <= _NUMPY_ROWS:
                 return in_numpy(self, x)
-            parts = np.array_split(x, cores() * -(-len(x) // (cores() * _MOST_NUMPY_ROWS)))
+            parts = np.array_split(x, -(-len(x) // _NUMPY_ROWS))
             return np.concatenate(list(in_threads(partial(in_numpy, self), parts)))
         with jax.enable_x64():
             if (held := _on_device.get(self)) is None:
@@ -128,11 +125,6 @@ class Skip:
     def suits_numpy(self) -> bool:
         """As for a `Chain`."""
         return self.inner.suits_numpy
-
-    @property
-    def dense_units(self) -> int:
-        """As for a `Chain`."""
-        return self.inner.dense_units
 
 
 def fenced(x: Any, limits: Any) -> Any:

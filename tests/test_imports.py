@@ -43,7 +43,7 @@ def test_the_command_predicts_without_jax_or_scikit_learn(tmp_path):
 
 def test_a_loaded_estimator_predicts_many_rows_without_jax(tmp_path):
     model = catalog.fitted("fine_regressor")
-    rows = catalog.PLANE.sample(5000, replace=True, random_state=0) + np.linspace(0, 1, 5000)[:, None]
+    rows = catalog.PLANE.sample(9000, replace=True, random_state=0) + np.linspace(0, 1, 9000)[:, None]
     rbfjax.save(tmp_path / "model.rbf", model)
     rows.to_pickle(tmp_path / "rows")
     script = """
@@ -52,6 +52,7 @@ numpy.save("outputs.npy", rbfjax.load("model.rbf").predict(pandas.read_pickle("r
 """
     run_without(["jax"], script, tmp_path)
     np.testing.assert_allclose(np.load(tmp_path / "outputs.npy"), by_jax(model, rows), atol=1e-5)
+    np.testing.assert_array_equal(np.load(tmp_path / "outputs.npy"), model.predict(rows))
 
 
 def test_a_model_that_was_loaded_before_jax_is_a_pytree_after_it(tmp_path):

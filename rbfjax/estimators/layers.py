@@ -33,11 +33,6 @@ class Layers:
         return self.network.suits_numpy
 
     @property
-    def dense_units(self) -> int:
-        """As for a `Chain`. With a fine layer, which is sparse, NumPy is the faster."""
-        return self.network.dense_units if self.fine is None else 0
-
-    @property
     def basis(self) -> Basis:
         """The network's units, which are the ones to read."""
         return self.network.basis

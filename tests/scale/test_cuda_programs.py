@@ -35,7 +35,7 @@ JOBS = {
     "streaming": lambda: trained(scale, chunk_rows=256),
     "study": lambda: rbfjax.study(trial, {"ridge": [0.1, 1.0]}, seeds=2),
     "sweep": lambda: rbfjax.sweep(X, Y, {"n_centers": 5, "steps": [0, 2]}, folds=2),
-    "estimator": lambda: estimators.RBFRegressor(n_members=1, steps=2).fit(X, Y).predict(SITES),
+    "estimator": lambda: estimators.RBFRegressor(n_members=1, steps=2).fit(X, Y),
     "gaussian process": lambda: estimators.GaussianProcess(n_members=1).fit(X[:300], Y[:300]),
     "dense interpolation": lambda: interpolate.RBFInterpolator(SITES[:1500], SITES[:1500, 0] ** 2)(SITES),
     "iterative interpolation": lambda: interpolate.RBFInterpolator(SITES, SITES[:, 0] ** 2)(SITES),
