@@ -89,3 +89,32 @@ def solve(matrix: Any, rhs: Any) -> Any:
     return jax.lax.custom_linear_solve(
         lambda x: dot(matrix, x), rhs, lambda _, b: on_host(matrix, b), lambda _, b: on_host(matrix.mT, b)
     )
+
+
+def inverse_factor(matrix: Any, added: Any, rhs: Any) -> tuple[Any, Any]:
+    """L⁻¹ and (LLᵀ)⁻¹ rhs, for the factor L of a symmetric matrix with an addition to its diagonal.
+
+    They are NaN unless that is positive definite. A NumPy matrix is written over.
+    """
+    if namespace(matrix) is not np:
+        factor, linalg = cholesky(matrix + jnp.diag(added)), jax.scipy.linalg
+        inverse = linalg.solve_triangular(factor, jnp.eye(len(factor), dtype=factor.dtype), lower=True)
+        return inverse, linalg.cho_solve((factor, True), rhs)
+    from scipy.linalg import lapack
+
+    matrix.flat[:: len(matrix) + 1] += added
+    if (lower := cholesky_in_place(matrix.T, clean=True)) is None:
+        return np.broadcast_to(np.nan, matrix.shape), np.full(rhs.shape, np.nan)
+    solution = lapack.dpotrs(lower, rhs, lower=1)[0]
+    return lapack.dtrtri(lower, lower=1, overwrite_c=1)[0], solution
+
+
+def lower_gram(lower: Any) -> Any:
+    """RᵀR for a lower triangle R. LAPACK takes a third of the time of a plain product."""
+    if namespace(lower) is not np:
+        return dot(lower.T, lower)
+    from scipy.linalg import lapack
+
+    half = lapack.dlauum(lower, lower=1)[0].T
+    half.flat[:: len(half) + 1] /= 2
+    return half + half.T

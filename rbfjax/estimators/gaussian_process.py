@@ -12,12 +12,13 @@ from rbfjax import validation
 from rbfjax._runtime.deferred import jax
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.precision import is_x64
+from rbfjax._runtime.threads import one_blas_thread
 from rbfjax.estimators.base import TableEstimator
 from rbfjax.fitted import HiddenUnits
 from rbfjax.pipeline import Chain, Scaling, by_deviation, for_float32
-from rbfjax.posterior.searching import search
+from rbfjax.posterior.hypothesis import Hypothesis
+from rbfjax.posterior.searching import MOST_LEARNED, search
 from rbfjax.posterior.surrogate import Uncertainty, combine
-from rbfjax.posterior.warped import Design, Hypothesis
 from rbfjax.records import storable
 
 MOST_ROWS = 10_000
@@ -34,7 +35,7 @@ class GaussianProcess(RegressorMixin, TableEstimator):
 
     Args:
         exact: True to pass through the values, False if they are noisy. By default the likelihood decides.
-        n_members: The processes to average. By default 16 for few rows, falling to one beyond 384.
+        n_members: The processes to average. By default 16 up to 125 rows, falling to one beyond 353.
         random_state: The seed for where the members start.
 
     Attributes:
@@ -92,22 +93,22 @@ class GaussianProcess(RegressorMixin, TableEstimator):
         self.weights_ = np.bincount(sets.ravel(), weight[weight > 0])
         if self.exact and len(np.unique(self.rows_, axis=0)) < len(both):
             raise ValueError("Some rows have equal inputs but different targets. Leave out exact=True.")
-        size, count = Design.shape(self.rows_)[0], self._n_members() * y[0].size
-        job = f"A Gaussian process on {len(both):,} rows"
-        require_memory(8 * size**2 * (3 * count + 3), job, "Use fewer rows, or RBFRegressor.")
+        (n, d), count = self.rows_.shape, self._n_members() * y[0].size
+        numbers = n * (2 * count + 1) * (n + 6 * d) + 120 * min(n, MOST_LEARNED) * d
+        require_memory(8 * numbers, f"A Gaussian process on {n:,} rows", "Use fewer rows, or RBFRegressor.")
 
     def _n_members(self) -> int:
-        return self.n_members or int(np.clip(960 // Design.shape(self.rows_)[0], 1, 16))
+        return self.n_members or int(np.clip((500 / len(self.rows_)) ** 2, 1, 16))
 
     def _learn(self, progress: Any = None) -> None:
         y = self.targets_.reshape(len(self.rows_), -1)
         inputs, outputs = by_deviation(self.rows_, two_valued=True), by_deviation(y)
-        self.hypotheses_, self.n_learned_ = [], len(y)
+        self.hypotheses_, self.n_learned_, weight = [], len(y), self.weights_ / self.weights_.mean()
         for target in outputs(y).T:
             exact = None if self.exact is None else bool(self.exact)
-            with jax.enable_x64():
+            with np.errstate(all="ignore"):  # A step that overflows is rejected.
                 found = search(
-                    inputs(self.rows_), target, self.weights_, self._n_members(), exact, self.random_state
+                    inputs(self.rows_), target, weight, self._n_members(), exact, self.random_state
                 )
             self.hypotheses_.append(found)
             if progress:
@@ -116,8 +117,7 @@ class GaussianProcess(RegressorMixin, TableEstimator):
 
     def _condition(self, inputs: Scaling, back: Scaling) -> None:
         y = back.inverse(self.targets_.reshape(len(self.rows_), -1))
-        with jax.enable_x64():
-            surrogate = combine(self.hypotheses_, inputs(self.rows_), y, self.weights_)
+        surrogate = combine(self.hypotheses_, inputs(self.rows_), y, self.weights_ / self.weights_.mean())
         self.form_ = Chain((inputs, surrogate, back), vector=self.targets_.ndim == 1)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -138,10 +138,11 @@ class GaussianProcess(RegressorMixin, TableEstimator):
         grown._hold(*map(np.concatenate, pairs))
         surprise = abs(y - self._outputs(x)) > _SURPRISE * self._deviation(noisy=True).evaluate(x)
         unseen = (x != self.rows_[0])[:, self.form_.stages[0].gain == 0]
-        if len(grown.rows_) >= _GROWTH * self.n_learned_ or surprise[weight > 0].any() or unseen.any():
-            grown._learn()
-        else:
-            grown._condition(*self.form_.stages[::2])
+        with one_blas_thread():
+            if len(grown.rows_) >= _GROWTH * self.n_learned_ or surprise[weight > 0].any() or unseen.any():
+                grown._learn()
+            else:
+                grown._condition(*self.form_.stages[::2])
         self.__dict__.update(vars(grown))
         return self
 
@@ -196,10 +197,11 @@ class GaussianProcess(RegressorMixin, TableEstimator):
     def hidden_units(self) -> HiddenUnits:
         """The rows, with the spreads of the larger function in the member of most weight."""
         self._require_fit()
-        (inputs, surrogate, _), d = self.form_.stages, self.rows_.shape[1]
-        member = jax.tree.map(lambda a: a[surrogate.shares[:, 0].argmax()], surrogate.members)
-        warp, prior = jax.tree.map(lambda a: a[:d], member.inputs), member.posterior.prior
-        slopes = inputs.gain * warp.slope(inputs(self.rows_)) * prior.metric[prior.shares.argmax(), :d]
+        inputs, surrogate, _ = self.form_.stages
+        prior = self.hypotheses_[0][surrogate.shares[:, 0].argmax()].prior()
+        slopes = (
+            inputs.gain * prior.inputs.slope(inputs(self.rows_)) * prior.metrics[prior.shares.argmax(), :-1]
+        )
         with np.errstate(divide="ignore"):
             return HiddenUnits(self.rows_, 1 / slopes)
 

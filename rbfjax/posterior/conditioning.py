@@ -7,9 +7,9 @@ from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.deferred import Array, ArrayLike, jnp
 from rbfjax._runtime.precision import as_float, dot
 from rbfjax._runtime.pytrees import pytree
-from rbfjax.basis import Basis, map_points, map_tiles
+from rbfjax.basis import Basis, map_points, map_tiles, units
 from rbfjax.network import Network
-from rbfjax.posterior.likelihood import Evidence, cholesky, measures, precision_root, solve, whiten
+from rbfjax.posterior.likelihood import cholesky, precision_root, solve, whiten
 from rbfjax.posterior.prior import Prior, observations, with_noise
 from rbfjax.records import storable
 
@@ -50,11 +50,6 @@ class Posterior:
         """The mean and the variance of each row's target, noise included, given all the other rows."""
         return _leave_one_out(self)
 
-    def evidence(self) -> Evidence:
-        """The parts of the rows' marginal likelihood, and from them the most likely amplitude."""
-        y, ones = self.y.reshape(len(self.y), -1), (self.weight > 0).astype(self.y.dtype) * self.prior.bias
-        return Evidence.of(*measures(self.factor, solve(self.factor, y, ones)), y, self.weight, self.prior)
-
     def update(self, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> "Posterior":
         """The posterior given more rows, under the same prior. It extends the factor, in quadratic time."""
         return _update(self, x, y, sample_weight)
@@ -63,15 +58,13 @@ class Posterior:
 def _posterior(prior: Prior, x: Array, y: Array, weight: Array, factor: Array, shape: tuple) -> Posterior:
     solution = solve(factor, y, (weight > 0).astype(x.dtype) * prior.bias)
     weights, level = solution.weights.reshape(len(x), *shape), solution.level.reshape(shape)
-    network = Network(prior.basis(x, weight), prior.spread_over_units(weights), level if prior.bias else None)
+    network = Network(prior.basis(x, weight), weights, level if prior.bias else None)
     trend = solution.trend / jnp.sqrt(solution.precision)
     return Posterior(prior, network, x, y.reshape(weights.shape), weight, factor, trend)
 
 
 def _covariance(prior: Prior, x: Array, weight: Array) -> Array:
-    return with_noise(
-        map_tiles(prior.covariances, prior.basis(x, weight), prior.inputs(x)), prior.noise, weight
-    )
+    return with_noise(map_tiles(units, prior.basis(x, weight), prior.inputs(x)), prior.noise, weight)
 
 
 @jit
@@ -84,7 +77,7 @@ def condition(prior: Prior, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike
 @jit
 def _update(old: Posterior, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> Posterior:
     prior, (x, y, weight) = old.prior, observations(x, y, sample_weight)
-    across = map_tiles(prior.covariances, old.network.basis, prior.inputs(x))
+    across = map_tiles(units, old.network.basis, prior.inputs(x))
     left = whiten(old.factor, across.T * (weight > 0)).T
     # Where the old rows already fix the new ones, only rounding is left of their variance.
     rounding = len(old.x) * jnp.finfo(x.dtype).eps * jnp.diag(weight > 0)
@@ -100,7 +93,7 @@ def _variance(posterior: Posterior, x: ArrayLike) -> Array:
     prior, trend = posterior.prior, posterior.trend
 
     def tile(basis: Basis, rows: Array) -> Array:
-        whitened = whiten(posterior.factor, prior.covariances(basis, rows).T)
+        whitened = whiten(posterior.factor, units(basis, rows).T)
         share = 1 - jnp.sum(whitened**2, axis=0)
         if prior.bias:
             length = jnp.sum(trend**2)
@@ -116,5 +109,4 @@ def _leave_one_out(posterior: Posterior) -> tuple[Array, Array]:
     prior, trend = posterior.prior, posterior.trend
     root = precision_root(posterior.factor, trend / jnp.linalg.norm(trend) if prior.bias else trend)
     precision = jnp.sum(root**2, axis=0)
-    weights = posterior.network.weights.reshape(-1, *posterior.y.shape).sum(axis=0)  # Of each row's units.
-    return posterior.y - (weights.T / precision).T, prior.amplitude / precision
+    return posterior.y - (posterior.network.weights.T / precision).T, prior.amplitude / precision

@@ -8,7 +8,7 @@ from rbfjax._runtime.deferred import Array, ArrayLike, chex, jnp
 from rbfjax._runtime.precision import as_float, dot
 from rbfjax._runtime.pytrees import pytree
 from rbfjax._runtime.tiling import map_rows
-from rbfjax.basis import Basis, anchored, as_rows, squared_distances, units
+from rbfjax.basis import Basis, anchored, as_rows, squared_distances
 from rbfjax.batches import Rows
 from rbfjax.objective import row_weights
 from rbfjax.records import storable
@@ -62,56 +62,6 @@ class Prior:
             return self.kernel(jnp.where(rows[1][:, None] == numbers, 0, squared_distances(basis, rows[0])))
 
         return map_rows(strip, (z, numbers), _STRIP_COPIES * len(z))
-
-    def spread_over_units(self, values: Array) -> Array:
-        """The units' weights, from one for each row along the first axis."""
-        return values
-
-    def covariances(self, basis: Basis, x: Array) -> Array:
-        """The covariance over the amplitude, from one tile of `inputs` to each row of the basis."""
-        return units(basis, x)
-
-
-@storable("posterior.SummedPrior")
-@pytree
-@dataclasses.dataclass(frozen=True, eq=False)
-class SummedPrior(Prior):
-    """The sum of independent functions, each with a row of `metric` as its diagonal metric.
-
-    Attributes:
-        shares: Each function's share of the amplitude. They add up to 1.
-    """
-
-    shares: Any = None
-
-    def _parts(self) -> list[Prior]:
-        return [Prior(metric, self.kernel) for metric in self.metric]
-
-    def project(self, x: Any) -> Any:
-        """The rows in the mean metric."""
-        return x * dot(self.shares, self.metric**2) ** 0.5
-
-    def inputs(self, x: Any) -> Any:
-        return x
-
-    def basis(self, x: Array, weight: Array) -> Basis:
-        """A unit on each row for each function."""
-        parts = [part.basis(x, weight) for part in self._parts()]
-        log_spreads = jnp.concatenate([jnp.broadcast_to(part.log_spreads, x.shape) for part in parts])
-        mask = jnp.tile(weight > 0, len(parts)).astype(x.dtype)
-        return Basis(jnp.tile(x, (len(parts), 1)), log_spreads, mask=mask, kernel=self.kernel)
-
-    def correlations(self, x: Array) -> Any:
-        return sum(
-            share * part.correlations(x) for share, part in zip(self.shares, self._parts(), strict=True)
-        )
-
-    def spread_over_units(self, values: Array) -> Array:
-        return jnp.concatenate([share * values for share in self.shares])
-
-    def covariances(self, basis: Basis, x: Array) -> Any:
-        parts = jnp.split(units(basis, x), len(self.shares), axis=1)
-        return sum(share * part for share, part in zip(self.shares, parts, strict=True))
 
 
 def with_noise(correlations: Array, noise: Any, weight: Array) -> Array:

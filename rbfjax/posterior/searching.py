@@ -4,57 +4,98 @@ Each maximizes the posterior under a prior whose center is drawn from the prior,
 the rows leave room for doubt (randomized maximum likelihood: Oliver, He and Reynolds, 1996).
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import replace
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.special import logit
 
-from rbfjax._runtime.deferred import jax
-from rbfjax._runtime.threads import in_threads
-from rbfjax.posterior.warped import Design, Hypothesis, assess, improve
-from rbfjax.training.bfgs import DENSE_WEIGHTS
+from rbfjax.posterior.assessment import Assessment, Design
+from rbfjax.posterior.hypothesis import Hypothesis
 
-# The rows that a search starts on, and the most that it finishes on.
-_FIRST_ROWS, _MOST_ROWS = 128, 1024
-_FIRST_STEPS, _STEPS_WITHOUT_NOISE, _LEAST_STEPS = 40, 20, 6
+MOST_LEARNED = 1024
+"""The rows that a search finishes on."""
+
+# It starts on those of these samples that are much smaller.
+_SAMPLES = 96, 240
+_STEPS, _LATER_STEPS, _FIRST_RADIUS = 24, 5, 1.2
+# The gain in log posterior that is not worth another step, and the same when the search is over samples.
+_NO_GAIN, _LITTLE_GAIN = 0.1, 3.0
 # The first hypotheses have the prior as it is, and decide whether there is noise.
 _PILOTS = 2
-# Values are exact unless noise makes them more probable by this much, in logarithms.
-_DOUBT_OF_NOISE = 2.0
+# With fewer rows for each feature, some direction fits any values.
+_ROWS_FOR_RIDGE = 5
+# The shares of the leave-one-out variance between which noise is in doubt.
+_FAINT_NOISE, _PLAIN_NOISE = 0.25, 0.8
+
+_loss = attrgetter("loss")
 
 
-class _Lead(NamedTuple):
-    hypothesis: Hypothesis
-    root: Any
-    log_posterior: float = -np.inf
-    error: float = np.inf
+def _step(gradient: np.ndarray, jacobian: np.ndarray, radius: float) -> tuple[np.ndarray, float]:
+    """The Newton step, damped until it is no longer than `radius`, and the gain that it promises."""
+    is_wide = len(jacobian) < len(gradient)
+    gram = jacobian @ jacobian.T if is_wide else jacobian.T @ jacobian
+    # A damping that rounding loses would leave the matrix singular.
+    damping = 1 + np.finfo(float).eps * len(gram) * gram.trace()
+    while True:
+        damped = gram + damping * np.eye(len(gram))
+        if is_wide:  # Woodbury's identity.
+            step = (jacobian.T @ np.linalg.solve(damped, jacobian @ gradient) - gradient) / damping
+        else:
+            step = -np.linalg.solve(damped, gradient)
+        if not (length := np.linalg.norm(step)) > radius:
+            return step, -gradient @ step - (length**2 + np.sum((jacobian @ step) ** 2)) / 2
+        damping *= max(2, length / radius) ** 1.3
+
+
+def improve(best: Assessment, steps: int, enough: float) -> Assessment:
+    """A more probable hypothesis, by Newton's method in a trust region, until a step gains under `enough`."""
+    radius = _FIRST_RADIUS
+    for _ in range(steps):
+        step, promised = _step(*best.derivatives, radius)
+        if not promised > _NO_GAIN:
+            break
+        trial = Assessment(replace(best.hypothesis, point=best.hypothesis.point + step), best.design)
+        gain, length = best.loss - trial.loss, float(np.linalg.norm(step))
+        best = trial if gain > 0 else best
+        if not gain > 0.2 * promised:
+            radius = length / 2
+        elif max(gain, promised) < enough:
+            break
+        elif gain > 0.7 * promised:
+            radius = max(radius, 2 * length)
+    return best
 
 
 def _order(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Random rows, each followed by its nearest neighbor, so that the first few show all scales."""
-    shuffled = rng.permutation(len(x))[:_MOST_ROWS]
+    shuffled = rng.permutation(len(x))[:MOST_LEARNED]
     pairs = np.column_stack([shuffled, KDTree(x).query(x[shuffled], 2)[1][:, 1]]).ravel()
-    return pairs[np.sort(np.unique(pairs, return_index=True)[1])]
+    return pairs[np.sort(np.unique(pairs, return_index=True)[1])][:MOST_LEARNED]
 
 
-def _start(number: int, x: np.ndarray, rng: np.random.Generator) -> _Lead:
-    """The hypothesis that a search starts from. Every other one warps the output."""
-    n, varying = len(x), np.ptp(x, axis=0) > 0
-    d, center = max(1, varying.sum()), np.zeros(8 + 5 * Design.shape(x)[1])
-    if number >= _PILOTS:
-        drawn = np.concatenate([np.ones(8), np.repeat(varying, 5)])
-        center[: len(drawn)] = drawn * rng.normal(size=len(drawn))
-    # One function is as wide as the data. The other is narrower, where rows are dense enough to show it.
-    scales = np.array([[1], [max(1, n ** (1 / d) / 3)]]) / np.sqrt(2 * d)
-    point = np.where(np.arange(len(center)) < 5, 0, center / 2)
-    hypothesis = Hypothesis(point, center, scales, np.True_, np.bool_(number % 2 == 0))
-    return _Lead(hypothesis, np.eye(len(point)) if len(point) <= DENSE_WEIGHTS else None)
+def _without_noise(found: list[Assessment]) -> list[Assessment]:
+    return [Assessment(replace(one.hypothesis, noisy=False), one.design) for one in found]
 
 
-def _seems_noisy(noisy: list[_Lead], exact: list[_Lead]) -> bool:
-    best = [max(lead.log_posterior for lead in leads) for leads in (noisy, exact)]
-    return best[0] > best[1] + _DOUBT_OF_NOISE
+def _seems_noisy(noisy: list[Assessment], exact: list[Assessment]) -> bool:
+    """A narrow function can mimic noise, so the more of the errors noise explains, the more it is favored."""
+    best = min(noisy, key=_loss)
+    return min(map(_loss, exact)) - best.loss + 4 * logit(best.noise_share) + 3 > 0
+
+
+def _settled(noisy: list[Assessment], exact: bool | None, steps: int, enough: float) -> list[Assessment]:
+    """The hypotheses with their noise or without it, after more steps if that is in doubt."""
+    is_faint = exact is not False and min(noisy, key=_loss).noise_share < _FAINT_NOISE
+    if is_faint and enough > _NO_GAIN and not _seems_noisy(noisy, others := _without_noise(noisy)):
+        return others
+    noisy = [improve(one, steps, enough) for one in noisy]
+    if exact is False or (exact is None and min(noisy, key=_loss).noise_share > _PLAIN_NOISE):
+        return noisy
+    others = [improve(one, steps, enough) for one in _without_noise(noisy)]
+    return noisy if exact is None and _seems_noisy(noisy, others) else others
 
 
 def search(
@@ -62,46 +103,27 @@ def search(
 ) -> list[Hypothesis]:
     """`count` hypotheses about standardized rows and one target, with noise unless it is `exact`."""
     rng = np.random.default_rng(seed)
-    order = _order(x, rng) if len(x) > _FIRST_ROWS else np.arange(len(x))
-    few, many = (Design.of(x[order[:n]], y[order[:n]], weight[order[:n]]) for n in (_FIRST_ROWS, _MOST_ROWS))
+    order = _order(x, rng)
+    sizes = [n for n in _SAMPLES if 1.7 * n <= len(order)] + [len(order)]
+    first, *later = (Design.of(x[order[:n]], y[order[:n]], weight[order[:n]]) for n in sizes)
+    enough = _LITTLE_GAIN if later else _NO_GAIN
 
-    def advanced(lead: _Lead, design: Design, steps: int, noisy: bool, judged: bool = True) -> _Lead:
-        start = lead.hypothesis._replace(noisy=np.bool_(noisy))
-        hypothesis, root = jax.device_get(improve(start, lead.root, design, np.int32(steps)))
-        if not judged:
-            return _Lead(hypothesis, root)
-        _, log_posterior, errors, _ = assess(hypothesis, many)
-        return _Lead(hypothesis, root, float(log_posterior), float(many.weight @ np.asarray(errors) ** 2))
+    def started(number: int, noisy: bool = True) -> Assessment:
+        drawn = rng if number >= _PILOTS else None
+        ridge = (
+            number % 4 in (1, 2) and len(first.x) >= _ROWS_FOR_RIDGE * np.ptp(x, axis=0).astype(bool).sum()
+        )
+        start = Hypothesis.first(x, warped=number % 2 == 0, ridge=ridge, rng=drawn)
+        return improve(Assessment(replace(start, noisy=noisy), first), _STEPS, enough)
 
-    def each(step: Callable[[Any], Any], leads: list[_Lead]) -> list[Any]:
-        return list(in_threads(step, leads))
+    def finished(found: Assessment) -> Assessment:
+        for design in later:  # On 500 rows, a gain of 50 shrinks the errors by a tenth.
+            found = improve(
+                Assessment(found.hypothesis, design), _LATER_STEPS, min(len(design.x) ** 2 / 5000, 50)
+            )
+        return found
 
-    def pilot(lead: _Lead) -> tuple[_Lead, _Lead]:
-        """With noise first, which smooths the way, and then without it."""
-        first = advanced(lead, few, _FIRST_STEPS, True)
-        return first, first if exact is False else advanced(first, few, _STEPS_WITHOUT_NOISE, False)
-
-    def finished(lead: _Lead, judged: bool = True) -> _Lead:
-        steps = max(_LEAST_STEPS, 3072 // len(many.x))
-        return advanced(lead, many, steps, lead.hypothesis.noisy, judged)
-
-    starts = [_start(number, x, rng) for number in range(max(count, _PILOTS))]
-    kinds = [
-        sorted(leads, key=lambda lead: lead.error)[:count]
-        for leads in zip(*each(pilot, starts[:_PILOTS]), strict=True)
-    ]
-    noisy = _seems_noisy(*kinds) if exact is None else not exact
-    is_sample = len(x) > _FIRST_ROWS
-    if is_sample and noisy and exact is None:
-        # What a sample takes for noise may be detail that all the rows resolve.
-        both = each(finished, kinds[0] + kinds[1])
-        kinds = [both[: len(both) // 2], both[len(both) // 2 :]]
-        noisy = _seems_noisy(*kinds)
-    elif is_sample:
-        kinds[not noisy] = each(lambda lead: finished(lead, judged=False), kinds[not noisy])
-
-    def follower(lead: _Lead) -> _Lead:
-        lead = advanced(lead, few, _FIRST_STEPS + _STEPS_WITHOUT_NOISE, noisy, judged=False)
-        return finished(lead, judged=False) if is_sample else lead
-
-    return [lead.hypothesis for lead in kinds[not noisy] + each(follower, starts[_PILOTS:])]
+    # Noise comes first, even for exact values, because it smooths the way.
+    pilots = [finished(one) for one in sorted(map(started, range(_PILOTS)), key=_loss)[:count]]
+    found = [one.hypothesis for one in _settled(pilots, exact, 2 * _LATER_STEPS if later else _STEPS, enough)]
+    return found + [finished(started(number, found[0].noisy)).hypothesis for number in range(_PILOTS, count)]

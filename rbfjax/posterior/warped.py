@@ -1,28 +1,27 @@
-"""A Gaussian process between warps of its inputs and its output, all learned together.
+"""A sum of Gaussian processes between warps of its inputs and its output, in NumPy or JAX alike.
 
 Output warps are from Snelson et al. (2004), and input warps from Snoek et al. (2014). Rows and targets come
-standardized, in float64.
+standardized. To predict from several processes at once, stack their arrays along a new first axis.
 """
 
 import dataclasses
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from rbfjax import kernels
 from rbfjax._runtime.compiling import jit
-from rbfjax._runtime.deferred import Array, jax, jnp, optax
-from rbfjax._runtime.padding import pad_rows, padded_size
-from rbfjax._runtime.precision import dot, namespace
+from rbfjax._runtime.factoring import inverse_factor
+from rbfjax._runtime.precision import dot, in_float64, in_numpy, namespace
 from rbfjax._runtime.pytrees import pytree
-from rbfjax.batches import Rows
-from rbfjax.posterior.conditioning import Posterior, condition
-from rbfjax.posterior.learning import least_noise
-from rbfjax.posterior.likelihood import Evidence, cholesky, evidence
-from rbfjax.posterior.prior import SummedPrior
+from rbfjax._runtime.threads import on_accelerator
+from rbfjax._runtime.tiling import map_rows
 from rbfjax.records import storable
-from rbfjax.training.bfgs import bfgs
-from rbfjax.training.loop import Stepper, first_iterate
+
+# With fewer rows, the host has finished long before a program for an accelerator has compiled.
+_FEW_ROWS = 200
+_LEAST_AMPLITUDE = 1e-32  # for a constant target
 
 
 @storable("posterior.Arcsinh")
@@ -41,148 +40,159 @@ class Arcsinh:
         xp = namespace(z, self.skew)
         return self.bend * xp.cosh(self.skew) * z + xp.sinh(self.skew)
 
-    def __call__(self, z: Any) -> Array:
-        return (jnp.arcsinh(self._argument(z)) - self.skew) / self.bend
+    def __call__(self, z: Any) -> Any:
+        return (namespace(z, self.skew).arcsinh(self._argument(z)) - self.skew) / self.bend
 
-    def inverse(self, u: Any) -> Array:
+    def inverse(self, u: Any) -> Any:
         """The z that maps to u."""
-        return (jnp.sinh(self.bend * u + self.skew) - jnp.sinh(self.skew)) / (self.bend * jnp.cosh(self.skew))
+        xp = namespace(u, self.skew)
+        return (xp.sinh(self.bend * u + self.skew) - xp.sinh(self.skew)) / (self.bend * xp.cosh(self.skew))
+
+    def inverse_variance(self, mean: Any, variance: Any) -> Any:
+        """The variance of a normal distribution whose central 68% is as wide as that of the inverse."""
+        xp, bend, skew = namespace(mean, self.skew), self.bend, self.skew
+        return (xp.cosh(bend * mean + skew) * xp.sinh(bend * variance**0.5) / (bend * xp.cosh(skew))) ** 2
 
     def slope(self, z: np.ndarray) -> np.ndarray:
         """The derivative at z."""
-        return np.cosh(self.skew) / np.hypot(1, self._argument(z))
+        return np.cosh(self.skew) / np.sqrt(1 + self._argument(z) ** 2)
+
+    def tangents(self, z: np.ndarray) -> np.ndarray:
+        """The value at z, and its derivatives by ln bend and by skew, along a new first axis."""
+        u, slope = self(z), self.slope(z)
+        return np.array([u, z * slope - u, z * slope * np.tanh(self.skew) + (slope - 1) / self.bend])
+
+
+def _gaussian(exponent: Any) -> tuple[Any, Any, float]:
+    value = namespace(exponent).exp(exponent)
+    return value, value, -1.0
+
+
+def _matern32(exponent: Any) -> tuple[Any, Any, float]:
+    xp = namespace(exponent)
+    a = xp.sqrt(xp.maximum(-9 * exponent, 1e-30))  # The root of 0 has no derivative.
+    decay = xp.exp(-a)
+    a += 1
+    a *= decay
+    return a, decay, -4.5
+
+
+# Each takes −r². It gives φ, and dφ/dr² as a matrix that it has anyway times a number.
+PROFILES = _gaussian, _gaussian, _matern32
+
+
+@storable("posterior.WarpedPrior")
+@pytree
+@dataclasses.dataclass(frozen=True, eq=False)
+class WarpedPrior:
+    """output(y) is a level, plus a function for each of `PROFILES`, plus noise, up to a common amplitude.
+
+    Attributes:
+        inputs: The warp of each feature, (1, features).
+        direction: One more coordinate is the rows times this, (features, 1), to follow oblique ridges.
+        metrics: One over each function's spread along each coordinate, (functions, features + 1).
+        shares: The functions' variances, which add up to 1, (functions,). That of the level is 1.
+        noise: The variance of a row of weight 1.
+        rounding: The variance that rounding may have lost, which is added to each row's.
+        output: The warp of the target, (1,).
+    """
+
+    inputs: Arcsinh
+    direction: Any
+    metrics: Any
+    shares: Any
+    noise: Any
+    rounding: Any
+    output: Arcsinh
+
+    def coordinates(self, x: Any) -> Any:
+        """The rows as the functions take them."""
+        return namespace(x, self.direction).concatenate([self.inputs(x), dot(x, self.direction)], axis=-1)
+
+    def units(self, u: Any) -> Any:
+        """For each function, the matrix that takes (v², v, 1) to −r² from v to each row of u."""
+        xp, u = namespace(u), u.mT[..., None, :, :]
+        squares = xp.broadcast_to(self.metrics[..., None] ** 2, (*self.metrics.shape, u.shape[-1]))
+        return xp.concatenate([-squares, 2 * squares * u, -(squares * u * u).sum(-2, keepdims=True)], axis=-2)
+
+    def parts(self, units: Any, u: Any) -> Iterator[tuple[Any, Any, float]]:
+        """What each of `PROFILES` gives between these coordinates and the units."""
+        xp = namespace(u)
+        powers = xp.concatenate([u * u, u, xp.ones_like(u[..., :1])], axis=-1)
+        return (profile(dot(powers, units[..., c, :, :])) for c, profile in enumerate(PROFILES))
+
+    def covariances(self, units: Any, u: Any) -> Any:
+        """The sum of the level and the `parts`."""
+        total = 1
+        for c, part in enumerate(self.parts(units, u)):
+            total += self.shares[..., c, None, None] * part[0]
+        return total
 
 
 @storable("posterior.WarpedPosterior")
 @pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class WarpedPosterior:
-    """output(y) is a Gaussian process of inputs(x). Calling it gives the median of y."""
+    """A warped prior conditioned on rows. Calling it gives the median of y.
 
-    inputs: Arcsinh
-    posterior: Posterior
-    output: Arcsinh
-
-    def __call__(self, x: Array) -> Array:
-        return self.output.inverse(self.posterior(self.inputs(x)))
-
-    def moments(self, x: Array) -> tuple[Array, Array, Array]:
-        """The median, the function's variance and the noise's, once the warp is undone."""
-        u, prior = self.inputs(x), self.posterior.prior
-        mean, variances = self.posterior(u), (self.posterior.variance(u), prior.amplitude * prior.noise)
-        return self.output.inverse(mean), self.unwarped(mean, variances[0]), self.unwarped(mean, variances[1])
-
-    def unwarped(self, mean: Array, variance: Array) -> Array:
-        """The variance of a normal distribution whose central 68% is as wide as that of y."""
-        bend, skew = self.output.bend, self.output.skew
-        return (jnp.cosh(bend * mean + skew) * jnp.sinh(bend * variance**0.5) / (bend * jnp.cosh(skew))) ** 2
-
-
-@storable("posterior.Hypothesis")
-class Hypothesis(NamedTuple):
-    """A sum of two functions between warps, in coordinates whose prior is normal with a deviation of 1."""
-
-    point: Any  # 8 numbers, and then 5 for each feature
-    center: Any  # of the prior
-    scales: Any  # (2, 1): the two metrics at the point 0
-    noisy: Any
-    warped: Any  # whether the output is
-
-    @property
-    def penalty(self) -> Any:
-        """Minus the logarithm of the prior."""
-        return ((self.point - self.center) ** 2).sum() / 2
-
-    def model(self, weight: Array) -> tuple[Arcsinh, SummedPrior, Arcsinh]:
-        """The warp of the inputs, the prior of rows with these weights, and the warp of the output."""
-        smoothness, (noise, balance, bend, skew) = self.point[:4], self.point[4:8]
-        features = self.point[8:].reshape(-1, 5).T
-        metric = self.scales * jnp.exp(features[0] + 2 * features[1:3])
-        kernel = jax.tree.map(lambda _: 4 * smoothness - np.array([0.0, 1, 3, 5]), kernels.mixture)
-        noise = least_noise(weight, len(weight)) + jnp.where(self.noisy, jnp.exp(3 * noise - 5), 0)
-        shares = jax.nn.sigmoid((3 * balance + 1) * np.array([1.0, -1]))
-        inputs = Arcsinh(0.3 * jnp.exp(0.7 * features[3]), 0.7 * features[4])
-        output = Arcsinh(jnp.where(self.warped, 0.3 * jnp.exp(bend), 1e-9), self.warped * skew)
-        return inputs, SummedPrior(metric, kernel, 1.0, noise, shares=shares), output
-
-
-class Design(NamedTuple):
-    """Rows and one target, padded so that many sizes share a compiled program."""
-
-    x: Any
-    y: Any
-    weight: Any  # with a mean of 1, but for the padding
-    brackets: Any  # (rows, 2): the next lower and the next higher target
-
-    @staticmethod
-    def shape(x: np.ndarray) -> tuple[int, int]:
-        """The shape that `x` is padded to."""
-        n, d = x.shape
-        return padded_size(n, smallest=32, steps=2 if n <= 1024 else 8), padded_size(d, smallest=4, steps=2)
-
-    @classmethod
-    def of(cls, x: np.ndarray, y: np.ndarray, weight: np.ndarray) -> "Design":
-        """The design of standardized rows and targets."""
-        (n, d), (values, places) = cls.shape(x), np.unique(y, return_inverse=True)
-        # The margin keeps a secant across nearly equal targets from being all rounding.
-        brackets = values.take(np.column_stack([places - 1, places + 1]), mode="clip") + np.array(
-            [-1e-4, 1e-4]
-        )
-        x, weight = np.pad(x, ((0, 0), (0, d - x.shape[1]))), np.pad(weight / weight.mean(), (0, n - len(x)))
-        return cls(pad_rows(x, n), pad_rows(y, n), weight, pad_rows(brackets, n))
-
-    def log_posterior(self, hypothesis: Hypothesis, found: Evidence, output: Arcsinh) -> Array:
-        """The log likelihood of the targets before their warp, plus the log prior.
-
-        The warp's slopes are secants. With tangents, a spike on tied targets would gain without end.
-        """
-        used, slopes = self.weight > 0, (jnp.diff(output(self.brackets)) / jnp.diff(self.brackets))[:, 0]
-        jacobian = jnp.mean(jnp.log(slopes), where=used) * found.freedom
-        value = found.log_likelihood(found.amplitude) + jacobian - hypothesis.penalty
-        return jnp.where(jnp.isfinite(value), value, -jnp.inf)
-
-
-@jit
-def improve(start: Hypothesis, root: Any, design: Design, steps: Any) -> tuple[Hypothesis, Any]:
-    """A more probable hypothesis, by BFGS, and a root of the inverse Hessian for the next call to start with.
-
-    `root` is None where there are too many features to keep one.
+    Attributes:
+        prior: What it was conditioned from.
+        units: From `prior.units`, one on each row.
+        weights: K⁻¹ output(y), (rows, 1).
+        root: The inverse of the lower Cholesky factor of K. It is NaN if there is none.
+        amplitude: The most likely factor on the prior's covariance, (1,).
     """
-    x, y, weight, _ = design
 
-    def moved(step: Array) -> Hypothesis:
-        return start._replace(point=start.point + (step if root is None else dot(root, step)))
+    prior: WarpedPrior
+    units: Any
+    weights: Any
+    root: Any
+    amplitude: Any
 
-    def objective(step: Array) -> Array:
-        inputs, prior, output = moved(step).model(weight)
-        found = evidence(prior, Rows(inputs(x), output(y)[:, None], weight))
-        return -design.log_posterior(moved(step), found, output) / jnp.sum(weight > 0)
+    def _covariances(self, x: Any) -> Any:
+        return self.prior.covariances(self.units, self.prior.coordinates(x))
 
-    optimizer, zero = bfgs(len(start.point), 5.0), jnp.zeros_like(start.point)
-    first = first_iterate(zero, optimizer, (zero,), zero.dtype)
-    end = Stepper(objective, optimizer, steps, patience=2).stretch(first, steps + 1, 1)[0]
-    root_after = None if root is None else dot(root, cholesky(optax.tree.get(end.optimizer, "inverse")))
-    return moved(end.best.kept[0]), root_after
+    def __call__(self, x: Any) -> Any:
+        return self.prior.output.inverse(dot(self._covariances(x), self.weights)[..., 0])
+
+    def moments(self, x: Any) -> tuple[Any, Any, Any]:
+        """The median, the function's variance and the noise's, once the warp is undone."""
+        across, output = self._covariances(x), self.prior.output
+        mean, left = dot(across, self.weights)[..., 0], 2 - (dot(across, self.root.mT) ** 2).sum(axis=-1)
+        shares = namespace(left).maximum(left, self.prior.rounding[..., None]), self.prior.noise[..., None]
+        function, noise = (output.inverse_variance(mean, self.amplitude * share) for share in shares)
+        return output.inverse(mean), function, noise
+
+    def precisions(self) -> np.ndarray:
+        """The diagonal of K⁻¹."""
+        return np.einsum("ij,ij->j", self.root, self.root)
+
+    def leave_one_out(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The error at each row given all the others, and the variance that is expected of it."""
+        precision, output = self.precisions(), self.prior.output
+        mean = output(y) - self.weights[:, 0] / precision
+        return y - output.inverse(mean), output.inverse_variance(mean, self.amplitude / precision)
 
 
-class Assessment(NamedTuple):
-    """A hypothesis conditioned on rows, and how well it explains them."""
+def over_pairs(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Run `function(rows, …)` by NumPy, or compiled if the rows are many and there is an accelerator."""
+    compiled = jit(function)
 
-    model: WarpedPosterior
-    log_posterior: Any
-    errors: Any  # by leave-one-out; 0 in the padding
-    variances: Any  # that it expects of those errors
+    def run(rows: np.ndarray, *others: Any) -> Any:
+        if len(rows) >= _FEW_ROWS and on_accelerator():
+            return in_float64(compiled, rows, *others)
+        return in_numpy(lambda rows: function(rows, *others), rows)
+
+    return run
 
 
-@jit
-def assess(hypothesis: Hypothesis, design: Design) -> Assessment:
-    """Condition on the rows, with the most likely amplitude."""
-    (x, y, weight, _), (inputs, prior, output) = design, hypothesis.model(design.weight)
-    posterior = condition(prior, inputs(x), output(y), weight)
-    found = posterior.evidence()
-    posterior = dataclasses.replace(posterior, prior=dataclasses.replace(prior, amplitude=found.amplitude))
-    model, (mean, variance) = WarpedPosterior(inputs, posterior, output), posterior.leave_one_out()
-    errors = jnp.where(weight > 0, y - output.inverse(mean), 0)
-    return Assessment(
-        model, design.log_posterior(hypothesis, found, output), errors, model.unwarped(mean, variance)
-    )
+def _condition(x: Any, y: Any, weight: Any, prior: WarpedPrior) -> WarpedPosterior:
+    u, targets = prior.coordinates(x), prior.output(y)
+    units = prior.units(u)
+    matrix = map_rows(partial(prior.covariances, units), u, len(x))
+    root, weights = inverse_factor(matrix, prior.noise / weight + prior.rounding, targets[:, None])
+    return WarpedPosterior(prior, units, weights, root, dot(targets, weights) / len(y) + _LEAST_AMPLITUDE)
+
+
+condition_warped = over_pairs(_condition)
+"""The posterior of rows, targets and weights under a prior, with the most likely amplitude."""

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import warnings
 
 import jax
@@ -58,6 +60,31 @@ def test_noise_is_found_and_smoothed_and_copies_do_not_hide_it():
     model = GaussianProcess().fit(np.tile(x, (2, 1)), np.tile(y, 2))
     assert not model.exact_ and rms(model.predict(x) - np.sin(x[:, 0])) < 0.06
     np.testing.assert_allclose(np.diff(model.predict_interval(x), axis=0).mean(), 2 * 1.96 * 0.2, rtol=0.2)
+
+
+@pytest.mark.parametrize("rows", [60, 400])
+def test_unequal_replicates_are_noise_however_rough_the_function(rows):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=(rows, 6))
+    x[-3:] = x[:3]
+    y = SIMULATORS["Hartmann"].function(x) + 0.003 * rng.normal(size=rows)
+    model = GaussianProcess(n_members=1).fit(x, y)
+    assert not model.exact_ and rms(model.predict(x) - y) < 0.02
+
+
+def test_an_oblique_ridge_is_followed():
+    x, new = np.random.default_rng(0).uniform(size=(2, 60, 5))
+    direction = np.array([4, -3, 2, 2, 1])
+    model = GaussianProcess(n_members=2).fit(x, np.sin(x @ direction))
+    assert rms(model.predict(new) - np.sin(new @ direction)) < 0.01
+
+
+def test_fitting_and_predicting_do_not_import_jax():
+    script = (
+        "import sys, numpy as np; from rbfjax.estimators import GaussianProcess; x = np.arange(9.0)[:, None];"
+        "GaussianProcess().fit(x, x[:, 0] ** 2).predict_interval(x); assert 'jaxlib' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_units_and_order_change_nothing(franke):
