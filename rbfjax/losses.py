@@ -84,6 +84,13 @@ class Quantile(Loss):
     def errors(self, outputs: Array, y: Array) -> Array:
         return (y - outputs) * jnp.where(y < outputs, self.level - 1, self.level)
 
+    def default_ridge(self, targets: TargetStatistics, noise: Array) -> Array:
+        # A quantile is as uncertain as τ(1 − τ) / density (Koenker and Bassett, 1978). Few rows inform an
+        # extreme one, though its mean error is small. This is the ratio of the two for normal noise.
+        normal = jax.scipy.stats.norm
+        ratio = self.level * (1 - self.level) / normal.pdf(normal.ppf(self.level)) ** 2
+        return super().default_ridge(targets, noise * ratio)
+
     def working(
         self, outputs: Array, y: Array, weight: Array, targets: TargetStatistics
     ) -> tuple[Array, Array]:

@@ -86,6 +86,15 @@ def test_solved_weights_match_scikit_learn_and_scipy(x64):
         assert objective(errors, np.r_[net.bias, net.weights]) == pytest.approx(least, rel=1e-3)
 
 
+def test_an_extreme_quantile_does_not_chase_the_few_rows_above_it():
+    def covered(seed):
+        y = wave(X) + 0.2 * np.random.default_rng(seed).standard_t(3, len(X))
+        upper = fitted(losses.quantile(0.98), y, steps=200).network(FRESH)
+        return np.mean(stats.t.cdf(upper, 3, wave(FRESH), 0.2))
+
+    assert np.mean([covered(seed) for seed in range(3)]) > 0.96
+
+
 @pytest.mark.parametrize("size", [1e-4, 1, 1e6])
 def test_any_size_of_targets(size):
     robust = fitted("huber", size * (Y + OUTLIERS)).network(FRESH) / size
