@@ -111,6 +111,23 @@ class Jitted:
             return self._nested(*arguments, **named)
         if not self._kept:
             return jitted(*arguments, **named)
+        compiled, moving = self._kept_program(arguments, named)
+        if compiled is not None:
+            return compiled(*moving[0], **moving[1])
+        if drivers := [leaf for leaf in jax.tree.leaves(moving) if isinstance(leaf, Driver)]:
+            return self._driven(drivers[0], moving, arguments, named)
+        return jitted(*arguments, **named)
+
+    def program(self, *arguments: Any, **named: Any) -> Any:
+        """The compiled program for arguments like these. It takes those that are not static."""
+
+        def fresh() -> Any:
+            return self.trace(*arguments, **named).lower().compile()
+
+        return self._kept_program(arguments, named, fresh)[0] or fresh()
+
+    def _kept_program(self, arguments: Any, named: Any, otherwise: Any = lambda: None) -> tuple[Any, Any]:
+        """The program, or None if it cannot be kept, and the arguments that are not static."""
         static = self._static
         fixed = [item for item in (*enumerate(arguments), *named.items()) if item[0] in static]
         moving = (
@@ -128,14 +145,14 @@ class Jitted:
             )
             compiled = self._compiled.get(key, self)
         except (TypeError, ValueError):  # JAX runs it on its device, or says what is wrong.
-            if drivers := [leaf for leaf in jax.tree.leaves(moving) if isinstance(leaf, Driver)]:
-                return self._driven(drivers[0], moving, arguments, named)
-            compiled = None
+            return None, moving
         if compiled is self:
             with self._locks.setdefault(key, threading.Lock()):
                 if (compiled := self._compiled.get(key, self)) is self:
-                    compiled = self._compiled[key] = self._find(key, settings, arguments, named)
-        return jitted(*arguments, **named) if compiled is None else compiled(*moving[0], **moving[1])
+                    compiled = self._compiled[key] = (
+                        self._find(key, settings, arguments, named) or otherwise()
+                    )
+        return compiled, moving
 
     def _driven(self, driver: Driver, moving: Any, arguments: Any, named: Any) -> Any:
         moving, arguments, named = jax.tree.map(

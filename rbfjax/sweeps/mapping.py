@@ -3,7 +3,7 @@
 import re
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -26,23 +26,29 @@ Keys = Array | Sequence[int] | np.ndarray
 _LARGEST_BATCH = 1024
 # Batched factorizations and Fourier transforms split themselves over XLA's threads and wait for them.
 # If each of those threads is running one, they wait forever.
-_WAITS_FOR_THREADS = re.compile(r'num_batch_dims = "[1-9]|stablehlo\.fft')
+_WAITS_FOR_THREADS = re.compile(r'num_batch_dims="[1-9]| fft\(')
 _waiting: weakref.WeakKeyDictionary[Any, bool] = weakref.WeakKeyDictionary()
 
 
-@partial(jit, static_argnames=("trial", "generator", "mesh"))
-def _run_batch(rows: Any, shared: Any, trial: TrialFunction, generator: Any, mesh: Mesh) -> Any:
-    """The trials of `rows`, an equal share on each device."""
+def _run_batch(
+    rows: Any, shared: Any, trial: TrialFunction, generator: Any, cpu: bool, mesh: Mesh | None
+) -> Any:
+    """The trials of `rows`, an equal share on each device of the mesh if there is one."""
 
     def on_device(rows: Any, shared: Any) -> Any:
         def one(seed: Array, *settings: Any) -> Any:
             key = jax.random.wrap_key_data(seed, impl=generator) if seed.ndim else jax.random.key(seed)
-            run = partial(xla.on_one_core, trial) if on_cpu(mesh) else trial
+            run = partial(xla.on_one_core, trial) if cpu else trial
             return run(key, *settings, *shared)
 
         return jax.lax.map(lambda row: one(*row), rows) if len(rows[0]) == 1 else jax.vmap(one)(*rows)
 
-    return over_devices(on_device, mesh)(rows, shared)
+    return (on_device if mesh is None else over_devices(on_device, mesh))(rows, shared)
+
+
+@cache
+def _batches(**options: Any) -> Any:
+    return jit(_run_batch, static_argnames=("trial", "generator", "cpu", "mesh"), compiler_options=options)
 
 
 def _seeds(keys: Any) -> tuple[np.ndarray, Any]:
@@ -84,11 +90,11 @@ def _trials_that_fit(program: Any, mesh: Mesh) -> int:
     return max(1, free // (2 * needed))
 
 
-def _waits_for_threads(traced: Any) -> bool:
+def _waits_for_threads(program: Any) -> bool:
     """Remembered for each program, because printing one takes longer than a small trial."""
-    if traced.jaxpr not in _waiting:
-        _waiting[traced.jaxpr] = bool(_WAITS_FOR_THREADS.search(traced.lower().as_text()))
-    return _waiting[traced.jaxpr]
+    if program not in _waiting:
+        _waiting[program] = bool(_WAITS_FOR_THREADS.search(program.as_text()))
+    return _waiting[program]
 
 
 def iterate_trials(
@@ -124,17 +130,17 @@ def iterate_trials(
     if on_cpu(mesh):
         few_and_large = n < cores() and any(np.size(a) >= xla.MANY_VALUES for a in jax.tree.leaves(shared))
         compiler_options = (xla.WIDE_VECTORS if few_and_large else xla.ONE_CORE) | (compiler_options or {})
+    compiled = _batches(**compiler_options or {}).program
+    static = trial, generator, on_cpu(mesh), mesh if mesh.size > 1 else None
     with precision():
         shared = place(tuple(shared), mesh)
-        traced = _run_batch.trace(batch(0, size), shared, trial, generator, mesh)
-        program = traced.lower().compile(compiler_options)
+        program = compiled(batch(0, size), shared, *static)
         room = _trials_that_fit(program, mesh)
-        if on_cpu(mesh) and mesh.size == 1 and not _waits_for_threads(traced):
+        if on_cpu(mesh) and mesh.size == 1 and not _waits_for_threads(program):
             threads = min(cores(), room)
         elif batch_size is None and not on_cpu(mesh):
             size = min(padded_size(share, smallest=1), 2 ** (room.bit_length() - 1), _LARGEST_BATCH)
-            traced = _run_batch.trace(batch(0, size), shared, trial, generator, mesh)
-            program = traced.lower().compile(compiler_options)
+            program = compiled(batch(0, size), shared, *static)
 
     def run(start: int) -> Any:
         with precision():
