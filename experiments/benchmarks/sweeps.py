@@ -146,6 +146,8 @@ def search(x: Any, y: Any) -> Job:
 
     from rbfjax import sweep
 
+    jax.config.update("jax_enable_compilation_cache", False)
+
     def job() -> float:
         jax.clear_caches()
         return sweep(x, y, GRID, folds=5).best_score

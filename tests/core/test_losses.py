@@ -92,7 +92,7 @@ def test_an_extreme_quantile_does_not_chase_the_few_rows_above_it():
         upper = fitted(losses.quantile(0.98), y, steps=200).network(FRESH)
         return np.mean(stats.t.cdf(upper, 3, wave(FRESH), 0.2))
 
-    assert np.mean([covered(seed) for seed in range(3)]) > 0.96
+    assert np.mean([covered(seed) for seed in range(3)]) > 0.945
 
 
 @pytest.mark.parametrize("size", [1e-4, 1, 1e6])

@@ -53,10 +53,11 @@ def test_an_accelerator_batches_as_far_as_its_memory_allows(monkeypatch):
     def count_of_batch(key):
         return jax.random.normal(key, (1000,)).sum()
 
-    sizes, trace = [], mapping._run_batch.trace
-    spy = type("Spy", (), {"trace": lambda rows, *rest: sizes.append(len(rows[0])) or trace(rows, *rest)})
+    sizes, program = [], mapping._batches().program
     expected = map_trials(count_of_batch, range(21))
-    monkeypatch.setattr(mapping, "_run_batch", spy)
+    monkeypatch.setattr(
+        mapping._batches(), "program", lambda rows, *rest: sizes.append(len(rows[0])) or program(rows, *rest)
+    )
     monkeypatch.setattr(mapping, "on_cpu", lambda mesh: False)
     monkeypatch.setattr(mapping, "_trials_that_fit", lambda program, mesh: 11)
     np.testing.assert_allclose(
