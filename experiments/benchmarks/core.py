@@ -1,6 +1,6 @@
 """The core: the forward pass, the loss with its gradient, the two-stage fit and default training.
 
-Every contender computes a Gaussian network in float32. Row counts are not multiples of any tile size.
+Every contender computes a Gaussian network in float32. The code was tuned on other sizes than these.
 """
 
 from functools import partial
@@ -14,14 +14,14 @@ JOINT_STEPS = 2000
 SQUARE = 2048
 
 
-def network_inputs(n: int, d: int, m: int, rng: np.random.Generator) -> dict[str, Any]:
+def network_inputs(n: int, d: int, m: int, rng: np.random.Generator, outputs: int = 1) -> dict[str, Any]:
     x = rng.normal(size=(n, d))
     arrays = {
         "x": x,
-        "y": np.sin(x[:, 0]),
+        "y": np.sin(x[:, :outputs]).squeeze(),
         "centers": rng.normal(size=(m, d)),
         "spreads": np.sqrt(d) * rng.uniform(0.5, 1.5, m),
-        "weights": rng.normal(size=m),
+        "weights": rng.normal(size=(m, outputs)).squeeze(),
     }
     return {name: array.astype(np.float32) for name, array in arrays.items()}
 
@@ -156,7 +156,7 @@ def _network_cases(gradient: bool) -> list[Case]:
     peers: dict[str, Any] = {"plain JAX": partial(plain_jax, gradient)}
     peers |= {} if gradient else {"scikit-learn": rbf_kernel}
     compiled = peers | {"torch.compile": partial(torch_compile, gradient)}
-    narrow, wide = (8, 3) if gradient else (4, 2)
+    narrow, wide = (15, 5) if gradient else (6, 3)
     feature = "Loss and gradient" if gradient else "predict"
     return [
         Case(
@@ -164,18 +164,19 @@ def _network_cases(gradient: bool) -> list[Case]:
             "function",
             size,
             f"{n:,} × {d}, {m:,} centers",
-            partial(network_inputs, n, d, m),
+            partial(network_inputs, n, d, m, outputs=outputs),
             partial(ours, gradient),
             compiled if size == "usual" else {} if gradient and size == "large" else peers,
             {"plain JAX": target},
-            operations=(4 if gradient else 2) * n * m * (d + 2) if size == "usual" else None,
+            operations=(4 if gradient else 2) * n * m * (d + 2) if (size, outputs) == ("usual", 1) else None,
         )
-        for note, size, n, d, m, target in [
-            ("", "small", 200, 8, 32, 1),
-            ("", "usual", 100_003, 16, 512, narrow),
-            ("", "large", 1_000_003, 16, 1024 if gradient else 512, narrow),
-            (", 3 features", "usual", 100_003, 3, 512, narrow),
-            (", 128 features", "usual", 30_011, 128, 512, wide),
+        for note, size, n, d, m, outputs, target in [
+            ("", "small", 200, 8, 32, 1, 1),
+            ("", "usual", 70_001, 11, 411, 1, narrow),
+            ("", "large", 700_001, 11, 411, 1, narrow),
+            (", 3 features", "usual", 150_001, 3, 213, 1, narrow),
+            (", 100 features", "usual", 25_013, 100, 611, 1, wide),
+            (", 4 outputs", "usual", 90_007, 6, 277, 4, narrow),
         ]
     ]
 

@@ -1,8 +1,10 @@
 """Time each workaround in `rbfjax._runtime.xla` beside its plain formula, on the job that it is there for.
 
-python -m experiments.benchmarks.workarounds
+python -m experiments.benchmarks.workarounds [part of a name]
 """
 
+import math
+import sys
 import timeit
 from collections.abc import Callable
 from functools import partial
@@ -15,72 +17,87 @@ import numpy as np
 import optax
 
 import rbfjax
-from experiments.benchmarks import Job, core
+from experiments.benchmarks import Job, core, sweeps
 from rbfjax import centers
 from rbfjax._runtime import optimizers, xla
 from rbfjax._runtime.precision import dot
 
+ROUNDS = 6
 
-def network_job(gradient: bool, n: int, d: int, m: int, narrow: float = 1.0) -> Job:
-    inputs = core.network_inputs(n, d, m, np.random.default_rng(0))
-    return core.ours(gradient, **inputs | {"spreads": inputs["spreads"] / np.float32(narrow)})
+
+def _compiled(function: Callable[..., Any], *arguments: Any, **options: Any) -> Job:
+    """A job that keeps its program when JAX's caches are cleared for the next."""
+    return partial(jax.jit(function, **options).lower(*arguments).compile(), *jax.device_put(arguments))
+
+
+def network_job(
+    gradient: bool, n: int, d: int, m: int, kernel: str = "gaussian", distances: Any = "product"
+) -> Job:
+    x, y, places, spreads, weights = core.network_inputs(n, d, m, np.random.default_rng(0)).values()
+    network = rbfjax.Network(rbfjax.make_basis(places, spreads, kernel, distances=distances), weights)
+    if gradient:
+        return _compiled(jax.value_and_grad(rbfjax.losses.mse), network, x, y)
+    return _compiled(rbfjax.predict, network, x)
+
+
+def trial_job() -> Job:
+    arguments = jax.random.key(0), 0.01, *sweeps.table(900, 7, np.random.default_rng(0)).values()
+    return _compiled(partial(xla.on_one_core, sweeps.trial), *arguments, compiler_options=xla.ONE_CORE)
 
 
 def kmeans_job() -> Job:
-    return partial(centers.kmeans, jax.random.key(0), jax.random.normal(jax.random.key(1), (20_000, 6)), 64)
+    x = np.random.default_rng(0).normal(size=(20_000, 6))
+    return _compiled(partial(centers.kmeans, n_centers=64), jax.random.key(0), x)
 
 
 def training_job() -> Job:
     x = np.random.default_rng(0).normal(size=(500, 3))
-    network = rbfjax.init(jax.random.key(0), x, np.sin(x[:, 0]), 16)
+    network = rbfjax.layer(jax.random.key(0), 3, 16)
     return lambda: rbfjax.train(network, x, np.sin(x[:, 0]), optax.adam(0.01)).loss
 
 
-def _plain_sum(profile: Any, powers: Any, coefficients: Any, weights: Any) -> Any:
-    return dot(profile(dot(powers, coefficients)), weights)
+_gradient, _predict = (partial(network_job, gradient, 50_003, 7) for gradient in (True, False))
 
-
-# For each: where it is, its name, what replaces it, and the job.
-PLAIN: dict[str, tuple[Any, str, Any, Callable[[], Job]]] = {
-    "polynomial exponential": (
-        xla,
-        "_has_fast_decay",
-        lambda _: False,
-        partial(network_job, True, 100_003, 16, 512),
-    ),
-    "gradient as one product": (
-        xla,
-        "weighted_sum",
-        _plain_sum,
-        partial(network_job, True, 100_003, 16, 512),
-    ),
-    "fused weighted sum": (xla, "weighted_sum", _plain_sum, partial(network_job, False, 50_003, 3, 512)),
+# For each: where it is, what replaces it, and the job.
+PLAIN: dict[str, tuple[Any, dict[str, Any], Callable[[], Job]]] = {
+    "polynomial exponential": (xla, {"_has_fast_decay": lambda _: False}, partial(_gradient, 301)),
+    "gradient as one product": (xla, {"_thin_sum": xla._sum}, partial(_gradient, 301)),
+    "transposed powers": (xla, {"_TRANSPOSING": math.inf}, partial(_gradient, 301)),
+    "whole vectors of units": (xla, {"LANES": 1}, partial(_gradient, 61)),
+    "fused sum": (xla, {"weigh": lambda _, *factors: dot(*factors)}, partial(_predict, 301, "multiquadric")),
+    "a trial on one core": (xla, {"ONE_CORE": {}, "_has_one_core": lambda: False}, trial_job),
     "unrolled differences": (
         xla,
-        "unrolls",
-        lambda *_: False,
-        partial(network_job, True, 20_003, 2, 256, 50),
+        {"unrolls": lambda *_: False},
+        partial(network_job, True, 20_003, 2, 256, distances="exact"),
     ),
-    "argmin without branches": (centers, "first_smallest", partial(jnp.argmin, axis=1), kmeans_job),
+    "argmin without branches": (centers, {"first_smallest": partial(jnp.argmin, axis=1)}, kmeans_job),
     "optimizers compared by construction": (
         optimizers,
-        "_signature",
-        lambda pair: tuple(map(id, pair)),
+        {"_signature": lambda pair: tuple(map(id, pair))},
         training_job,
     ),
 }
 
 
-def seconds(make: Callable[[], Job]) -> float:
-    """The best time of a job that has been run once."""
+def seconds(job: Job) -> float:
+    return min(timeit.repeat(lambda: jax.block_until_ready(job()), number=1, repeat=2))
+
+
+def gain(module: Any, plain: dict[str, Any], make: Callable[[], Job]) -> float:
+    """The plain form's best time over ours. They take turns, since a machine's speed drifts."""
+    without = mock.patch.multiple(module, **plain)
     jax.clear_caches()
-    job = make()
-    return min(timeit.repeat(lambda: jax.block_until_ready(job()), number=1, repeat=8))
+    slow = without(make)()
+    jax.clear_caches()
+    fast = make()
+    times = [(without(seconds)(slow), seconds(fast)) for _ in range(ROUNDS)]
+    return float(np.divide(*np.min(times, axis=0)))
 
 
 if __name__ == "__main__":
+    jax.config.update("jax_enable_compilation_cache", False)
     print(f"JAX {jax.__version__}: how many times slower the plain form is")
-    for label, (module, name, plain, make) in PLAIN.items():
-        with mock.patch.object(module, name, plain):
-            slower = seconds(make)
-        print(f"{slower / seconds(make):7.1f}×  {label}", flush=True)
+    for label, row in PLAIN.items():
+        if not sys.argv[1:] or any(part in label for part in sys.argv[1:]):
+            print(f"{gain(*row):7.1f}×  {label}", flush=True)

@@ -13,13 +13,10 @@ import jax, numpy as np, optax, rbfjax
 from rbfjax import neural
 x = np.random.default_rng(0).normal(size=(4000, 3))
 y = np.random.default_rng(1).normal(size=4000)
-timers = []
 
 def compiled(event, duration, fun_name=None, **_):
     if event.endswith("backend_compile_duration") and fun_name == "jit({program})":
-        timers.append(threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]))
-        if len(timers) == {number}:
-            timers[-1].start()
+        threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
 
 jax.monitoring.register_event_duration_secs_listener(compiled)
 try:
@@ -30,16 +27,16 @@ except KeyboardInterrupt:
         array.block_until_ready()
 """
 JOBS = {
-    "newff": ("_fit", 1, "neural.newff(x, y, 50, epochs=10**6, optimizer=optax.adam(0.1), patience=10**6)"),
-    "sweep": ("_run_batch", 2, "rbfjax.sweep(x, y, {'n_centers': 60, 'steps': 10**6}, folds=2, seeds=2)"),
+    "newff": ("_fit", "neural.newff(x, y, 50, epochs=10**6, optimizer=optax.adam(0.1), patience=10**6)"),
+    "sweep": ("_run_batch", "rbfjax.sweep(x, y, {'n_centers': 60, 'steps': 10**6}, folds=2, seeds=2)"),
 }
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Sends a signal.")
 @pytest.mark.parametrize("name", JOBS)
 def test_ctrl_c_ends_the_compiled_loop_itself(name):
-    program, number, job = JOBS[name]
-    script = SCRIPT.format(program=program, number=number, job=job)
+    program, job = JOBS[name]
+    script = SCRIPT.format(program=program, job=job)
     assert (
         subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=90).stdout == b"stopped\n"
     )
