@@ -11,7 +11,10 @@ from rbfjax._runtime.deferred import Array, ArrayLike, jax, jnp
 
 def namespace(*arrays: Any) -> Any:
     """`jax.numpy` if any of the arrays is JAX's, else NumPy, which does small jobs without compiling."""
-    return jnp if any(isinstance(array, Array) for array in arrays) else np
+    for array in arrays:
+        if type(array) is not np.ndarray and isinstance(array, Array):
+            return jnp
+    return np
 
 
 def dot(a: ArrayLike, b: ArrayLike) -> Any:

@@ -1,7 +1,10 @@
 """Dataclasses as pytrees."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, TypeVar
+
+import numpy as np
 
 from rbfjax._runtime.deferred import jax, with_jax
 
@@ -30,3 +33,17 @@ def pytree(cls: T) -> T:
 
     with_jax(lambda jax: jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten))
     return cls
+
+
+def map_arrays(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """`jax.tree.map` without JAX, over NumPy arrays in tuples and dataclasses. Scalars are left alone."""
+    if isinstance(tree, tuple):
+        found = (map_arrays(function, *children) for children in zip(tree, *others, strict=True))
+        return getattr(type(tree), "_make", tuple)(found)
+    if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
+        names = [field.name for field in dataclasses.fields(tree) if not field.metadata.get("static")]
+        children = {
+            name: map_arrays(function, *(getattr(t, name) for t in (tree, *others))) for name in names
+        }
+        return dataclasses.replace(tree, **children)
+    return function(tree, *others) if np.ndim(tree) else tree

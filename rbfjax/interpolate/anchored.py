@@ -15,7 +15,8 @@ import numpy as np
 from rbfjax import kernels
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.deferred import Array, jax, jax_linalg, jnp
-from rbfjax._runtime.precision import dot
+from rbfjax._runtime.precision import dot, in_float64
+from rbfjax._runtime.pytrees import map_arrays
 from rbfjax.interpolate.surface import Problem, Solved, Surface, kernel_matrix
 from rbfjax.interpolate.tail import Tail, box_tail, count_monomials
 
@@ -44,7 +45,7 @@ def solve(batch: Problem, count: int) -> Solved | None:
     _, n, d = batch.sites.shape
     if batch.degree < batch.kernel.degree or count_monomials(d, batch.degree) > min(_MOST_TERMS, n - 1):
         return None
-    *parts, misses = jax.tree.map(lambda a: np.asarray(a)[:count], _solve(batch))
+    *parts, misses = map_arrays(lambda a: a[:count], in_float64(_solve, batch))
     if not misses.max() < _LARGEST_MISS:
         return None
     sites, weights, tail, coefficients = parts
@@ -137,10 +138,12 @@ def vectorized(kernel: kernels.Kernel) -> kernels.Kernel:
 
 
 def _log(v: Array) -> Array:
-    """ln v to rounding error, for v ≥ 0 in float64; finite at 0. XLA vectorizes this, and not its own.
+    """ln v to rounding error, for v ≥ 0; finite at 0. XLA vectorizes this, and not its own in float64.
 
     With v = 2ᵏ m and m within √2 of 1, ln v = k ln 2 + 2 artanh((m − 1) / (m + 1)).
     """
+    if v.dtype != jnp.float64:
+        return jnp.log(jnp.maximum(v, jnp.finfo(v.dtype).tiny))
     bits = v.view(jnp.int64)
     k = (bits - int(np.float64(math.sqrt(0.5)).view(np.int64))) >> 52
     m = (bits - (k << 52)).view(jnp.float64)

@@ -1,16 +1,22 @@
 """One surface through all the sites, and its leave-one-out errors.
 
-Large systems are made positive definite and factored in place by Cholesky, which takes half the
+On a CPU, large systems are made positive definite and factored in place by Cholesky, which takes half the
 operations of LU. With Q an orthonormal basis of the tail and Π = I − QQᵀ, the weights solve
 (ΠKΠ + c QQᵀ) w = Π values, for any c > 0.
 """
+
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from rbfjax._runtime import factoring
 from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import jax, jax_linalg, jnp
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.padding import pad_rows
+from rbfjax._runtime.precision import in_float64
+from rbfjax._runtime.threads import on_accelerator
 from rbfjax.interpolate import surface
 from rbfjax.interpolate.surface import TOLERANCE, Problem, Solved, kernel_matrix
 from rbfjax.interpolate.tail import Tail, choose_tail
@@ -46,7 +52,7 @@ def solve(problem: Problem, *, leave_one_out: bool = False) -> Solved:
     tail = choose_tail(problem.sites, problem.degree)
     terms = tail(problem.sites)
     # Rounding leaves the matrix of a very wide kernel indefinite, where LU still gives an accurate surface.
-    for method in (_cholesky, _lu):
+    for method in (_on_device,) if on_accelerator() else (_cholesky, _lu):
         if (found := method(problem, terms, leave_one_out)) is not None:
             solved = _checked(problem, tail, *found)
             if solved.misses.max() <= TOLERANCE:
@@ -94,7 +100,8 @@ def smoothed_matrix(problem: Problem, border: int = 0, *, lower: bool = False) -
         blocks = [problem.take(pad_rows(np.arange(n)[span], _BLOCK)) for span in spans]
         for j, column in enumerate(spans):
             first = j if lower else 0
-            parts = [_compiled_kernel_matrix(block, blocks[j].sites) for block in blocks[first:]]
+            with jax.enable_x64():
+                parts = [_compiled_kernel_matrix(block, blocks[j].sites) for block in blocks[first:]]
             for row, part in zip(spans[first:], parts, strict=True):
                 target = matrix[row, column]
                 target[:] = np.asarray(part).T[: len(target), : target.shape[1]]
@@ -157,3 +164,22 @@ def _lu(problem: Problem, terms: np.ndarray, invert: bool) -> tuple[np.ndarray, 
     if not invert:
         return solution, None
     return solution, lapack.dgetri(factor, pivots, lwork=64 * (n + r), overwrite_lu=1)[0].diagonal()[:n]
+
+
+def _on_device(problem: Problem, terms: np.ndarray, invert: bool) -> tuple[np.ndarray, np.ndarray | None]:
+    n = len(terms)
+    require_memory(8.0 * n * n * (3 + invert), f"A dense fit to {n:,} points", _ALTERNATIVE, on_device=True)
+    return in_float64(_compiled_lu, problem, terms, invert)
+
+
+@partial(jit, static_argnames="invert")
+def _compiled_lu(problem: Problem, terms: Any, invert: bool) -> tuple[Any, Any]:
+    """`_lu` as one program."""
+    factor, pivots = jax_linalg.lu_factor(
+        surface.bordered(problem, kernel_matrix(problem, problem.sites), terms)
+    )
+    least = np.finfo(float).eps * abs(diagonal := factor.diagonal()).max()
+    factor = jnp.fill_diagonal(factor, jnp.where(diagonal == 0, least, diagonal), inplace=False)
+    solve = partial(jax_linalg.lu_solve, (factor, pivots))
+    inverse = solve(jnp.eye(len(factor), len(terms))).diagonal() if invert else None
+    return solve(surface.right_sides(problem.values, len(factor))), inverse

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,13 @@ from rbfjax.validation import warn
 
 
 @contextmanager
-def double_precision() -> Iterator[None]:
-    """Compute in float64. NumPy's own warnings are off, because results are checked and explained."""
-    with jax.enable_x64(), np.errstate(all="ignore"):
+def double_precision(kernel: kernels.Kernel | None = None) -> Iterator[None]:
+    """Compute in float64. NumPy's own warnings are off, because results are checked and explained.
+
+    A built-in kernel needs no JAX for a small job, so each larger one enters 64-bit mode by itself.
+    """
+    built_in = kernel is not None and kernels.KERNELS.get(kernel.name) is kernel
+    with nullcontext() if built_in else jax.enable_x64(), np.errstate(all="ignore"):
         yield
 
 
@@ -89,7 +93,7 @@ class Field(Fitted):
         x, d = units.points(rows), rows.shape[1]
         if len(x) == 0:
             return units.restore(np.zeros((0, len(units.span), *(d,) * order)), order)
-        with double_precision():
+        with double_precision(self._problem.kernel):
             values = form.evaluate(x, order)
             if order == 0:
                 checks.plausible(values, x, self._box)

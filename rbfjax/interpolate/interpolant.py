@@ -10,7 +10,7 @@ from rbfjax._runtime.deferred import Array, ArrayLike, chex, jax, jnp
 from rbfjax._runtime.precision import as_float, fresh_views, namespace
 from rbfjax._runtime.pytrees import pytree
 from rbfjax.basis import as_rows
-from rbfjax.interpolate import iterative, surface
+from rbfjax.interpolate import implicit, iterative, surface
 from rbfjax.interpolate.checks import SCALE_FREE
 from rbfjax.interpolate.neighbors import Neighborhoods
 from rbfjax.interpolate.sphere import Sphere
@@ -126,5 +126,5 @@ def fit(
         return Interpolant(Neighborhoods(problem, neighbors), units)
     many = len(sites) > iterative.MOST_EXACT and sites.dtype == columns.dtype == jnp.float64
     if many and iterative.applies(problem, tolerance):
-        return Interpolant(iterative.solve_or_nan(problem, tolerance), units)
+        return Interpolant(implicit.solve(problem, tolerance), units)
     return Interpolant(surface.solve_or_nan(problem), units)

@@ -94,7 +94,7 @@ class RBFInterpolator(Field):
         validation.positive("tolerance", tolerance, zero=True)
         self.tolerance = float(tolerance)
 
-        with double_precision():
+        with double_precision(profile):
             level, span = value_range(columns, centered=self.degree >= 0)
             self._values = (columns - level) / span
             amounts = np.full(n, self.smoothing)
@@ -124,7 +124,7 @@ class RBFInterpolator(Field):
             raise ValueError("Leaving one out takes at least two different sites.")
         rows = np.atleast_1d(np.arange(len(self.y))[rows])
         sites = self._site_of_row[rows]
-        with double_precision():
+        with double_precision(problem.kernel):
             errors, misses = self._leave_one_out(problem, sites)
         checks.report(problem, misses.max(keepdims=True, initial=0), np.array(False), None)
         return self._interpolant.units.restore(
@@ -202,7 +202,7 @@ class RBFInterpolator(Field):
 
     def _refit(self, problem: Problem, x: np.ndarray) -> np.ndarray:
         """The values at x from some of the sites. Its warnings would name rows that the user never gave."""
-        with double_precision(), warnings.catch_warnings(action="ignore"):
+        with double_precision(problem.kernel), warnings.catch_warnings(action="ignore"):
             return self._fit(problem).evaluate(x)
 
     def _fit(self, problem: Problem) -> Any:

@@ -1,22 +1,25 @@
 """The surface through many sites, by preconditioned conjugate gradients over the fast sum."""
 
 import dataclasses
+import operator
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rbfjax._runtime.deferred import jax, jnp
+from rbfjax._runtime.deferred import jax
 from rbfjax._runtime.memory import require_memory
+from rbfjax._runtime.precision import dot, namespace
 from rbfjax._runtime.pytrees import pytree
-from rbfjax._runtime.threads import one_blas_thread
+from rbfjax._runtime.threads import in_threads, one_blas_thread
 from rbfjax.interpolate import checks, surface
 from rbfjax.interpolate.expansion import GRADES, Grade
 from rbfjax.interpolate.multipole import FastSum
-from rbfjax.interpolate.preconditioner import Preconditioner, Reduction
+from rbfjax.interpolate.parts import parts
+from rbfjax.interpolate.preconditioner import Pattern, Preconditioner, Reduction
 from rbfjax.interpolate.surface import TOLERANCE, Problem, Solved, Surface
-from rbfjax.interpolate.tail import box_tail, choose_tail, product
+from rbfjax.interpolate.tail import Tail, choose_tail
 from rbfjax.kernels import Kernel
 from rbfjax.records import storable
 
@@ -25,17 +28,16 @@ FEWEST_SITES = 5000
 """Up to here a dense solve takes about a second."""
 MOST_EXACT = 10_000
 """Up to here, leave-one-out errors and the pure `fit` are still dense."""
-# Derivatives rest on the weights, which are less exact than the surface that they give.
-_FOR_DERIVATIVES = 1e-4
-# The miss allowed at a site, over the tolerance. The range is 2, and errors grow between the sites.
-_MARGIN = 0.2
-# How far the residual is brought down with a coarse sum, before a finer one measures it again.
-_ROUND = 2e-4
+MARGIN = 0.2
+"""The miss aimed for at a site, over the tolerance. The range is 2, and errors grow between the sites."""
+# How far a coarse sum brings the residual down before a finer one measures it. Later residuals are rough,
+# which takes larger weights, and so the sum's errors show sooner.
+_FIRST_ROUND, _LATER_ROUNDS = 2e-4, 0.015
 # The iteration has stalled if this many steps do not halve its miss.
 _PATIENCE = 40
 # Rows at which a fast sum is compared with the plain one, and the fewest that repay a tree.
 _CHECKED, _FEW_ROWS = 128, 2048
-_BYTES_PER_SITE = 1200  # For each dimension.
+_BYTES_PER_SITE = 900  # For each dimension.
 
 
 @storable("interpolate.LargeSurface")
@@ -51,15 +53,15 @@ class LargeSurface(Surface):
         if len(x) < _FEW_ROWS:
             return super().evaluate(x, order)
         rows = _sample(len(x))
-        exact = super().evaluate(x[rows], order)
         empty = dataclasses.replace(self, sites=self.sites[:1], weights=0 * self.weights[:1])
         polynomial = Surface.evaluate(empty, x, order)
+        exact = polynomial[rows] + _radial(self, self.weights).evaluate(x[rows], order)
         # Derivatives are judged against their own size, and each order costs the surface a digit or so.
-        allowed = 2 * _MARGIN * self.tolerance * (10**order * abs(exact).max() if order else 1)
+        allowed = 2 * MARGIN * self.tolerance * (10**order * abs(exact).max() if order else 1)
         allowed += self.rounding(order)
-        with one_blas_thread():
-            for grade in _grades(x.shape[1], self.tolerance):
-                fast = FastSum(self.kernel, self.epsilon * x, self.epsilon * self.sites, grade)
+        with jax.enable_x64(), one_blas_thread():
+            for grade in grades(x.shape[1], self.tolerance):
+                fast = FastSum.between(self.kernel, self.epsilon * x, self.epsilon * self.sites, grade)
                 sums = np.stack([fast(weights, order) for weights in self.weights.T], axis=1)
                 values = polynomial + self.epsilon**order * sums
                 if abs(values[rows] - exact).max() <= allowed:
@@ -77,7 +79,14 @@ def _sample(n: int) -> np.ndarray:
     return np.random.default_rng(0).choice(n, min(n, _CHECKED), replace=False)
 
 
-def _grades(dimensions: int, tolerance: float) -> list[Grade]:
+def _radial(units: Problem | Surface, weights: Any) -> Surface:
+    """The plain sum, without a tail."""
+    d, outputs = units.sites.shape[1], weights.shape[1]
+    none = Tail(np.zeros((1, d)), np.ones((1, d)), None, -1)
+    return Surface(units.sites, weights, none, np.zeros((0, outputs)), units.epsilon, units.kernel)
+
+
+def grades(dimensions: int, tolerance: float) -> list[Grade]:
     """The grades of the fast sum that may be fine enough. Its error is 100 times its skeleton's, or more."""
     *others, finest = GRADES[dimensions]
     return [*(grade for grade in others if 100 * grade.error <= tolerance), finest]
@@ -98,145 +107,128 @@ def applies(problem: Problem, tolerance: float) -> bool:
 
 def solve(problem: Problem, tolerance: float) -> tuple[Solved, bool]:
     """The best surface that iteration finds, and whether it is as close as asked or as rounding allows."""
-    tail = choose_tail(problem.sites, problem.degree)
-    with one_blas_thread():
-        system = _System(problem, tail(problem.sites), compiled=True)
-        columns, misses = zip(*(system.solve(v, tolerance) for v in problem.values.T), strict=True)
+    n, tail = len(problem.sites), choose_tail(problem.sites, problem.degree)
+    require_memory(_BYTES_PER_SITE * problem.sites.size, f"A fit to {n:,} points", "Use neighbors=50.")
+    with jax.enable_x64(), one_blas_thread():
+        refinement = _Refinement(without_epsilon(problem), Reduction.of(tail(problem.sites)), tolerance)
+        columns, misses = zip(*map(refinement.solve, problem.values.T), strict=True)
     solved = surface.assemble(problem, tail, np.stack(columns, axis=1), np.max(misses, axis=0))
     large = LargeSurface(**vars(solved.surface), tolerance=tolerance)
-    allowed = max(2 * _MARGIN * tolerance, min(large.rounding(), TOLERANCE))
+    allowed = max(2 * MARGIN * tolerance, min(large.rounding(), TOLERANCE))
     return solved._replace(surface=large), bool(solved.misses.max() <= allowed)
 
 
-class _System:
-    """A problem's equations, ready for any values. `terms` is its tail at the sites."""
+def without_epsilon(problem: Problem) -> Problem:
+    """The same equations, with the sites scaled so that epsilon is 1."""
+    return dataclasses.replace(problem, sites=problem.epsilon * problem.sites, epsilon=1.0)
 
-    def __init__(self, problem: Problem, terms: np.ndarray, *, compiled: bool) -> None:
-        n = len(problem.sites)
-        require_memory(_BYTES_PER_SITE * problem.sites.size, f"A fit to {n:,} points", "Use neighbors=50.")
-        sites = problem.epsilon * problem.sites
-        self.problem = problem = dataclasses.replace(problem, sites=sites, epsilon=1.0)
-        self.reduction = Reduction(problem, terms)
-        self.precondition = Preconditioner(problem, self.reduction, compiled)
-        self.rows, self.compiled = np.concatenate([self.reduction.anchors, _sample(n)]), compiled
-        self._fast = lru_cache(2)(partial(FastSum, problem.kernel, sites, sites, compiled=compiled))
-        self._rough = 0
 
-    def _times(self, grade: Grade, u: np.ndarray) -> np.ndarray:
+class _Iterate(NamedTuple):
+    """The state of conjugate gradients."""
+
+    u: Any
+    residual: Any
+    direction: Any
+    image: Any  # The matrix times the direction.
+    best: tuple[Any, Any]  # The u with the smallest residual so far, and that residual.
+    mark: Any  # The miss when it last halved.
+    waited: Any  # The steps since then.
+
+
+class Equations(NamedTuple):
+    """A problem's reduced equations, for any values: NumPy arrays, or traced ones."""
+
+    problem: Problem
+    reduction: Reduction
+    precondition: Callable[[Any], Any]
+
+    def right_side(self, values: Any) -> Any:
+        """What the reduced matrix times u must come to."""
+        return self.problem.kernel.sign * self.reduction.less_tail(values)
+
+    def times(self, fast: FastSum, u: Any) -> Any:
+        """The reduced matrix times u."""
         weights, problem = self.reduction.weights(u), self.problem
-        sums = problem.kernel.sign * self._fast(grade)(weights)
-        return self.reduction.less_tail(sums + problem.smoothing * weights)
+        return self.reduction.less_tail(problem.kernel.sign * fast(weights) + problem.smoothing * weights)
 
-    def _exact(self, weights: np.ndarray) -> np.ndarray:
-        """(K + S) weights at the rows that are checked, by the plain sum."""
-        problem, x = self.problem, self.problem.sites[self.rows]
-        plain = Surface(
-            problem.sites, weights[:, None], box_tail(x, -1), np.zeros((0, 1)), 1.0, problem.kernel
-        )
-        sums = plain.evaluate(x) if self.compiled else surface.in_numpy_tiles(plain, x, plain.sites)
-        return sums[:, 0] + (problem.diagonal * weights)[self.rows]
+    def iterate(self, fast: FastSum, rhs: Any, aim: Any) -> tuple[Any, Any]:
+        """The u with the smallest residual, and that residual. It stops at `aim`, or when it stalls."""
+        xp = namespace(rhs)
 
-    def _refined(
-        self, u: np.ndarray, rhs: np.ndarray, grade: Grade, aim: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """A better u, and its residual. Coarser sums find the corrections, for as long as those gain."""
-        grades = GRADES[self.problem.sites.shape[1]]
-        residual = rhs - self._times(grade, u) if u.any() else rhs
-        while (miss := abs(residual).max()) > aim and self._rough < grades.index(grade):
-            times = partial(self._times, grades[self._rough])
-            step, _ = _conjugate_gradients(times, self.precondition, residual, max(_ROUND * miss, 0.5 * aim))
-            left = residual - self._times(grade, step)
-            if abs(left).max() < miss:
-                u, residual = u + step, left
-            self._rough += not abs(left).max() < max(miss / 10, aim)
-        step, residual = _conjugate_gradients(partial(self._times, grade), self.precondition, residual, aim)
-        return u + step, residual
+        def goes_on(state: _Iterate) -> Any:
+            return (abs(state.best[1]).max() > aim) & (state.waited < _PATIENCE)
 
-    def solve(self, values: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
-        """The weights and then the tail's coefficients, and the miss at each site, for values of about ±1.
+        def step(state: _Iterate) -> _Iterate:
+            guess, before = self.precondition(state.residual), dot(state.direction, state.image)
+            direction = guess - state.direction * (dot(guess, state.image) / xp.where(before, before, 1))
+            image = self.times(fast, direction)
+            length = dot(direction, state.residual) / (curvature := dot(direction, image))
+            new = state.u + length * direction, state.residual - length * image
+            miss = abs(new[1]).max()
+            better, halved = miss < abs(state.best[1]).max(), miss < state.mark / 2
+            best = xp.where(better, new[0], state.best[0]), xp.where(better, new[1], state.best[1])
+            # Where the fast sum is too coarse for these weights, the matrix is no longer positive definite.
+            waited = xp.where(curvature > 0, xp.where(halved, 0, state.waited + 1), _PATIENCE)
+            return _Iterate(*new, direction, image, best, xp.where(halved, miss, state.mark), waited)
 
-        While the plain sum shows a larger miss than was aimed for, the iteration goes on with a finer sum.
-        """
-        reduction, rows, aim = self.reduction, self.rows, _MARGIN * tolerance
-        u, rhs = np.zeros(len(values)), self.problem.kernel.sign * reduction.less_tail(values)
-        for grade in _grades(self.problem.sites.shape[1], tolerance):
+        zeros = xp.zeros_like(rhs)
+        state = _Iterate(zeros, rhs, zeros, zeros, (zeros, rhs), abs(rhs).max(), 0)
+        if xp is not np:
+            return jax.lax.while_loop(goes_on, step, state).best
+        while goes_on(state):
+            state = step(state)
+        return state.best
+
+    def solution(self, values: Any, u: Any, residual: Any) -> tuple[Any, Any]:
+        """The weights and then the tail's coefficients, and the misses, checked by the plain sum."""
+        xp, problem, (anchors, inverse, lagrange) = namespace(u), self.problem, self.reduction
+        rows, weights = xp.append(anchors, _sample(len(u))[len(anchors) :]), self.reduction.weights(u)
+        plain, x = _radial(problem, weights[:, None]), problem.sites[rows]
+        sums = plain.evaluate(x) if xp is np else surface.tiled(plain, x)
+        left = values[rows] - sums[:, 0] - (problem.diagonal * weights)[rows]
+        at_anchors = left[: len(anchors)]
+        checked = abs(left - dot(lagrange[rows], at_anchors)).max()
+        return xp.append(weights, dot(inverse, at_anchors)), xp.maximum(abs(residual), checked)
+
+
+class _Refinement:
+    """Iterative refinement: a coarse sum finds the corrections, and a fine one measures the residual."""
+
+    def __init__(self, problem: Problem, reduction: Reduction, tolerance: float) -> None:
+        self.d, self.tolerance, self.rough = problem.sites.shape[1], tolerance, 0
+        self.fast = lru_cache(2)(partial(FastSum.between, problem.kernel, problem.sites, problem.sites))
+
+        def preconditioner() -> Preconditioner:
+            return Preconditioner(problem, Pattern.of(problem, reduction, len(parts(traced=False))))
+
+        def sums() -> list[FastSum]:
+            return [self.fast(grade) for grade in (GRADES[self.d][0], grades(self.d, tolerance)[0])]
+
+        precondition, _ = in_threads(operator.call, (preconditioner, sums))
+        self.equations = Equations(problem, reduction, precondition)
+
+    def solve(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The solution and the misses, for values of about ±1. Ever finer sums are tried until those pass."""
+        u, rhs, aim = np.zeros(len(values)), self.equations.right_side(values), MARGIN * self.tolerance
+        for grade in grades(self.d, self.tolerance):
             u, residual = self._refined(u, rhs, grade, aim)
-            weights = reduction.weights(u)
-            left = values[rows] - self._exact(weights)
-            at_anchors, misses = left[: len(reduction.anchors)], abs(residual)
-            misses[rows] = np.maximum(misses[rows], abs(left - reduction.lagrange[rows] @ at_anchors))
+            solution, misses = self.equations.solution(values, u, residual)
             if misses.max() <= 2 * aim:
                 break
-        coefficients = np.zeros(len(reduction.used))
-        coefficients[reduction.used] = reduction.inverse @ at_anchors
-        return np.concatenate([weights, coefficients]), misses
+        return solution, misses
 
-
-def _conjugate_gradients(
-    times: Callable[[np.ndarray], np.ndarray],
-    precondition: Callable[[np.ndarray], np.ndarray],
-    rhs: np.ndarray,
-    aim: float,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The solution with the smallest residual, and that residual. It stops at `aim`, or when it stalls."""
-    u, residual = np.zeros_like(rhs), rhs
-    best, misses, direction, image = (u, residual), [abs(rhs).max()], u, u
-    while misses[-1] > aim and (len(misses) <= _PATIENCE or misses[-1] < misses[-1 - _PATIENCE] / 2):
-        guess = precondition(residual)
-        direction = guess - direction * (guess @ image) / (direction @ image or 1)
-        image = times(direction)
-        # Where the fast sum is too coarse for these weights, the matrix is no longer positive definite.
-        if not (curvature := direction @ image) > 0:
-            break
-        length = direction @ residual / curvature
-        u, residual = u + length * direction, residual - length * image
-        misses.append(min(misses[-1], abs(residual).max()))
-        best = (u, residual) if misses[-1] < misses[-2] else best
-    return best
-
-
-def solve_or_nan(problem: Problem, tolerance: float) -> Surface:
-    """The surface, for pure code in float64. Its derivatives come from the equations, by one more solve."""
-    n = len(problem.sites)
-    tail = choose_tail(jax.lax.stop_gradient(problem.sites), problem.degree)
-    terms = tail(problem.sites)
-    size = n + terms.shape[1]
-
-    def times(solution: Any) -> Any:
-        weights, coefficients = solution[:n], solution[n:]
-        plain = Surface(problem.sites, weights, tail, coefficients, problem.epsilon, problem.kernel)
-        values = surface.tiled(plain, problem.sites) + problem.diagonal[:, None] * weights
-        return jnp.concatenate(
-            [values, product(terms.T, weights) + ~terms.any(axis=0)[:, None] * coefficients]
-        )
-
-    def on_host(_: Any, rhs: Any) -> Any:
-        # The host's thread may not be in 64-bit mode, where JAX would round whatever it knew for a float.
-        bits = jax.tree.map(lambda a: jax.lax.bitcast_convert_type(a, jnp.uint32), (problem, terms, rhs))
-        like = jax.ShapeDtypeStruct((*rhs.shape, 2), jnp.uint32)
-        found = jax.pure_callback(partial(_solve_bits, tolerance), like, bits, vmap_method="sequential")
-        return jax.lax.bitcast_convert_type(found, jnp.float64)
-
-    rhs = surface.right_sides(problem.values, size)
-    solution = jax.lax.custom_linear_solve(times, rhs, on_host, symmetric=True)
-    return surface.assemble(problem, tail, solution).surface
-
-
-def _solve_bits(tolerance: float, bits: Any) -> np.ndarray:
-    """Solve the bordered system for any right-hand sides, in NumPy alone. Floats come as pairs of words."""
-    problem, terms, rhs = jax.tree.map(lambda a: np.array(a, order="C").view(float)[..., 0], bits)
-    n, columns = len(problem.sites), []
-    with one_blas_thread(), np.errstate(all="ignore"):
-        system = _System(problem, terms, compiled=False)
-        anchors, used = system.reduction.anchors, system.reduction.used
-        for column in rhs.T:
-            # Weights on the anchors meet the equations below the values, which leaves an interpolation.
-            own = column[n:][used] @ system.reduction.inverse
-            values = column[:n] - surface.kernel_matrix(problem.take(anchors), problem.sites) @ own
-            values[anchors] -= problem.diagonal[anchors] * own
-            size = abs(values).max() or 1
-            found, misses = system.solve(values / size, tolerance * _FOR_DERIVATIVES)
-            found *= size
-            found[anchors] += own
-            columns.append(found if misses.max() <= max(TOLERANCE, tolerance) else np.nan * found)
-    return np.stack(columns, axis=1)[..., None].view(np.uint32)
+    def _refined(self, u: np.ndarray, rhs: np.ndarray, grade: Grade, aim: float) -> tuple[Any, Any]:
+        """A better u, and its residual. Coarser sums are used for as long as they gain."""
+        equations, fine, known = self.equations, self.fast(grade), GRADES[self.d]
+        residual = rhs - equations.times(fine, u) if u.any() else rhs
+        while (miss := abs(residual).max()) > 2 * aim and self.rough < known.index(grade):
+            share = _LATER_ROUNDS if u.any() else _FIRST_ROUND
+            step, _ = equations.iterate(self.fast(known[self.rough]), residual, max(share * miss, aim))
+            left = residual - equations.times(fine, step)
+            if abs(left).max() < miss:
+                u, residual = u + step, left
+            self.rough += not abs(left).max() < max(miss / 10, 2 * aim)
+        if miss <= 2 * aim:
+            return u, residual
+        step, residual = equations.iterate(fine, residual, aim)
+        return u + step, residual

@@ -5,8 +5,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from rbfjax._runtime.deferred import jax
 from rbfjax._runtime.padding import pad_rows
+from rbfjax._runtime.pytrees import map_arrays
 from rbfjax._runtime.threads import cores, in_threads
 from rbfjax.interpolate import anchored, surface
 from rbfjax.interpolate.surface import Problem, Solved
@@ -26,7 +26,7 @@ def join(parts: list[T]) -> T:
     """Concatenate pytrees of rows. Scalars are common to all parts."""
     if len(parts) == 1:
         return parts[0]
-    return jax.tree.map(lambda *arrays: np.concatenate(arrays) if np.ndim(arrays[0]) else arrays[0], *parts)
+    return map_arrays(lambda *arrays: np.concatenate(arrays), *parts)
 
 
 def map_blocks(function: Callable[[np.ndarray], T], rows: np.ndarray, width: int) -> T:
@@ -49,12 +49,14 @@ def map_blocks(function: Callable[[np.ndarray], T], rows: np.ndarray, width: int
 
 def map_nearby(function: Callable[[np.ndarray], T], x: np.ndarray, width: int) -> T:
     """`function(x)` in blocks of nearby points, which share neighborhoods and cache lines."""
+    if len(x) < _FEW_ROWS:
+        return function(x)
     from scipy.spatial import KDTree
 
     order = KDTree(x, leafsize=64, balanced_tree=False, compact_nodes=False).indices
     places = np.empty_like(order)
     places[order] = np.arange(len(x))
-    return jax.tree.map(lambda a: a[places], map_blocks(function, x[order], width))
+    return map_arrays(lambda a: a[places], map_blocks(function, x[order], width))
 
 
 def is_large(count: int, size: int) -> bool:

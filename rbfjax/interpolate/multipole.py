@@ -1,192 +1,171 @@
-"""Σⱼ φ(‖x − siteⱼ‖) wⱼ at many x in about linear time, by the fast multipole method."""
+"""Σⱼ φ(‖x − siteⱼ‖) wⱼ at many x in about linear time, by the fast multipole method.
 
+Three programs take the weights up the tree, across to far boxes and down, and to the queries.
+"""
+
+import dataclasses
 import itertools
-from functools import reduce
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from rbfjax import kernels
-from rbfjax._runtime import xla
-from rbfjax._runtime.compiling import jit
-from rbfjax._runtime.deferred import jnp
-from rbfjax._runtime.padding import pad_rows
-from rbfjax._runtime.threads import in_threads
-from rbfjax.basis import exact_distances
-from rbfjax.interpolate import anchored, surface, tree
-from rbfjax.interpolate.expansion import POWERS, Grade, expansion, outer
-from rbfjax.interpolate.tree import BLOCK, BoxBlocks, runs
-
-# A strip is one block of sites against this many blocks of queries.
-_STRIP = 8
-# Strips in one call of the compiled program, and blocks that are expanded together.
-_STRIPS, _BLOCKS = 1024, 256
+from rbfjax._runtime.deferred import jax, jnp
+from rbfjax._runtime.precision import dot, namespace
+from rbfjax._runtime.pytrees import pytree
+from rbfjax.interpolate import anchored
+from rbfjax.interpolate.expansion import POWERS, Grade, Operators, expansion, lagrange, outer
+from rbfjax.interpolate.parts import Part, Shared, Table, add_rows, parts, rows
+from rbfjax.interpolate.schedule import BLOCK, STRIP, Schedule, bounded, schedule
 
 
+@pytree
+@dataclasses.dataclass(frozen=True)
 class FastSum:
-    """The sums from given sites to given queries, for any weights.
+    """The sums from given sites to given queries, for any weights: NumPy arrays, or traced ones."""
 
-    Without `compiled` they use NumPy alone, as code must that a running JAX program calls back.
-    """
+    operators: Operators
+    schedule: Schedule
+    kernel: str = dataclasses.field(metadata={"static": True})
 
-    def __init__(
-        self, kernel: kernels.Kernel, x: np.ndarray, sites: np.ndarray, grade: Grade, compiled: bool = True
-    ) -> None:
-        self.kernel, self.d, self.compiled = kernel, sites.shape[1], compiled
-        self.tree = boxes = tree.build(x, sites, grade.leaf_size)
-        self.basis = expansion(kernel, self.d, grade)
-        self._strips = _strips(boxes, grade.dtype)
-        origin = sites.mean(axis=0)[:, None] * (grade.dtype is np.float32)
-        self._query_axes: Any = np.ascontiguousarray(
-            (boxes.queries.points - origin).swapaxes(0, 1), grade.dtype
-        )
-        self._site_blocks: Any = np.asarray(boxes.sites.points - origin, grade.dtype)
-        to, source = boxes.far
-        offsets = np.rint((boxes.centers[to] - boxes.centers[source]) / (2 * boxes.halves[to, None])).astype(
-            int
-        )
-        keys = offsets @ 7 ** np.arange(self.d)
-        order = np.argsort(keys)
-        groups = np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(order) else []
-        self._far = [(tuple(offsets[group[0]].tolist()), to[group], source[group]) for group in groups]
+    @classmethod
+    def between(cls, kernel: kernels.Kernel, x: np.ndarray, sites: np.ndarray, grade: Grade) -> "FastSum":
+        """The sum, with its tables on the default device."""
+        basis = expansion(kernel, sites.shape[1], grade)
+        tables = schedule(x, sites, basis, grade.leaf_size)
+        operators = _on_device(kernel, sites.shape[1], grade, jax.default_device.value)
+        return cls(operators, jax.device_put(tables)._replace(slots=tables.slots), kernel.name)
 
-    def __call__(self, weights: np.ndarray, order: int = 0) -> np.ndarray:
+    @classmethod
+    def among(cls, kernel: kernels.Kernel, sites: np.ndarray, grade: Grade) -> "FastSum":
+        """The sum at the sites themselves, in NumPy arrays whose shapes depend only on their number."""
+        basis = expansion(kernel, sites.shape[1], grade)
+        return cls(basis.operators, bounded(sites, basis, grade.leaf_size), kernel.name)
+
+    def __call__(self, weights: Any, order: int = 0) -> Any:
         """The sums for a vector of weights, or their derivatives."""
-        blocks = np.zeros((len(self.tree.sites.leaves), BLOCK))
-        blocks.ravel()[self.tree.sites.slots] = weights
-        far = self._expand(self._pass_on(self._gather(blocks)), order)
-        sums = self._near(blocks, order) + far.reshape(len(far), -1)
-        return sums.reshape(-1, *(self.d,) * order)[self.tree.queries.slots]
+        d = self.schedule.boxes.arrays[0].shape[1]
+        field = self.field(weights)
+        along = cache(lambda axes: field(np.eye(d)[list(axes)]))
+        found = [along(tuple(sorted(axes))) for axes in itertools.product(range(d), repeat=order)]
+        return namespace(weights).stack(found, axis=1).reshape(-1, *(d,) * order)
 
-    def _near(self, weights: np.ndarray, order: int) -> np.ndarray:
-        queries, sites, weights = self._query_axes, self._site_blocks, weights.astype(self.basis.dtype)
-        function = _compiled_strips if self.compiled else _strip_sums
-        kernel = (
-            anchored.vectorized(self.kernel)
-            if self.compiled and sites.itemsize == 8 and not order
-            else self.kernel
+    def field(self, weights: Any) -> Callable[[Any], Any]:
+        """A function from some directions, or none, to the derivative of the sums along them all."""
+        xp, operators, plan = namespace(weights), self.operators, self.schedule
+        shares, numbers = parts(xp is not np), plan.strips.arrays[1]
+        weights = xp.pad(weights, (1, numbers.size - len(weights) - 1))
+        far = _UP.total(shares, operators[:2], plan.boxes, plan.sites, plan.families, weights)
+        far = _ACROSS.total(shares, operators, plan.boxes, plan.far, plan.families, far, kernel=self.kernel)
+        tables = operators.to_nodes, plan.boxes, plan.queries, plan.near, plan.strips, weights, far
+        static = {"kernel": self.kernel, "dtype": operators.factors.dtype.name}
+        return lambda along: xp.asarray(_AT.total(shares, *tables, along, **static)).ravel()[plan.slots]
+
+
+@lru_cache(maxsize=4)
+def _on_device(kernel: kernels.Kernel, d: int, grade: Grade, device: Any) -> Operators:
+    return jax.device_put(expansion(kernel, d, grade).operators)
+
+
+def _polynomials(first: Any, u: Any, n_nodes: int) -> tuple[Any, Any]:
+    """`first` times the Lagrange polynomials in all axes but the last, and those in the last."""
+    *others, last = lagrange(u, round(n_nodes ** (1 / u.shape[1])))
+    return outer([first[:, None], *others]), last
+
+
+def _up(part: Part, operators: Any, boxes: Table, sites: Table, families: Table, weights: Any) -> Any:
+    """For each box, the weights on its skeleton that stand for those of its sites."""
+    to_nodes, to_children = operators
+
+    def add_blocks(total: Any, _: Any, within: Any, numbers: Any, leaves: Any) -> Any:
+        others, last = _polynomials(rows(weights, numbers), within, to_nodes.shape[1])
+        return add_rows(total, leaves, dot(others, last.mT).reshape(len(leaves), -1))
+
+    def add_children(total: Any, _: Any, parents: Any, children: Any) -> Any:
+        return add_rows(total, parents, dot(rows(total, children).reshape(len(parents), -1), to_children.T))
+
+    at_nodes = sites.fold(add_blocks, jnp.zeros((len(boxes.arrays[0]), to_nodes.shape[1])), part)
+    return families.fold(add_children, dot(at_nodes, to_nodes.T), reverse=True)
+
+
+def _across(
+    part: Part, operators: Operators, boxes: Table, far: Table, families: Table, weights: Any, *, kernel: str
+) -> Any:
+    """For each box, the field of all that is far from it or from its ancestors, on its skeleton."""
+    _, to_children, quadratics, factors = operators
+    rank, halves = weights.shape[1], boxes.arrays[1][:, None]
+    logarithms = jnp.log(jnp.where(halves > 0, halves, 1))
+    weights = jnp.hstack([weights, logarithms * dot(weights, quadratics)]).astype(factors.dtype)
+
+    def add_far(total: Any, _: Any, left: Any, right: Any, to: Any, source: Any) -> Any:
+        return add_rows(
+            total, to, dot(dot(rows(weights, source), rows(factors, left).T), rows(factors, right))
         )
 
-        def batch(strips: tuple[Any, ...]) -> tuple[np.ndarray, np.ndarray]:
-            source, to, rows, adder = strips
-            x = tuple(axis.take(to, 0).reshape(len(to), -1) for axis in queries)
-            sums = np.asarray(function(kernel, x, sites.take(source, 0), weights.take(source, 0), order))
-            return rows, adder @ sums.reshape(to.size, -1)
+    def add_parents(total: Any, _: Any, parents: Any, children: Any) -> Any:
+        return add_rows(total, children.ravel(), dot(rows(total, parents), to_children).reshape(-1, rank))
 
-        total = np.zeros((queries.shape[1], BLOCK * self.d**order))
-        for rows, sums in in_threads(batch, self._strips):
-            total[rows] += sums
-        return total
-
-    def _within_leaves(self, blocks: BoxBlocks, part: slice) -> np.ndarray:
-        leaves = blocks.leaves[part]
-        return (blocks.points[part] - self.tree.centers[leaves, :, None]) / self.tree.halves[
-            leaves, None, None
-        ]
-
-    def _gather(self, weights: np.ndarray) -> np.ndarray:
-        """For each leaf, the weights on its skeleton that stand for those of its sites."""
-        basis, sites = self.basis, self.tree.sites
-
-        def batch(part: slice) -> tuple[np.ndarray, np.ndarray]:
-            *others, last = basis.factors(self._within_leaves(sites, part))
-            moments = (outer([weights[part, None], *others]) @ last.mT).reshape(len(last), -1)
-            starts = np.flatnonzero(np.diff(sites.leaves[part], prepend=-1))
-            return sites.leaves[part][starts], np.add.reduceat(moments, starts) @ basis.coefficients.T
-
-        total = np.zeros((len(self.tree.centers), len(basis.skeleton)))
-        for leaves, found in in_threads(batch, _parts(sites)):
-            total[leaves] += found
-        return total
-
-    def _pass_on(self, weights: np.ndarray) -> np.ndarray:
-        """Up the tree, across to far boxes, and down: each box's far field on its skeleton."""
-        basis, boxes, rank = self.basis, self.tree, len(self.basis.skeleton)
-        families = [
-            (level[boxes.corners[level] == corner], child)
-            for level in boxes.levels[1:]
-            for corner, child in enumerate(basis.children)
-        ]
-        for children, child in reversed(families):
-            weights[boxes.parents[children]] += weights[children] @ child.T
-        logarithm = np.log(boxes.halves)[:, None] * (self.kernel is kernels.thin_plate)
-        weights = np.hstack([weights, logarithm * (weights @ basis.quadratics)]).astype(basis.dtype)
-
-        def across(pairs: list[Any]) -> np.ndarray:
-            values = np.zeros_like(weights)
-            for offset, to, source in pairs:
-                values[to] += reduce(np.matmul, basis.transfer(offset), weights.take(source, 0))
-            return values
-
-        values: Any = sum(in_threads(across, (self._far[::2], self._far[1::2])))
-        values = values[:, :rank] + values[:, rank:] @ basis.quadratics.T
-        values *= boxes.halves[:, None] ** POWERS[self.kernel.name]
-        for children, child in families:
-            values[children] += values[boxes.parents[children]] @ child
-        return values
-
-    def _expand(self, values: np.ndarray, order: int) -> np.ndarray:
-        """The far field at the queries: (blocks, BLOCK, derivatives)."""
-        basis, queries = self.basis, self.tree.queries
-
-        def batch(part: slice) -> np.ndarray:
-            leaves, which = np.unique(queries.leaves[part], return_inverse=True)
-            coefficients = values[leaves] @ basis.coefficients / self.tree.halves[leaves, None] ** order
-            coefficients = coefficients[which].reshape(len(which), -1, basis.order)
-            u, found = self._within_leaves(queries, part), []
-            for axes in itertools.product(range(self.d), repeat=order):
-                *others, last = basis.factors(u, axes)
-                sums = coefficients @ last
-                for table in reversed(others):
-                    sums = np.einsum("bjip,bip->bjp", sums.reshape(len(u), -1, *table.shape[1:]), table)
-                found.append(sums[:, 0])
-            return np.stack(found, axis=-1)
-
-        return np.concatenate(list(in_threads(batch, _parts(queries))))
+    values = far.fold(add_far, jnp.zeros_like(weights), part)
+    values = (values[:, :rank] + dot(values[:, rank:], quadratics.T)) * halves ** POWERS[kernel]
+    return families.fold(add_parents, values)
 
 
-def _parts(blocks: BoxBlocks) -> list[slice]:
-    return [slice(start, start + _BLOCKS) for start in range(0, len(blocks.leaves), _BLOCKS)]
+def _along(function: Callable[[Any], Any], directions: Any, x: Any) -> Any:
+    """The derivative of a function of points (blocks, dimensions, points) along each direction in turn."""
+    if not len(directions):
+        return function(x)
+    step = jnp.broadcast_to(directions[0, :, None].astype(x.dtype), x.shape)
+    return jax.jvp(partial(_along, function, directions[1:]), (x,), (step,))[1]
 
 
-def _strips(boxes: tree.Tree, dtype: type) -> list[tuple[Any, ...]]:
-    """Batches of near pairs: the sites' blocks, the queries' blocks, and which sums add up for which."""
-    from scipy.sparse import csc_array
+def _at(
+    part: Part,
+    to_nodes: Any,
+    boxes: Table,
+    queries: Table,
+    near: Table,
+    strips: Table,
+    weights: Any,
+    far: Any,
+    directions: Any,
+    *,
+    kernel: str,
+    dtype: str,
+) -> Any:
+    """The sums at the queries: the far field interpolated, and the near sites one by one."""
+    profile: Any = kernels.get(kernel) if len(directions) else anchored.vectorized(kernels.get(kernel))
+    at_nodes, (points, numbers) = dot(far, to_nodes), strips.arrays
+    weights = rows(weights.astype(dtype), numbers)
 
-    queries, sites = boxes.queries, boxes.sites
-    to, source = boxes.near[:, np.argsort(boxes.near[1])]
-    # Each box of sites has a list of the blocks near it, padded with −1 to whole strips.
-    length = np.bincount(source, queries.length[to], len(boxes.centers)).astype(int)
-    count = -(-length // _STRIP)
-    first, lists = np.cumsum(count) - count, np.full((count.sum(), _STRIP), -1)
-    lists.ravel()[runs(_STRIP * first, length)] = runs(queries.first[to], queries.length[to])
-    owners = np.repeat(np.arange(len(count)), sites.length * (count > 0))
-    blocks = np.repeat(runs(sites.first, sites.length * (count > 0)), count[owners])
-    strips, batches = runs(first[owners], count[owners]), []
-    for start in range(0, len(strips), _STRIPS):
-        part = slice(start, start + _STRIPS)
-        near = lists[strips[part]]
-        rows, places = np.unique(near[near >= 0], return_inverse=True)
-        near = np.pad(near, ((0, _STRIPS - len(near)), (0, 0)), constant_values=-1)
-        columns = np.append(0, np.cumsum(near >= 0)).astype(np.int32)
-        adder = csc_array(
-            (np.ones(len(places), dtype), places.astype(np.int32), columns), (len(rows), near.size)
-        )
-        batches.append((pad_rows(blocks[part], _STRIPS), near.clip(0).astype(np.int32), rows, adder))
-    return batches
+    def chunk(sums: Any, number: Any, x: Any, leaves: Any, first: Any, length: Any) -> Any:
+        center, half = (rows(array, leaves) for array in boxes.arrays)
+
+        def far_field(x: Any) -> Any:
+            within = (x - center[..., None]) / half[:, None, None]
+            others, last = _polynomials(jnp.ones_like(x[:, 0]), within, to_nodes.shape[1])
+            return (others * dot(rows(at_nodes, leaves).reshape(len(x), -1, last.shape[1]), last)).sum(axis=1)
+
+        # Measuring from one of its own points keeps a block's precision, however small it is.
+        origin = x[..., :1] if dtype == "float32" else 0
+        local = (x - origin).astype(dtype)
+
+        def add_strip(step: Any, total: Any) -> Any:
+            strip = rows(near.arrays[0], jnp.where(step < length, first + step, 0))
+            sites, own = (rows(points, strip) - origin).astype(dtype), rows(weights, strip)
+
+            # Written out site by site, this is one vectorized loop over the queries.
+            def near_field(x: Any) -> Any:
+                gaps = ([x[:, k] - sites[:, k, j, None] for k in range(x.shape[1])] for j in range(STRIP))
+                return sum(profile(sum(g * g for g in gap)) * own[:, j, None] for j, gap in enumerate(gaps))
+
+            return total + _along(near_field, directions, local)
+
+        total = jax.lax.fori_loop(np.int32(0), length[0], add_strip, jnp.zeros((len(x), BLOCK), dtype))
+        return jax.lax.dynamic_update_index_in_dim(sums, total + _along(far_field, directions, x), number, 0)
+
+    return queries.fold(chunk, jnp.zeros((*queries.arrays[1].shape, BLOCK)), part)
 
 
-def _strip_sums(kernel: kernels.Kernel, x: tuple[Any, ...], sites: Any, weights: Any, order: int) -> Any:
-    """Each strip's sums, from a matrix (strips, queries) for each axis and each strip's block of sites."""
-    if order:
-
-        def sums(x: Any) -> Any:
-            return (kernel(exact_distances(x, sites.mT)) * weights[:, None]).sum(axis=-1)
-
-        return surface.derivative(sums, order)(jnp.stack(x, axis=-1))
-    # Written out site by site, this is one loop over the queries, which XLA runs thrice as fast as a sum.
-    squares: Any = (sum((axis - sites[:, k, j, None]) ** 2 for k, axis in enumerate(x)) for j in range(BLOCK))
-    return sum(kernel(r2) * weights[:, j, None] for j, r2 in enumerate(squares))
-
-
-_compiled_strips = jit(_strip_sums, static_argnames=("kernel", "order"), compiler_options=xla.WIDE_VECTORS)
+_UP, _ACROSS, _AT = Shared(_up), Shared(_across, "kernel"), Shared(_at, "kernel", "dtype")

@@ -9,6 +9,7 @@ import numpy as np
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.deferred import jax
 from rbfjax._runtime.padding import pad_rows, padded_size
+from rbfjax._runtime.precision import in_float64
 from rbfjax._runtime.pytrees import pytree
 from rbfjax.basis import exact_distances
 from rbfjax.interpolate import checks, local, surface
@@ -86,10 +87,10 @@ class Neighborhoods:
         surfaces, misses, flat, _ = local.solve(self.problem, members[distinct], compiled=compiled)
         if order or compiled:
             size = padded_size(len(x), smallest=16, steps=1 if order else 8)
-            values = _derivatives(surfaces.take(pad_rows(which, size)), pad_rows(x, size), order)
+            values = in_float64(_derivatives, surfaces.take(pad_rows(which, size)), pad_rows(x, size), order)
         else:
             values = surfaces.take(which)(x[:, None])[:, 0]
-        return np.asarray(values)[: len(x)], misses[which], flat[which]
+        return values[: len(x)], misses[which], flat[which]
 
 
 @partial(jit, static_argnames="order")

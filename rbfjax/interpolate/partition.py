@@ -11,7 +11,7 @@ from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.deferred import jax
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.padding import pad_rows, padded_size
-from rbfjax._runtime.precision import namespace
+from rbfjax._runtime.precision import in_float64, namespace
 from rbfjax._runtime.pytrees import pytree
 from rbfjax.basis import exact_distances
 from rbfjax.interpolate import checks, local, surface
@@ -98,8 +98,8 @@ class Blend:
         if order:
             size, n = padded_size(len(owners), smallest=256), padded_size(len(x), smallest=16)
             owners = np.pad(owners, (0, size - len(owners)), constant_values=n)
-            found = _derivatives(self._take(pad_rows(patches, size)), pad_rows(x, n), owners, order)
-            return np.asarray(found)[: len(x)]
+            pairs = self._take(pad_rows(patches, size))
+            return in_float64(_derivatives, pairs, pad_rows(x, n), owners, order)[: len(x)]
         sums = np.zeros((len(x), self.patches.weights.shape[-1] + 1))
         step = max(1, 2**16 // self.patches.sites.shape[1])
         for start in range(0, len(owners), step):

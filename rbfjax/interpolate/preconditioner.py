@@ -1,115 +1,140 @@
 """A sparse factor U of a kernel matrix's inverse, A⁻¹ ≈ UUᵀ (Vecchia, 1988; Schäfer et al., 2021).
 
 The sites are ordered from coarse to fine. Each has a column of U, its cardinal function on the nearest
-earlier sites. Sites that lie together share their neighbors, and so one Cholesky factorization.
+earlier sites and on a few far coarser ones, which keep the iterations from growing in number with the sites.
+Sites that lie together share their neighbors, and so one Cholesky factorization.
 """
 
+import operator
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from rbfjax import kernels
-from rbfjax._runtime import xla
-from rbfjax._runtime.compiling import jit
-from rbfjax._runtime.padding import pad_rows
+from rbfjax._runtime.deferred import jax, jnp
+from rbfjax._runtime.padding import padded_size
+from rbfjax._runtime.precision import dot, namespace
 from rbfjax._runtime.threads import in_threads
-from rbfjax.basis import exact_distances
 from rbfjax.interpolate import anchored
-from rbfjax.interpolate.surface import Problem
+from rbfjax.interpolate.parts import Shared, Table, add_rows, chunk_size, chunks, on_cpu, rows, with_zeros
+from rbfjax.interpolate.surface import Problem, kernel_matrix
+from rbfjax.ridge import stable_cholesky
 
 if TYPE_CHECKING:
     from scipy.spatial import KDTree
 
-_GROUP = 16
-# Matrix entries in one call of the compiled program.
-_BATCH = 2**18
-# By dimension: the neighbors that are looked up for a site, and the sites in a group's matrix.
-_SIZES = {1: (12, 48), 2: (24, 96), 3: (48, 192)}
+# Sites in a group, and groups in a chunk.
+_GROUP, _GROUPS = 16, 16
+# By dimension: the neighbors looked up for a site, those for a group at each coarser scale, and all members.
+_SIZES = {1: (12, 4, 48), 2: (24, 12, 96), 3: (20, 24, 128)}
+# The coarser scales, in halvings of the number of sites.
+_SCALES = (4, 7, 10)
 
 
-class Reduction:
+class Reduction(NamedTuple):
     """The problem as a positive definite one, with the tail removed by way of a few anchor sites.
 
     With L the anchors' Lagrange polynomials at the sites, weights u − Lᵀu are orthogonal to the tail for any
-    u, and the matrix for u is ±(K + S) − LHᵀ − HLᵀ, as in `anchored`.
+    u, and the matrix for u is ±(K + S) − LHᵀ − HLᵀ, as in `anchored`. A term left out has polynomial 0.
     """
 
-    def __init__(self, problem: Problem, terms: np.ndarray) -> None:
+    anchors: Any
+    inverse: Any  # From values at the anchors to the tail's coefficients.
+    lagrange: Any
+
+    @classmethod
+    def of(cls, terms: np.ndarray) -> "Reduction":
+        """For the tail's terms at the sites."""
         from scipy.linalg import qr
 
-        self.used = np.asarray(terms.any(axis=0))
-        terms = terms[:, self.used]
-        self.anchors = qr(terms.T, mode="r", pivoting=True)[1][: terms.shape[1]]
-        self.inverse = np.linalg.inv(terms[self.anchors])
-        self.lagrange = terms @ self.inverse
-        kernel = problem.kernel
-        columns = kernel.sign * kernel(exact_distances(problem.sites, problem.sites[self.anchors]))
-        columns[self.anchors, range(len(self.anchors))] += problem.smoothing[self.anchors]
-        self.half = columns - self.lagrange @ columns[self.anchors] / 2
+        used, r = np.flatnonzero(terms.any(axis=0)), terms.shape[1]
+        anchors, inverse = qr(terms.T, mode="r", pivoting=True)[1][:r], np.zeros((r, r))
+        inverse[used, : len(used)] = np.linalg.inv(terms[anchors[: len(used)]][:, used])
+        return cls(anchors.astype(np.int32), inverse, terms @ inverse)
 
-    def weights(self, u: np.ndarray) -> np.ndarray:
+    def on_anchors(self, weights: Any) -> Any:
+        """A vector over all sites that holds these at the anchors."""
+        return dot(weights, namespace(weights).arange(len(self.lagrange)) == self.anchors[:, None])
+
+    def weights(self, u: Any) -> Any:
         """The weights of all sites, from those of the others."""
-        weights = u.copy()
-        weights[self.anchors] -= u @ self.lagrange
-        return weights
+        return u - self.on_anchors(dot(u, self.lagrange))
 
-    def less_tail(self, values: np.ndarray) -> np.ndarray:
+    def less_tail(self, values: Any) -> Any:
         """Values, less the polynomial through those at the anchors."""
-        return values - self.lagrange @ values[self.anchors]
+        return values - dot(self.lagrange, values[self.anchors])
+
+
+class Pattern(NamedTuple):
+    """Where U is not 0, in NumPy arrays whose shapes depend only on the number of sites. Site 0 is none."""
+
+    sites: Any  # Rows of coordinates, L, H and what is added to the diagonal.
+    shares: list[Table]  # For each group a row of neighbors, and then of its own sites.
+
+    @classmethod
+    def of(cls, problem: Problem, reduction: Reduction, n_shares: int) -> "Pattern":
+        """For a problem whose epsilon is 1."""
+        (anchors, inverse, lagrange), n = reduction, len(problem.sites)
+        others = np.delete(np.arange(n), anchors[inverse.any(axis=0)])
+        order = others[_coarse_to_fine(problem.sites[others])]
+        members = chunks(np.append(order + 1, 0)[_groups(problem.sites[order])], chunk_size(_GROUPS))
+        columns = problem.kernel.sign * kernel_matrix(problem.take(anchors), problem.sites)
+        columns[anchors, range(len(anchors))] += problem.smoothing[anchors]
+        half = columns - lagrange @ columns[anchors] / 2
+        diagonal = problem.smoothing + 64 * np.finfo(float).eps * abs(half).max()
+        sites = np.pad(np.c_[problem.sites, lagrange, half, diagonal], ((1, 0), (0, 0)))
+        sites[0, -1], size = 1, padded_size(n + 1, steps=1 if n < 2**17 else 4)
+        length = -(-size // (_GROUP * chunk_size(_GROUPS) * n_shares))
+        shares = [Table.of(members[index::n_shares]).padded(length) for index in range(n_shares)]
+        return cls(with_zeros(sites, size), shares)
 
 
 class Preconditioner:
     """r ↦ UUᵀr for a problem's reduced matrix."""
 
-    def __init__(self, problem: Problem, reduction: Reduction, compiled: bool) -> None:
-        from scipy.linalg import lapack
+    def __init__(self, problem: Problem, pattern: Pattern) -> None:
+        self.size, d = len(pattern.sites), problem.sites.shape[1]
+        self.shares = _FACTOR.each(pattern.shares, pattern.sites, kernel=problem.kernel.name, d=d)
 
-        n = len(problem.sites)
-        others = np.delete(np.arange(n), reduction.anchors)
-        order = others[_coarse_to_fine(problem.sites[others])]
-        # The last row of each table stands for an empty place.
-        self.members = np.append(order, n)[_groups(problem.sites[order])]
-        size = abs(reduction.half).max()
-        diagonal = np.append(problem.smoothing + 64 * np.finfo(float).eps * size, size)
-        left, right = reduction.lagrange, reduction.half
-        tables = [
-            np.pad(a, ((0, 1), (0, 0))) for a in (problem.sites, np.c_[left, right], np.c_[right, left])
-        ]
-        kernel, width = problem.kernel, self.members.shape[1]
-        function, kernel = (_compiled, anchored.vectorized(kernel)) if compiled else (_matrices, kernel)
-        self.columns = np.zeros((len(self.members), _GROUP, width))
-        last, step = np.eye(width, _GROUP, _GROUP - width), _BATCH // width**2
-
-        def batch(start: int) -> None:
-            members = self.members[start : start + step]
-            rows = pad_rows(members, step)
-            sites, left, right = (table.take(rows, 0) for table in tables)
-            matrices = np.array(function(kernel, sites, rows < n, left.mT, right.mT))
-            for index, (matrix, own) in enumerate(zip(matrices, members, strict=False), start):
-                added, failed = diagonal[own], True
-                # Rounding can leave a matrix indefinite. More on the diagonal only costs iterations.
-                while failed and np.isfinite(added).all():
-                    matrix.ravel()[:: width + 1] += added
-                    (factor, failed), added = lapack.dpotrf(matrix.T, lower=1, clean=0), 8 * added
-                self.columns[index] = lapack.dtrtrs(factor, last, lower=1, trans=1)[0].T
-
-        list(in_threads(batch, range(0, len(self.members), step)))
-
-    def __call__(self, residual: np.ndarray) -> np.ndarray:
+    def __call__(self, residual: Any) -> Any:
         """An approximate solution for this right-hand side."""
-        inner = self.columns @ np.append(residual, 0)[self.members][..., None]
-        spread = (inner.mT @ self.columns).ravel()
-        return np.bincount(self.members.ravel(), spread, len(residual) + 1)[:-1]
+        xp, n = namespace(residual), len(residual)
+        return xp.asarray(_APPLY.total(self.shares, xp.pad(residual, (1, self.size - n - 1))))[1 : n + 1]
 
 
-def _matrices(kernel: kernels.Kernel, sites: Any, real: Any, left: Any, right: Any) -> Any:
-    matrices = kernel(exact_distances(sites, sites)) * (kernel.sign * real[:, :, None] * real[:, None])
-    return matrices - sum(left[:, k, :, None] * right[:, k, None] for k in range(left.shape[1]))
+def _factor(share: Table, sites: Any, *, kernel: str, d: int) -> Table:
+    """The groups' members beside their columns of U."""
+    profile: Any = anchored.vectorized(kernels.get(kernel))
+    (members,) = share.arrays
+    r, width = (sites.shape[1] - d) // 2, members.shape[2]
+
+    def columns(members: Any) -> Any:
+        axes, real = jax.lax.optimization_barrier((rows(sites, members).T, members > 0))
+        points, left, right, diagonal = jnp.split(axes, [d, d + r, d + 2 * r])
+        matrix = profile.sign * profile(sum((axis[:, None] - axis) ** 2 for axis in points))
+        matrix -= sum(a[:, None] * b + b[:, None] * a for a, b in zip(left, right, strict=True))
+        matrix = jnp.where(real[:, None] & real, matrix, 0) + jnp.eye(width) * diagonal
+        factor, _ = stable_cholesky(matrix)
+        return jax.lax.linalg.triangular_solve(factor, jnp.eye(_GROUP, width, width - _GROUP), lower=True)
+
+    def chunk(found: Any, number: Any, members: Any) -> Any:
+        own = jax.lax.map(columns, members) if on_cpu() else jax.vmap(columns)(members)
+        return jax.lax.dynamic_update_index_in_dim(found, own, number, 0)
+
+    return Table((members, share.fold(chunk, jnp.zeros((*members.shape[:2], _GROUP, width)))), share.used)
 
 
-_compiled = jit(_matrices, static_argnames="kernel", compiler_options=xla.WIDE_VECTORS)
+def _apply(share: Table, residual: Any) -> Any:
+    def chunk(total: Any, _: Any, members: Any, columns: Any) -> Any:
+        inner = dot(columns, rows(residual, members)[..., None])
+        return add_rows(total, members, dot(inner.mT, columns)[:, 0])
+
+    return share.fold(chunk, jnp.zeros_like(residual))
+
+
+_FACTOR, _APPLY = Shared(_factor, "kernel", "d"), Shared(_apply)
 
 
 def _doublings(n: int) -> Iterator[tuple[int, int]]:
@@ -122,18 +147,22 @@ def _doublings(n: int) -> Iterator[tuple[int, int]]:
 def _tree(points: np.ndarray) -> "KDTree":
     from scipy.spatial import KDTree
 
-    return KDTree(points, leafsize=32, balanced_tree=False)
+    return KDTree(points, leafsize=32, balanced_tree=False, compact_nodes=False)
 
 
 def _coarse_to_fine(sites: np.ndarray) -> np.ndarray:
     """Nearly the farthest-point order: by distance to the nearest site that comes earlier in a shuffle."""
     shuffle = np.random.default_rng(0).permutation(len(sites))
     sites, gaps = sites[shuffle], np.empty(len(sites))
-    for start, stop in _doublings(len(sites)):
-        distances, rows = _tree(sites[:stop]).query(sites[start:stop], 4, workers=-1 if stop > 4096 else 1)
-        earlier = rows < np.arange(start, stop)[:, None]
-        gaps[start:stop] = np.where(earlier, distances, distances[:, -1:]).min(axis=1)
-    return shuffle[np.argsort(-gaps, kind="stable")]
+
+    def measure(span: tuple[int, int]) -> None:
+        tree = _tree(sites[: span[1]])
+        own = tree.indices[tree.indices >= span[0]]
+        distances, near = tree.query(sites[own], 4)
+        gaps[own] = np.where(near < own[:, None], distances, distances[:, -1:]).min(axis=1)
+
+    list(in_threads(measure, reversed(list(_doublings(len(sites))))))
+    return shuffle[np.argsort(-gaps)]
 
 
 def _bisected(points: np.ndarray) -> np.ndarray:
@@ -142,7 +171,7 @@ def _bisected(points: np.ndarray) -> np.ndarray:
     order, axes = np.arange(size), np.pad(points.T, ((0, 0), (0, size - len(points))), constant_values=np.nan)
     while size > _GROUP:
         parts = order.reshape(-1, size)
-        values = axes[:, parts]
+        values = axes.take(parts, axis=1)
         extents = np.fmax.reduce(values, axis=2) - np.fmin.reduce(values, axis=2)
         widest = values[extents.argmax(axis=0), np.arange(len(parts))]
         size //= 2
@@ -152,25 +181,35 @@ def _bisected(points: np.ndarray) -> np.ndarray:
 
 def _groups(sites: np.ndarray) -> np.ndarray:
     """For each group a row of earlier neighbors and then its own sites, with −1 in empty places."""
-    order, found = np.arange(len(sites)), []
-    for start, stop in _doublings(len(sites)):
-        order[start:stop] = start + _bisected(sites[start:stop])
+    spans = list(_doublings(len(sites)))[::-1]
+    order = np.concatenate(list(in_threads(lambda s: s[0] + _bisected(sites[slice(*s)]), spans))[::-1])
+    trees = list(in_threads(lambda span: _tree(sites[order[: span[1]]]), spans))
+    jobs = []
+    for level, (start, stop) in reversed(list(enumerate(spans))):
         own = np.arange(start, stop, _GROUP)[:, None] + np.arange(_GROUP)
-        parts = np.array_split(own.clip(max=stop), 1 + len(own) // 128)
-        rows = np.append(order[:stop], -1)
-        found += [rows[part] for part in in_threads(partial(_members, _tree(sites[order[:stop]])), parts)]
-    return np.concatenate(found)
+        searched = [trees[min(level + step, len(trees) - 1)] for step in (0, *_SCALES)]
+        jobs += [partial(_members, part, *searched) for part in np.array_split(own, 1 + len(own) // 128)]
+    members = np.concatenate(list(in_threads(operator.call, jobs)))
+    return np.append(order, -1)[members.clip(-1, len(sites))]
 
 
-def _members(tree: "KDTree", own: np.ndarray) -> np.ndarray:
-    """The groups' neighbors beside their own sites. Empty places hold the number of sites."""
-    (count, width), n = _SIZES[tree.m], tree.n
-    near = tree.query(tree.data[own.clip(max=n - 1)], count)[1]
+def _members(own: np.ndarray, tree: "KDTree", *coarser: "KDTree") -> np.ndarray:
+    """The groups' neighbors beside their own sites."""
+    (count, more, width), n = _SIZES[tree.m], tree.n
+    points, first = tree.data[own.clip(max=n - 1)], own[:, :1]
     # A neighbor's priority is its best rank among the earlier neighbors of any site in the group.
-    earlier = near < own[:, :1, None]
-    keys = np.where(earlier, near << 6 | np.cumsum(earlier, axis=2, dtype=np.int8), -1)
-    keys = np.sort(keys.reshape(len(own), -1), axis=1)
-    near, rank = keys >> 6, keys & 63
-    keys = np.sort(np.where(np.diff(near, prepend=-1) > 0, (64 - rank) * n + near, -1), axis=1)
-    keys = keys[:, _GROUP - width :]
-    return np.hstack([np.where(keys < 0, n, keys % n), own])
+    near = tree.query(points, count)[1]
+    earlier = near < first[..., None]
+    keys = [
+        np.where(earlier, near << 6 | np.cumsum(earlier, axis=2, dtype=np.int8), -1).reshape(len(own), -1)
+    ]
+    for other in coarser:
+        far = other.query(points.mean(axis=1), more)[1]
+        keys.append(
+            np.where((far < first) & (far < other.n), far << 6 | np.arange(more) * count // (2 * more), -1)
+        )
+    ranked = np.sort(np.hstack(keys), axis=1)
+    near, rank = ranked >> 6, ranked & 63
+    ranked = np.sort(np.where(np.diff(near, prepend=-1) > 0, (64 - rank) * n + near, -1), axis=1)
+    ranked = ranked[:, _GROUP - width :]
+    return np.hstack([np.where(ranked < 0, -1, ranked % n), own])

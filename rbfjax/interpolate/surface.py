@@ -16,8 +16,8 @@ from rbfjax._runtime import factoring
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.deferred import jax, jnp
 from rbfjax._runtime.padding import call_padded, pad_rows, padded_size
-from rbfjax._runtime.precision import namespace
-from rbfjax._runtime.pytrees import pytree
+from rbfjax._runtime.precision import in_float64, namespace
+from rbfjax._runtime.pytrees import map_arrays, pytree
 from rbfjax._runtime.threads import in_threads
 from rbfjax._runtime.tiling import map_rows
 from rbfjax.basis import exact_distances
@@ -90,7 +90,7 @@ class Surface:
 
     def take(self, rows: np.ndarray) -> "Surface":
         """Some of a batch of surfaces."""
-        return jax.tree.map(lambda a: a.take(rows, axis=0) if np.ndim(a) else a, self)
+        return map_arrays(lambda a: a.take(rows, axis=0), self)
 
     def evaluate(self, x: np.ndarray, order: int = 0) -> np.ndarray:
         """Values or derivatives at any number of rows, from NumPy to NumPy."""
@@ -101,12 +101,15 @@ class Surface:
         size = padded_size(n, smallest=32, steps=8)
         weights = np.pad(self.weights, ((0, size - n), (0, 0)))
         padded = dataclasses.replace(self, sites=pad_rows(self.sites, size), weights=weights)
-        function, step = partial(tiled, padded, order=order), padded_size(_BATCH // size, smallest=256)
+        function, step = (
+            partial(in_float64, tiled, padded, order=order),
+            padded_size(_BATCH // size, smallest=256),
+        )
         if len(x) <= step:
             return call_padded(function, x)
 
         def batch(start: int) -> np.ndarray:
-            return np.asarray(function(pad_rows(x[start : start + step], step)))
+            return function(pad_rows(x[start : start + step], step))
 
         return np.concatenate(list(in_threads(batch, range(0, len(x), step))))[: len(x)]
 

@@ -1,4 +1,4 @@
-"""A tree of boxes over queries and sites, which sorts all their pairs into far boxes and near blocks.
+"""A tree of boxes over queries and sites, which sorts all their pairs into far boxes and near ones.
 
 Boxes of one size that do not touch are far. Two that touch are both halved along every axis, until they
 hold so few pairs of points that those are best summed one by one.
@@ -9,15 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-BLOCK = 16
 # Smaller boxes would be lost in the rounding of the coordinates.
 _DEEPEST = 36
 
 
 class BoxBlocks(NamedTuple):
-    """Points in blocks of `BLOCK`, each within one leaf. Each box holds one run of blocks."""
+    """Points in blocks of one size, each within one leaf. Each box holds one run of blocks."""
 
-    points: np.ndarray  # (blocks, dimensions, BLOCK), padded with the leaf's center.
+    points: np.ndarray  # (blocks, dimensions, size), padded with the leaf's center.
     slots: np.ndarray  # Each point's place in the flattened blocks.
     leaves: np.ndarray  # Each block's box.
     first: np.ndarray  # Each box's first block.
@@ -34,8 +33,26 @@ class Tree(NamedTuple):
     levels: list[np.ndarray]
     far: np.ndarray
     near: np.ndarray
-    queries: BoxBlocks
-    sites: BoxBlocks
+    query_leaves: np.ndarray
+    site_leaves: np.ndarray
+
+    def blocks(self, points: np.ndarray, leaf: np.ndarray, size: int) -> BoxBlocks:
+        """The queries or the sites, given their leaves."""
+        held = np.bincount(leaf, minlength=len(self.centers))
+        own = -(-held // size)
+        count, first = own.copy(), np.zeros_like(own)
+        for level in self.levels[:0:-1]:
+            np.add.at(count, self.parents[level], count[level])
+        for level in self.levels[1:]:
+            before, parent = np.cumsum(count[level]) - count[level], self.parents[level]
+            first[level] = first[parent] + before - before[np.searchsorted(parent, parent)]
+        slots, leaves = np.empty(len(points), int), np.empty(count[0], int)
+        slots[np.argsort(leaf)] = runs(size * first, held)
+        leaves[runs(first, own)] = np.repeat(np.arange(len(own)), own)
+        padded = np.repeat(self.centers[leaves].T, size, axis=1)
+        for axis, values in zip(padded, points.T, strict=True):
+            axis[slots] = values
+        return BoxBlocks(padded.reshape(len(padded), -1, size).swapaxes(0, 1), slots, leaves, first, count)
 
 
 def corner_signs(d: int) -> np.ndarray:
@@ -50,27 +67,30 @@ def runs(first: np.ndarray, count: np.ndarray) -> np.ndarray:
 
 def build(x: np.ndarray, sites: np.ndarray, leaf_size: float) -> Tree:
     """The tree whose leaves hold about `leaf_size` points, as a geometric mean of queries and sites."""
-    points, d = np.concatenate([x, sites]), sites.shape[1]
-    low, extent = points.min(axis=0), np.ptp(points, axis=0).max() or 1.0
+    axes, d = np.ascontiguousarray((sites if x is sites else np.concatenate([x, sites])).T), sites.shape[1]
+    n, low, extent = axes.shape[1], axes.min(axis=1), np.ptp(axes, axis=1).max() or 1.0
     # A root that is too large by the right factor lets evenly spread points fill whole leaves.
     across = max(1, round((math.sqrt(len(x) * len(sites)) / leaf_size) ** (1 / d)))
     half = extent / across * 2 ** math.ceil(math.log2(across)) / 2
     centers, halves, parents, corners = [low[None] + half], [half], [np.zeros(1, int)], [np.zeros(1, int)]
-    leaf, active, box = np.zeros(len(points), int), np.arange(len(points)), np.zeros(len(points), int)
-    (a, b), start, far, near = np.zeros((2, 1), int), 0, [], []
+    leaf, active, box = np.zeros(n, int), np.arange(n), np.zeros(n, int)
+    (a, b), start, far, near = np.zeros((2, 1), int), 0, list[np.ndarray](), list[np.ndarray]()
     while True:
-        size, asks = len(centers[-1]), active < len(x)
-        pairs = np.bincount(box[asks], minlength=size)[a] * np.bincount(box[~asks], minlength=size)[b]
-        apart = abs(centers[-1][a] - centers[-1][b]).max(axis=1) > 3 * half
+        size, (last_query, first_site) = len(centers[-1]), np.searchsorted(active, [len(x), n - len(sites)])
+        pairs = (
+            np.bincount(box[:last_query], minlength=size)[a]
+            * np.bincount(box[first_site:], minlength=size)[b]
+        )
+        apart = np.any([abs(axis[a] - axis[b]) > 3 * half for axis in centers[-1].T], axis=0)
         split = ~apart & (pairs > 2**d * leaf_size**2) & (len(centers) < _DEEPEST)
-        far.append(start + np.stack([a, b])[:, apart & (pairs > 0)])
-        near.append(start + np.stack([a, b])[:, ~apart & ~split & (pairs > 0)])
+        for found, which in ((far, apart), (near, ~apart & ~split)):
+            found.append(start + np.stack([a, b]).compress(which & (pairs > 0), axis=1))
         if not split.any():
             break
         a, b = a[split], b[split]
         inside = np.bincount(np.concatenate([a, b]), minlength=size)[box] > 0
         active, box = active[inside], box[inside]
-        key = box * 2**d + (points.take(active, 0) > centers[-1].take(box, 0)) @ 2 ** np.arange(d)
+        key = (box << d) + sum((axes[k][active] > centers[-1][:, k][box]) << k for k in range(d))
         used = np.bincount(key) > 0
         parent, corner = np.divmod(np.flatnonzero(used), 2**d)
         box, half = (np.cumsum(used) - 1)[key], half / 2
@@ -86,26 +106,10 @@ def build(x: np.ndarray, sites: np.ndarray, leaf_size: float) -> Tree:
         a, b = np.repeat(a, count[b]), runs(first[b], count[b])
     sizes = [len(level) for level in centers]
     levels = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
-    center, parent = np.concatenate(centers), np.concatenate(parents)
-    blocks = [_blocks(points[s], leaf[s], center, parent, levels) for s in np.s_[: len(x), len(x) :]]
-    shape = center, np.repeat(halves, sizes), parent, np.concatenate(corners), levels
-    return Tree(*shape, np.concatenate(far, axis=1), np.concatenate(near, axis=1), *blocks)
-
-
-def _blocks(
-    points: np.ndarray, leaf: np.ndarray, centers: np.ndarray, parents: np.ndarray, levels: list[np.ndarray]
-) -> BoxBlocks:
-    held = np.bincount(leaf, minlength=len(centers))
-    own = -(-held // BLOCK)
-    count, first = own.copy(), np.zeros_like(own)
-    for level in levels[:0:-1]:
-        np.add.at(count, parents[level], count[level])
-    for level in levels[1:]:
-        before, parent = np.cumsum(count[level]) - count[level], parents[level]
-        first[level] = first[parent] + before - before[np.searchsorted(parent, parent)]
-    slots, leaves = np.empty(len(points), int), np.empty(count[0], int)
-    slots[np.argsort(leaf)] = runs(BLOCK * first, held)
-    leaves[runs(first, own)] = np.repeat(np.arange(len(own)), own)
-    padded = np.repeat(centers[leaves], BLOCK, axis=0)
-    padded[slots] = points
-    return BoxBlocks(padded.reshape(len(leaves), BLOCK, -1).mT.copy(), slots, leaves, first, count)
+    boxes = (
+        np.concatenate(centers),
+        np.repeat(halves, sizes),
+        np.concatenate(parents),
+        np.concatenate(corners),
+    )
+    return Tree(*boxes, levels, np.hstack(far), np.hstack(near), leaf[: len(x)], leaf[n - len(sites) :])

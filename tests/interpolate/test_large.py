@@ -1,5 +1,8 @@
 """The iterative solve and the fast sum, against the dense solve and the plain sum."""
 
+import subprocess
+import sys
+
 import jax
 import numpy as np
 import pytest
@@ -9,8 +12,9 @@ from scipy.spatial.distance import cdist
 
 import rbfjax
 from rbfjax import kernels
-from rbfjax.interpolate import RBFInterpolator, dense, fit, iterative, multipole
-from rbfjax.interpolate.expansion import GRADES
+from rbfjax._runtime.precision import in_float64
+from rbfjax.interpolate import RBFInterpolator, dense, fit, iterative, multipole, schedule
+from rbfjax.interpolate.expansion import GRADES, expansion
 from rbfjax.interpolate.iterative import LargeSurface
 
 
@@ -41,18 +45,18 @@ def iterated(model):
 
 @settings(max_examples=12, deadline=None, derandomize=True, database=None)
 @given(
-    st.sampled_from(["linear", "thin_plate", "cubic", "quintic"]),
-    st.integers(1, 2),
+    st.sampled_from([("linear", 1), ("thin_plate", 2), ("cubic", 2), ("quintic", 2)]),
     st.sampled_from(["even", "clusters"]),
     st.integers(-3, 3),
     st.integers(0, 99),
 )
-def test_the_fast_sum_is_the_plain_sum(name, d, layout, exponent, seed):
+def test_the_fast_sum_is_the_plain_sum(space, layout, exponent, seed):
+    name, d = space
     sites, x = (survey(layout, d, n, seed + n) * 10.0**exponent for n in (900, 700))
     x[:100], x[100] = sites[0], 30 * 10.0**exponent
     kernel, weights = kernels.get(name), np.random.default_rng(seed).normal(size=900)
     matrix = kernel(cdist(x, sites, "sqeuclidean"))
-    found = multipole.FastSum(kernel, x, sites, GRADES[d][1], compiled=False)(weights)
+    found = in_float64(lambda: multipole.FastSum.between(kernel, x, sites, GRADES[d][0])(weights))
     assert (abs(found - matrix @ weights) <= 1e-9 * abs(matrix) @ abs(weights)).all()
 
 
@@ -96,7 +100,7 @@ def test_derivatives_tolerances_files_and_errors(tmp_path):
 
 def test_a_stalled_iteration_is_solved_densely_or_explained(monkeypatch):
     sites = survey("even", 2)
-    monkeypatch.setattr(iterative, "_conjugate_gradients", lambda times, _, rhs, aim: (0 * rhs, rhs))
+    monkeypatch.setattr(iterative, "_PATIENCE", 0)
     model = RBFInterpolator(sites, field(sites))
     assert not iterated(model)
     np.testing.assert_allclose(model(sites), field(sites), atol=1e-9)
@@ -105,15 +109,71 @@ def test_a_stalled_iteration_is_solved_densely_or_explained(monkeypatch):
         RBFInterpolator(sites, field(sites))
 
 
-def test_gradients_through_the_iteration_are_those_through_the_dense_solve():
+def test_derivatives_through_the_iteration_are_those_through_the_dense_solve():
     sites, x = survey("even", 2, 600), survey("even", 2, 5, 1)
 
     def total(sites, values, smoothing, tolerance):
-        return (fit(sites, values, smoothing=smoothing, tolerance=tolerance)(x) ** 2).sum()
+        return (fit(sites, values, smoothing=smoothing, epsilon=2.0, tolerance=tolerance)(x) ** 2).sum()
 
     with jax.enable_x64():
-        slopes = jax.value_and_grad(total, argnums=(0, 1, 2))
+        slopes = jax.jit(jax.value_and_grad(total, argnums=(0, 1, 2)), static_argnums=3)
         found, expected = (jax.tree.leaves(slopes(sites, field(sites), 1e-4, t)) for t in (1e-6, 0))
-        assert "callback" in str(jax.make_jaxpr(lambda v: total(sites, v, 0.0, 1e-6))(field(sites)))
+        program = str(slopes.trace(sites, field(sites), 1e-4, 1e-6).jaxpr)
+    assert "callback" in program and "600,600" not in program  # No sum runs over all pairs.
     for ours, theirs in zip(map(np.asarray, found), map(np.asarray, expected), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5 * abs(theirs).max())
+
+
+def test_second_derivatives_by_the_sites_pass_through_the_iteration():
+    sites, x = np.linspace(0, 1, 520)[:, None] ** 1.5, survey("even", 1, 5, 1)
+
+    def curvature(tolerance):
+        slopes = jax.grad(
+            lambda s: fit(s, field(sites), kernel="cubic", smoothing=1e-3, tolerance=tolerance)(x).sum()
+        )
+        return np.asarray(jax.jit(lambda s: jax.jvp(slopes, (s,), (np.cos(9 * sites),))[1])(sites))
+
+    with jax.enable_x64():
+        found, expected = curvature(1e-6), curvature(0)
+    np.testing.assert_allclose(found, expected, atol=1e-5 * abs(expected).max())
+
+
+def test_the_pure_function_solves_densely_after_a_stall_or_says_why_not(monkeypatch):
+    sites = survey("even", 1, 520)
+    monkeypatch.setattr(iterative, "_PATIENCE", 0)
+    with jax.enable_x64():
+        np.testing.assert_allclose(fit(sites, field(sites), kernel="linear")(sites), field(sites), atol=1e-9)
+        monkeypatch.setattr(dense, "MAX_SITES", 500)
+        with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="stalled"):
+            jax.block_until_ready(fit(sites, field(sites), kernel="linear"))
+
+
+@pytest.mark.parametrize("layout", ["clusters", "lines", "nested"])
+def test_the_tables_for_the_pure_function_have_shapes_that_any_sites_fit(layout):
+    basis, even = expansion(kernels.thin_plate, 2, GRADES[2][0]), survey("even", 2, 4000)
+    sites = even * 0.5 ** (np.arange(4000) % 30)[:, None] if layout == "nested" else survey(layout, 2, 4000)
+    found, expected = (jax.tree.map(np.shape, schedule.bounded(s, basis, 8)) for s in (sites, even))
+    assert found == expected
+
+
+def test_an_accelerator_solves_densely_to_the_same_surface_and_errors(monkeypatch):
+    sites, x = survey("even", 2, 600), survey("even", 2, 50, 1)
+    expected = RBFInterpolator(sites, field(sites), smoothing=1e-3, tolerance=0)
+    errors = expected.leave_one_out()
+    monkeypatch.setattr(dense, "on_accelerator", lambda: True)
+    monkeypatch.setattr(dense, "smoothed_matrix", None)
+    model = RBFInterpolator(sites, field(sites), smoothing=1e-3, tolerance=0)
+    np.testing.assert_allclose(model(x), expected(x), atol=1e-9)
+    np.testing.assert_allclose(model.leave_one_out(), errors, atol=1e-9)
+
+
+def test_small_jobs_do_not_import_jax():
+    script = """
+import sys, numpy as np
+from rbfjax.interpolate import PartitionOfUnity, RBFInterpolator
+x = np.random.default_rng(0).random((200, 2))
+for model in RBFInterpolator(x, x[:, 0]), RBFInterpolator(x, x[:, 0], 30), PartitionOfUnity(x, x[:, 0]):
+    assert abs(model(x / 2) - x[:, 0] / 2).max() < 1e-9 and abs(model.leave_one_out()).max() < 1e-9
+assert "jaxlib" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

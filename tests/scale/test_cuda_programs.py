@@ -37,7 +37,7 @@ JOBS = {
     "sweep": lambda: rbfjax.sweep(X, Y, {"n_centers": 5, "steps": [0, 2]}, folds=2),
     "estimator": lambda: estimators.RBFRegressor(n_members=1, steps=2).fit(X, Y),
     "gaussian process": lambda: estimators.GaussianProcess(n_members=1).fit(X[:300], Y[:300]),
-    "dense interpolation": lambda: interpolate.RBFInterpolator(SITES[:1500], SITES[:1500, 0] ** 2)(SITES),
+    "dense interpolation": lambda: interpolate.RBFInterpolator(SITES[:1500], SITES[:1500] ** 2)(SITES),
     "iterative interpolation": lambda: interpolate.RBFInterpolator(SITES, SITES[:, 0] ** 2)(SITES),
 }
 
@@ -103,7 +103,7 @@ def own_traces():
     jax.clear_caches()
 
 
-ON_HOST = {"estimator", "dense interpolation", "iterative interpolation"}
+ON_HOST = {"estimator"}
 
 
 @pytest.mark.parametrize(
