@@ -38,7 +38,8 @@ class Basis:
         normalized: Whether the units are divided by their sum.
         distances: "exact" subtracts. "product" expands the square into one matrix product, which is
             faster but cancels for spreads far narrower than the data. "auto" checks, on each call.
-            "local" subtracts, and skips the units that are below rounding error at a row.
+            "local" subtracts, and skips the units that are below rounding error at a row; so does
+            "auto", for many narrow units on many rows of up to three features.
         anchor: The point that the product measures from. None means the middle of the centers.
     """
 

@@ -1,233 +1,202 @@
-"""Sums over only the units that reach each row, for a basis with `distances="local"`.
-
-The rows are sorted into blocks that lie together. A unit is skipped in a block if it stays below the
-precision's rounding error throughout the block's bounding box. The loops are as long as the rest need.
-"""
+"""Sums over only the units that reach each row. The loops are as long as those need."""
 
 import dataclasses
-import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any, TypeVar
 
-import numpy as np
-
+from rbfjax import reach
+from rbfjax._runtime import xla
 from rbfjax._runtime.deferred import Array, custom_rules, jax, jnp
-from rbfjax._runtime.precision import dot
-from rbfjax.basis import Basis, expand, whitening
+from rbfjax._runtime.operations import Operation, replaced
+from rbfjax._runtime.precision import dot, is_numpy
+from rbfjax.basis import Basis, whitening
+from rbfjax.kernels import KERNELS, Kernel
+from rbfjax.reach import Neighbors, take
 
 T = TypeVar("T")
 
-# Rows in a block, blocks in a batch, and the units that each block of a batch takes in one step.
-_ROWS, _BLOCKS, _UNITS = 256, 16, 16
-_FARTHEST = 30
+# The units that each block takes in one step of a sum, and of the products.
+_UNITS, _PAIRED = 16, 48
+# Below these units, rows and their product, sorting and compiling cost more than skipping can save.
+_FEWEST_UNITS, _FEWEST_ROWS, _FEWEST_PAIRS = 512, 2**13, 2**26
+_MOST_FEATURES, _LARGEST_SHARE = 3, 0.15
 
 
-def _half_widths(basis: Basis) -> Array:
-    """How far each unit reaches along each axis: (centers, features)."""
-    m, d = basis.centers.shape
-    dtype = basis.centers.dtype
-    radii: Any = np.arange(16 * _FARTHEST) / 16
-    if basis.normalized or jax.tree.leaves(basis.kernel):
-        raise ValueError('distances="local" takes no normalized units, and no kernel with parameters.')
-    with jax.ensure_compile_time_eval():
-        above = np.flatnonzero(abs(np.asarray(basis.kernel(radii**2))) > jnp.finfo(dtype).eps)
-    if above[-1] == len(radii) - 1:
-        raise ValueError(f'distances="local" needs a kernel that dies away, unlike {basis.kernel.name}.')
-    widths = jnp.broadcast_to(basis.spreads, (m, d))
-    if basis.shear is not None:
-        # (I + L)⁻¹ is a finite series, as L is strictly triangular.
-        inverse = identity = jnp.eye(d, dtype=dtype)
-        for _ in range(d - 1):
-            inverse = identity - dot(jnp.tril(basis.shear, -1), inverse)
-        widths = widths * jnp.linalg.norm(inverse, axis=-1)
-    return float(radii[above[-1] + 1]) * widths
-
-
-def _winding_order(x: Array) -> Array:
-    """The rows along a path that winds through their bounding box, in strips as wide as a block."""
-    (n, d), low = x.shape, jnp.nanmin(x, axis=0)
-    unit = jnp.nan_to_num((x - low) / (jnp.nanmax(x, axis=0) - low))
-    strips, bits = max(1, int((n / _ROWS) ** (1 / d) + 1e-6)), (n - 1).bit_length()
-    key = jnp.zeros(n, jnp.uint32)
-    for axis, cells in enumerate([strips] * (d - 1) + [16 * strips]):
-        cell = jnp.clip(unit[:, axis] * cells, 0, cells - 1).astype(jnp.uint32)
-        key = key * cells + jnp.where(key % 2 == 0, cell, cells - 1 - cell)
-    if 16 * strips**d << bits > 2**32:
-        return jnp.argsort(key).astype(jnp.int32)
-    # One array sorts several times as fast as two.
-    packed = jnp.sort(key << bits | jnp.arange(n, dtype=jnp.uint32), stable=False)
-    return (packed % 2**bits).astype(jnp.int32)
-
-
-def _batches(x: Array) -> tuple[Array, Array]:
-    """Row numbers (batches, blocks, rows), padded with the last, and which of them are no padding."""
-    order = _winding_order(jax.lax.stop_gradient(x))
-    shape = -1, min(_BLOCKS, math.ceil(len(x) / _ROWS)), _ROWS
-    order = jnp.pad(order, (0, -len(x) % (shape[1] * _ROWS)), mode="edge")
-    return order.reshape(shape), (jnp.arange(len(order)) < len(x)).reshape(shape)
-
-
-def _reaching(basis: Basis, widths: Array, x: Array) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
-    """For a batch of blocks, the number of steps, and a function that gives a step's units and their mask."""
-    low, high, centers = x.min(axis=1), x.max(axis=1), basis.centers
-    apart = (
-        (low[:, k, None] > centers[:, k] + widths[:, k]) | (high[:, k, None] < centers[:, k] - widths[:, k])
-        for k in range(x.shape[2])
+def where_it_pays(local: Callable[[], T], whole: Callable[[], T], basis: Basis, x: Array) -> T:
+    """`local()` if the basis asks for it, or leaves the choice and few units reach a row; else `whole()`."""
+    if basis.distances == "local":
+        return local()
+    (n, d), m = x.shape, len(basis.centers)
+    large = m >= _FEWEST_UNITS and n >= _FEWEST_ROWS and n * m >= _FEWEST_PAIRS and d <= _MOST_FEATURES
+    if not large or basis.distances != "auto" or basis.normalized or is_numpy():
+        return whole()
+    built_in, one_device = (
+        KERNELS.get(basis.kernel.name) is basis.kernel,
+        jax.sharding.get_abstract_mesh().empty,
     )
-    reaches = ~reduce(operator.or_, apart) & (True if basis.mask is None else basis.mask > 0)
-    # With 32 units to a word, finding the k-th that reaches a block takes no pass over all of them.
-    places = jnp.arange(32, dtype=jnp.uint32)
-    flags = jnp.pad(reaches, ((0, 0), (0, -len(centers) % 32))).reshape(len(x), -1, 32)
-    words = (flags.astype(jnp.uint32) << places).sum(axis=2, dtype=jnp.uint32)
-
-    def ones(words: Array) -> Array:
-        return jax.lax.population_count(words).astype(jnp.int32)
-
-    ends = jnp.cumsum(ones(words), axis=1)
-
-    def step(index: Array) -> tuple[Array, Array]:
-        ranks = index * _UNITS + jnp.arange(_UNITS, dtype=jnp.int32)
-        place = (ends[:, None, :-1] <= ranks[:, None]).sum(axis=2, dtype=jnp.int32)
-        word, end = (jnp.take_along_axis(a, place, 1, mode="clip") for a in (words, ends))
-        bit = (ones(word[..., None] >> places) >= (end - ranks)[..., None]).sum(axis=2, dtype=jnp.int32) - 1
-        return jnp.minimum(32 * place + bit, len(centers) - 1), ranks < ends[:, -1:]
-
-    return -(-ends[:, -1].max() // _UNITS), step
+    if not (built_in and one_device and reach.radius(basis.kernel, x.dtype)):
+        return whole()
+    return jax.lax.cond(
+        xla.for_all_trials(reach.share(_in_type_of(x, basis), x) < _LARGEST_SHARE), local, whole
+    )
 
 
-def _parts(basis: Basis) -> tuple[Array, Array, Array | None]:
-    """The arrays that have a row for each unit."""
-    spreads = jnp.broadcast_to(basis.log_spreads, (len(basis.centers), basis.log_spreads.shape[1]))
-    return basis.centers, spreads, basis.shear
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Sum(Operation):
+    """A function of one block of rows and some units, summed over all that meet.
+
+    The arrays are `Neighbors.words` and then the function's. Each of those, and each result, has either a
+    row for each unit or axes of batches and blocks. The last unit fills up the steps, and adds nothing.
+    """
+
+    function: Callable[..., list[Array]]
+    by_unit: tuple[bool, ...]
+    results_by_unit: tuple[bool, ...]
+
+    def run(self, *operands: Array) -> list[Array]:
+        words, *arrays = operands
+        size, kinds = len(arrays[0]), self.results_by_unit
+
+        def batch(totals: list[Any], own: tuple[Array, dict[int, Array]]) -> tuple[list[Any], list[Any]]:
+            count, step = reach.steps(own[0], _UNITS, size - 1)
+
+            def results(units: Array) -> list[Array]:
+                taken = (own[1][k] if k in own[1] else take(array, units) for k, array in enumerate(arrays))
+                return jax.vmap(self.function)(*taken)
+
+            def add(index: Array, sums: list[Array]) -> list[Array]:
+                found = zip(sums, results(units := step(index)), kinds, strict=True)
+                return [total.at[units].add(a) if by_unit else total + a for total, a, by_unit in found]
+
+            like = zip(totals, jax.eval_shape(results, jnp.zeros((len(own[0]), _UNITS), int)), strict=True)
+            sums = jax.lax.fori_loop(0, count, add, [jnp.zeros_like(a) if t is None else t for t, a in like])
+            return _only(sums, kinds, True), _only(sums, kinds, False)
+
+        one = [a[:_UNITS] if by_unit else a[0, 0] for a, by_unit in zip(arrays, self.by_unit, strict=True)]
+        zeros = [jnp.zeros((size, *a.shape[1:]), a.dtype) for a in jax.eval_shape(self.function, *one)]
+        blocks = {k: array for k, array in enumerate(arrays) if not self.by_unit[k]}
+        totals, sums = jax.lax.scan(batch, _only(zeros, kinds, True), (words, blocks))
+        return [a if b is None else b for a, b in zip(totals, sums, strict=True)]
+
+    def tangents(self, arrays: Sequence[Array], changes: dict[int, Array]) -> list[Array]:
+        places, n = [place - 1 for place in changes], len(self.by_unit)
+
+        def changed(*given: Array) -> list[Array]:
+            return jax.jvp(self._of(given[:n], places), [given[k] for k in places], list(given[n:]))[1]
+
+        by_unit = self.by_unit + tuple(self.by_unit[k] for k in places)
+        return _Sum(changed, by_unit, self.results_by_unit)(*arrays, *changes.values())
+
+    def transposed(self, arrays: Sequence[Array], linear: list[int], cotangents: list[Array]) -> list[Array]:
+        places, n = [place - 1 for place in linear], len(self.by_unit)
+
+        def pulled(*given: Array) -> list[Array]:
+            return list(jax.vjp(self._of(given[:n], places), *(given[k] for k in places))[1](list(given[n:])))
+
+        results_by_unit = tuple(self.by_unit[k] for k in places)
+        return _Sum(pulled, self.by_unit + self.results_by_unit, results_by_unit)(*arrays, *cotangents)
+
+    def _of(self, given: Sequence[Array], places: list[int]) -> Callable[..., list[Array]]:
+        """The function of only the arguments at these places."""
+        return lambda *some: self.function(*replaced(given, dict(zip(places, some, strict=True))))
 
 
-def _take(arrays: T, rows: Array) -> T:
-    return jax.tree.map(lambda a: a.at[rows].get(mode="promise_in_bounds"), arrays)
+def _only(arrays: list[Array], kinds: Sequence[bool], wanted: bool) -> list[Any]:
+    return [array if kind == wanted else None for array, kind in zip(arrays, kinds, strict=True)]
 
 
 @custom_rules("custom_jvp")
-def _squared_distances(parts: Any, x: Array) -> Array:
-    """r² (units, rows) in one block, by subtraction. The product's derivative is quicker, and as good."""
-    basis, axes = Basis(*parts), range(x.shape[1])
-    gaps = [x.T[k] - basis.centers[:, k, None] for k in axes]
-    if basis.shear is None:
-        scales = jnp.broadcast_to(jnp.exp(-basis.log_spreads), basis.centers.shape)
-        return reduce(operator.add, ((gaps[k] * scales[:, k, None]) ** 2 for k in axes))
-    matrix = whitening(basis)
-    turned = (reduce(operator.add, (matrix[:, i, k, None] * gaps[k] for k in range(i + 1))) for i in axes)
-    return reduce(operator.add, (gap**2 for gap in turned))
+def _whitened(centers: Array, matrices: Array, x: Array) -> list[Array]:
+    """For each axis, the scaled offsets (units, rows) from the centers to a block (features, rows)."""
+    gaps = [axis - centers[:, k, None] for k, axis in enumerate(x)]
+    terms = ((matrices[:, i, k, None] * gaps[k] for k in range(i + 1)) for i in range(len(x)))
+    return [reduce(operator.add, row) for row in terms]
 
 
-@_squared_distances.defjvp
-def _(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    def product(parts: Any, x: Array) -> Array:
-        powers, coefficients = expand(dataclasses.replace(Basis(*parts), anchor=x[len(x) // 2]), x)
-        return dot(coefficients.T, powers.T)
+@_whitened.defjvp
+def _(primals: Any, tangents: Any) -> tuple[list[Array], list[Array]]:
+    """As a matrix product the gradient is quicker. It cancels no more than the coordinates are rounded."""
+    origin = jax.lax.stop_gradient(primals[2][:, :1])
 
-    return _squared_distances(*primals), jax.jvp(product, primals, tangents)[1]
+    def product(centers: Array, matrices: Array, x: Array) -> list[Array]:
+        matrices = jnp.tril(matrices)
+        shifts = jnp.sum(matrices * (origin.T - centers)[:, None], axis=2, keepdims=True)
+        powers = jnp.concatenate([x - origin, jnp.ones_like(x[:1])])
+        return [dot(row, powers) for row in jnp.concatenate([matrices, shifts], axis=2).swapaxes(0, 1)]
 
-
-def _values(basis: Basis, parts: Any, x: Array) -> Array:
-    return basis.kernel(jax.vmap(_squared_distances)(parts, x))
-
-
-def _sums(basis: Basis, mask: Array, parts: Any, weights: Array, x: Array) -> Array:
-    """One step's part of the sums: (blocks, outputs, rows)."""
-    return dot(jnp.where(mask[..., None], weights, 0).mT, _values(basis, parts, x))
+    return _whitened(*primals), jax.jvp(product, primals, tangents)[1]
 
 
-def _forward(basis: Basis, x: Array, weights: Array) -> tuple[Array, Any]:
-    (rows, _), widths = (batches := _batches(x)), _half_widths(basis)
-
-    def batch(rows: Array) -> Array:
-        blocks = _take(x, rows)
-        count, step = _reaching(basis, widths, blocks)
-
-        def add(index: Array, total: Array) -> Array:
-            units, mask = step(index)
-            return total + _sums(basis, mask, *_take((_parts(basis), weights), units), blocks)
-
-        return jax.lax.fori_loop(0, count, add, jnp.zeros((len(rows), weights.shape[1], _ROWS), x.dtype)).mT
-
-    sums = jnp.zeros((len(x), weights.shape[1]), x.dtype).at[rows].set(jax.lax.map(batch, rows))
-    return sums, (basis, x, weights, batches)
-
-
-def _backward(saved: Any, cotangent: Array) -> tuple[Basis, Array, Array]:
-    basis, x, weights, batches = saved
-    (parts, to_basis), widths = jax.vjp(_parts, basis), _half_widths(basis)
-
-    def batch(totals: Any, rows: tuple[Array, Array]) -> tuple[Any, Array]:
-        blocks, slopes = _take(x, rows[0]), jnp.where(rows[1][..., None], _take(cotangent, rows[0]), 0).mT
-        count, step = _reaching(basis, widths, blocks)
-
-        def add(index: Array, state: Any) -> Any:
-            units, mask = step(index)
-            *found, by_rows = jax.vjp(partial(_sums, basis, mask), *_take((parts, weights), units), blocks)[
-                1
-            ](slopes)
-            return jax.tree.map(lambda total, a: total.at[units].add(a), state[0], found), state[1] + by_rows
-
-        return jax.lax.fori_loop(0, count, add, (totals, jnp.zeros_like(blocks)))
-
-    (by_parts, by_weights), by_rows = jax.lax.scan(
-        batch, jax.tree.map(jnp.zeros_like, [parts, weights]), batches
-    )
-    return to_basis(by_parts)[0], jnp.zeros_like(x).at[batches[0]].add(by_rows), by_weights
-
-
-@custom_rules("custom_vjp")
-def _weighted(basis: Basis, x: Array, weights: Array) -> Array:
-    return _forward(basis, x, weights)[0]
-
-
-_weighted.defvjp(_forward, _backward)
+def _units(kernel: Kernel, centers: Array, matrices: Array, x: Array) -> Array:
+    return kernel(reduce(operator.add, (gap**2 for gap in _whitened(centers, matrices, x))))
 
 
 def _in_type_of(x: Array, basis: Basis) -> Basis:
     return jax.tree.map(lambda a: jnp.asarray(a, x.dtype), dataclasses.replace(basis, anchor=None))
 
 
+def _by_unit(basis: Basis, *more: Array) -> list[Array]:
+    """The centers, their whitening matrices and more, with units of zeros at the end."""
+    m, d = basis.centers.shape
+    shear = jnp.zeros((m, d, d), basis.centers.dtype) if basis.shear is None else basis.shear
+    arrays = basis.centers, whitening(dataclasses.replace(basis, shear=shear)), *more
+    return [jnp.pad(a, [(0, _UNITS)] + [(0, 0)] * (a.ndim - 1)) for a in arrays]
+
+
 def weighted_units(basis: Basis, x: Array, weights: Array) -> Array:
-    """units · weights on any number of rows. It has reverse-mode first derivatives only."""
+    """units · weights on any number of rows."""
     x = x.astype(jnp.result_type(x, weights))
-    columns = weights.reshape(len(weights), -1).astype(x.dtype)
-    sums = (
-        _weighted(_in_type_of(x, basis), x, columns) if len(x) else jnp.zeros((0, columns.shape[1]), x.dtype)
+    if not len(x):
+        return jnp.zeros((0, *weights.shape[1:]), x.dtype)
+    basis, columns = _in_type_of(x, basis), weights.reshape(len(weights), -1).astype(x.dtype)
+    rows, words = Neighbors.of(basis, x)
+
+    def block(centers: Array, matrices: Array, weights: Array, x: Array) -> list[Array]:
+        return [dot(weights.T, _units(basis.kernel, centers, matrices, x))]
+
+    (sums,) = _Sum(block, (True, True, True, False), (False,))(
+        words, *_by_unit(basis, columns), take(x, rows).mT
     )
-    return sums.reshape(len(x), *weights.shape[1:])
+    places = jnp.zeros(len(x), jnp.int32).at[rows.ravel()[: len(x)]].set(jnp.arange(len(x), dtype=jnp.int32))
+    return take(sums.mT.reshape(rows.size, -1), places).reshape(len(x), *weights.shape[1:])
 
 
 def products(basis: Basis, x: Array, weight: Array, columns: Array) -> tuple[Array, Array]:
     """ZᵀWZ and ZᵀW · columns, for the units' outputs Z and the rows' weights W. It has no reverse mode."""
     basis, m = _in_type_of(x, basis), len(basis.centers)
-    widths = _half_widths(basis)
+    neighbors, parts = Neighbors.of(basis, x), _by_unit(basis)
+    real = (jnp.arange(neighbors.rows.size) < len(x)).reshape(neighbors.rows.shape)
 
-    def batch(totals: Any, rows: tuple[Array, Array]) -> tuple[Any, None]:
-        blocks, shares, targets = _take((x, weight, columns), rows[0])
-        count, step = _reaching(basis, widths, blocks)
+    def batch(totals: Any, own: tuple[Neighbors, Array]) -> tuple[Any, None]:
+        (rows, words), real = own
+        blocks, shares, targets = (
+            take(x, rows).mT,
+            jnp.where(real, take(weight, rows), 0),
+            take(columns, rows),
+        )
+        count, step = reach.steps(words, _PAIRED, m)
 
         def outputs(index: Array) -> tuple[Array, Array]:
-            units, mask = step(index)
-            return units, jnp.where(mask[..., None], _values(basis, _take(_parts(basis), units), blocks), 0)
+            units = step(index)
+            centers, matrices = (take(array, units) for array in parts)
+            return units, jax.vmap(partial(_units, basis.kernel))(centers, matrices, blocks)
 
         def add(index: Array, totals: Any) -> Any:
             units, values = outputs(index)
-            values *= jnp.where(rows[1], shares, 0)[:, None]
+            values *= shares[:, None]
 
             def pair(other: Array, half: Array) -> Array:
                 partners, theirs = outputs(other)
                 found = dot(values, theirs.mT) / (1 + (other == index)).astype(x.dtype)
-                return half.at[units[:, :, None], partners[:, None]].add(found)
+                return half.at[units[:, :, None], partners[:, None]].add(found, mode="drop")
 
-            return jax.lax.fori_loop(0, index + 1, pair, totals[0]), totals[1].at[units].add(
-                dot(values, targets)
-            )
+            half = jax.lax.fori_loop(0, index + 1, pair, totals[0])
+            return half, totals[1].at[units].add(dot(values, targets), mode="drop")
 
         return jax.lax.fori_loop(0, count, add, totals), None
 
     zeros = jnp.zeros((m, m), x.dtype), jnp.zeros((m, columns.shape[1]), x.dtype)
-    (half, cross), _ = jax.lax.scan(batch, zeros, _batches(x))
+    (half, cross), _ = jax.lax.scan(batch, zeros, (neighbors, real))
     return half + half.T, cross

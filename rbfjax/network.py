@@ -14,7 +14,7 @@ from rbfjax._runtime.precision import dot, fresh_views, is_numpy, namespace
 from rbfjax._runtime.pytrees import pytree
 from rbfjax._runtime.tiling import map_rows
 from rbfjax._runtime.xla import WIDE_VECTORS
-from rbfjax.basis import Basis, as_points, as_rows, expand, map_points, weighted_units, with_distances
+from rbfjax.basis import Basis, as_points, as_rows, expand, map_tiles, weighted_units, with_distances
 from rbfjax.kernels import KERNELS
 from rbfjax.records import storable
 
@@ -99,10 +99,12 @@ def _with_tail(network: Network, x: Array, outputs: Array) -> Array:
 
 @partial(jit, kept=False, compiler_options=WIDE_VECTORS)
 def _outputs(network: Network, x: ArrayLike) -> Array:
-    if network.basis.distances == "local":
-        d = network.centers.shape[1]
-        return over_leading_axes(lambda rows: forward_locally(network, as_rows(rows, network.basis)), x, d)
-    return map_points(partial(_forward_with, network), network.basis, x)
+    def outputs(rows: Array) -> Array:
+        basis, rows = network.basis, as_rows(rows, network.basis)
+        whole = partial(map_tiles, partial(_forward_with, network), basis, rows)
+        return local_sums.where_it_pays(partial(forward_locally, network, rows), whole, basis, rows)
+
+    return over_leading_axes(outputs, x, network.centers.shape[1])
 
 
 def predict(network: Network, x: ArrayLike) -> Array:

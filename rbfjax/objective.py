@@ -11,6 +11,7 @@ from rbfjax._runtime.precision import as_float, dot
 from rbfjax._runtime.pytrees import pytree
 from rbfjax._runtime.tiling import sum_rows
 from rbfjax.basis import Basis, as_rows, with_distances
+from rbfjax.local_sums import where_it_pays
 from rbfjax.network import Network, forward, forward_locally
 
 DEFAULT_RIDGE = 1e-4
@@ -191,8 +192,6 @@ def ridge_penalty(network: Network, ridge: ArrayLike) -> Array:
 
 def total_error(errors: Callable[..., Array], network: Network, x: Array, y: Any, weight: Array) -> Array:
     """Σᵢ weightᵢ · errors(outputs, y)ᵢ, a tile at a time, for `errors` that is a callable pytree."""
-    if network.basis.distances == "local":
-        return jnp.sum(weight * errors(forward_locally(network, x), y))
 
     def tile_error(params: Any, rows: tuple[Array, Any], weight: Array) -> Array:
         (network, errors), (x, y) = params, rows
@@ -202,7 +201,11 @@ def total_error(errors: Callable[..., Array], network: Network, x: Array, y: Any
         params = dataclasses.replace(network, basis=basis), errors
         return sum_rows(tile_error, params, (x, y), weight, basis.width)
 
-    return with_distances(whole_error, network.basis, len(x))
+    def local_error() -> Array:
+        return jnp.sum(weight * errors(forward_locally(network, x), y))
+
+    whole = partial(with_distances, whole_error, network.basis, len(x))
+    return where_it_pays(local_error, whole, network.basis, x)
 
 
 def errors_of(loss: Loss) -> Callable[..., Array]:

@@ -8,7 +8,7 @@ import numpy as np
 from rbfjax import local_sums
 from rbfjax._runtime import factoring
 from rbfjax._runtime.compiling import jit
-from rbfjax._runtime.deferred import Array, ArrayLike, chex, jax, jax_linalg, jnp
+from rbfjax._runtime.deferred import Array, ArrayLike, chex, custom_rules, jax, jax_linalg, jnp
 from rbfjax._runtime.precision import as_float, dot, is_numpy, namespace, stop_gradient
 from rbfjax._runtime.primitives import while_loop
 from rbfjax._runtime.tiling import fold_rows
@@ -125,9 +125,11 @@ def design_matrix(basis: Basis, x: Array, origin: Array | None = None) -> Array:
 
 def basis_moments(basis: Basis, x: Array, y: Array, weight: Array, origin: Array | None = None) -> Moments:
     """The moments of `design_matrix` and the targets over all rows."""
-    y = y.reshape(len(y), -1)
-    if basis.distances == "local":
-        return _local_moments(basis, x, y, weight, origin)
+    given = basis, x, y.reshape(len(y), -1), weight, origin
+    return local_sums.where_it_pays(partial(_local_moments, *given), partial(_moments, *given), basis, x)
+
+
+def _moments(basis: Basis, x: Array, y: Array, weight: Array, origin: Array | None) -> Moments:
     if is_one_tile(basis, len(x)):  # Then only the units are compiled for both kinds of distances.
         return moments(with_distances(partial(design_matrix, x=x, origin=origin), basis, len(x)), y, weight)
 
@@ -140,6 +142,7 @@ def basis_moments(basis: Basis, x: Array, y: Array, weight: Array, origin: Array
     return with_distances(accumulate, basis, len(x))
 
 
+@custom_rules("custom_jvp")
 def _local_moments(basis: Basis, x: Array, y: Array, weight: Array, origin: Array | None) -> Moments:
     """Narrow units have means near 0, so their raw products can be centered afterwards."""
     linear = x[:, :0] if origin is None else x - origin
@@ -151,6 +154,10 @@ def _local_moments(basis: Basis, x: Array, y: Array, weight: Array, origin: Arra
     gram = jnp.block([[gram - total * mean, mixed], [mixed.T, tail.gram]])
     means, cross = jnp.concatenate([mean, tail.mean]), jnp.concatenate([cross, tail.cross])
     return Moments(tail.weight, means, tail.target_mean, gram, cross)
+
+
+# Derivatives of the solve run over all units.
+_local_moments.defjvp(lambda given, changes: jax.jvp(_moments, given, changes))
 
 
 def solve_network(

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rbfjax
-from rbfjax import losses
+from rbfjax import local_sums, losses, reach
 from rbfjax.ridge import solve_weights
 
 
@@ -69,3 +69,47 @@ def test_a_row_of_nan_spoils_no_other_and_wide_kernels_are_refused():
     assert_same(np.delete(found, 7, axis=0), np.delete(network(x), 7, axis=0), 1e-5)
     with pytest.raises(ValueError, match="dies away"):
         example(0, kernel="multiquadric")[0](x)
+
+
+def test_every_transformation_gives_what_it_gives_over_all_units():
+    def transformed(network, x):
+        def outputs(centers, x):
+            return dataclasses.replace(network, basis=dataclasses.replace(network.basis, centers=centers))(x)
+
+        slopes = jax.grad(lambda centers, x: jnp.sum(outputs(centers, x) ** 2))
+        centers, moves = network.centers, jnp.stack([network.centers, 1 - network.centers])
+        forward = jax.vmap(lambda move: jax.jvp(slopes, (centers, x), (move, x))[1])(moves)
+        return forward, jax.grad(lambda x: jnp.sum(slopes(centers, x) ** 2))(x)
+
+    with jax.enable_x64():
+        network, x, _ = example(2, d=1, rotated=False, rows=300)
+        assert_same(*(jax.jit(transformed)(n, x) for n in (network, dense(network))), 1e-10)
+
+
+def test_the_default_skips_units_only_where_few_reach_a_row(monkeypatch):
+    for name, value in {"_FEWEST_UNITS": 70, "_FEWEST_ROWS": 3001, "_FEWEST_PAIRS": 0}.items():
+        monkeypatch.setattr(local_sums, name, value)
+
+    @jax.jit
+    def skips(basis, x):
+        return local_sums.where_it_pays(lambda: True, lambda: False, basis, x)
+
+    @jax.jit
+    def solved(basis, x, y):
+        return jax.value_and_grad(lambda y: solve_weights(basis, x, y, 1.0).weights.sum())(y)
+
+    x = np.random.default_rng(0).random((3001, 1))
+    narrow, wide = (rbfjax.make_basis(x[:70], spread) for spread in (0.001, 0.1))
+    assert skips(narrow, x) and not skips(wide, x)
+    assert "cond" not in str(skips.trace(narrow, x[:3000]).jaxpr)
+    assert_same(solved(narrow, x, x), solved(dataclasses.replace(narrow, distances="exact"), x, x), 1e-4)
+
+
+@settings(max_examples=20, deadline=None, derandomize=True, database=None)
+@given(st.integers(0, 999), st.sampled_from([0.003, 0.03]))
+def test_no_unit_above_rounding_error_is_skipped(seed, spread):
+    network, x, _ = example(seed, spread=spread)
+    rows, words = map(np.asarray, jax.jit(reach.Neighbors.of)(network.basis, x))
+    listed = np.unpackbits(words.view(np.uint8), axis=2, bitorder="little")[..., :70]
+    largest = np.asarray(dense(network).basis(x))[rows].max(axis=2)
+    assert (largest[listed == 0] < 1.2e-7).all() and listed.mean() < 0.8
