@@ -61,8 +61,8 @@ def _has_fast_decay(values: Any) -> bool:
 
 
 def decay(s: Any) -> Any:
-    """exp(−s), for NumPy or JAX arrays."""
-    return _decay32(s) if _has_fast_decay(s) else namespace(s).exp(-s)
+    """exp(−s), for NumPy or JAX arrays. Newer XLA does better by fusing its own with a product and a sum."""
+    return _decay32(s) if _has_fast_decay(s) and older_xla() else namespace(s).exp(-s)
 
 
 @custom_rules("custom_jvp")
@@ -84,8 +84,8 @@ _decay32.defjvps(lambda tangent, value, _: -value * tangent)
 
 def weigh(profile: Profile, values: Array, weights: Array) -> Array:
     """values · weights: for a vector of weights, as a reduction where XLA fuses that with the profile."""
-    small = older_xla() and values.size < MANY_VALUES
-    if weights.ndim > 1 or small or (profile is decay and _has_fast_decay(values)):
+    unfused = values.size < MANY_VALUES or (profile is decay and _has_fast_decay(values))
+    if weights.ndim > 1 or (unfused and older_xla()):
         return dot(values, weights)
     return jnp.sum(values * weights, axis=1)
 
@@ -115,7 +115,7 @@ def _(profile: Profile, primals: tuple[Array, ...], tangents: tuple[Array, ...])
     r2, signed = dot(powers, coefficients), weights.T[..., None, :]
     if profile is decay:
         # φ′ = −φ, and the last power is 1, so the same product also carries the weights' change.
-        values = slopes = profile(r2)
+        values = slopes = (_decay32 if _has_fast_decay(r2) else decay)(r2)
         signed, direct = -signed, 0
         moved = (d_coefficients * signed).at[..., -1, :].add(d_weights.T)
     else:
@@ -133,8 +133,11 @@ def _(profile: Profile, primals: tuple[Array, ...], tangents: tuple[Array, ...])
         through_units = jnp.sum(columns * products, axis=-2).T
     else:
         through_units = by_rows(powers, moved)
-    # Unlike a reduction, a product does not compute the units again for its own use.
-    return dot(values, weights), through_units + by_rows(d_powers, coefficients * signed) + direct
+    if weights.ndim > 1 or older_xla():
+        outputs = dot(values, weights)
+    else:  # There a product with a vector is slow. Without the barrier, the units would be computed again.
+        outputs = jnp.sum(jax.lax.optimization_barrier(values) * weights, axis=1)
+    return outputs, through_units + by_rows(d_powers, coefficients * signed) + direct
 
 
 def few_differences(n_rows: int, n_centers: int, n_features: int) -> bool:
