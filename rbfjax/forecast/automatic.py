@@ -35,6 +35,7 @@ def fit(
     boxcox: Any = "auto",
     bounds: Any = "auto",
     outliers: bool = True,
+    autoregression: bool = True,
     random_state: int = 0,
 ) -> Forecaster:
     """Fit a forecaster that chooses its transform, seasons and trend. Print it to see how.
@@ -51,6 +52,7 @@ def fit(
         bounds: The least and the greatest possible value, as in (0, 100) or (0, None); None for no bounds.
             With "auto", a series that was never negative stays so.
         outliers: Whether to find outliers, shocks and codes such as -999, and treat them as gaps.
+        autoregression: False gives the smoother alone, with no autoregression of its errors or in its place.
         random_state: The seed of the paths.
     """
     series = read_series(y, period, xreg)
@@ -76,7 +78,7 @@ def fit(
         series,
         smoother.power,
         smoother,
-        _of_errors(smoother, clean),
+        _of_errors(smoother, clean, autoregression),
         notes,
         seed,
         limits,
@@ -85,7 +87,8 @@ def fit(
         sizes,
     )
     declared = smoother.seasonal and series.season > 1
-    return announce(model if sizes is not None or declared else _or_autoregression(model, clean))
+    replaceable = autoregression and sizes is None and not declared
+    return announce(_or_autoregression(model, clean) if replaceable else model)
 
 
 def _powers(series: Series, boxcox: Any, positive: bool) -> list[float | None]:
@@ -100,11 +103,12 @@ def _powers(series: Series, boxcox: Any, positive: bool) -> list[float | None]:
     return [None, 0.5] if low == 0 else [None, 0.5, 0.0]
 
 
-def _of_errors(smoother: Smoother, series: Series) -> Autoregression:
+def _of_errors(smoother: Smoother, series: Series, wanted: bool) -> Autoregression:
     """A linear autoregression of the smoother's errors if they clearly follow each other, and else none."""
     errors, fixed = smoother.errors, np.zeros_like(series.regressors)
     known = errors[~np.isnan(errors)]
-    found = None if isinstance(smoother, ModelBlend) else dynamics.linear(errors, fixed, centered=False)
+    tried = wanted and not isinstance(smoother, ModelBlend)
+    found = dynamics.linear(errors, fixed, centered=False) if tried else None
     if found and _clearly_better(found, known):
         inputs = Inputs.measure(errors, series.regressors)._replace(
             lags=found.inputs.lags, center=0.0, scale=found.inputs.scale

@@ -48,6 +48,8 @@ def test_a_cycle_is_left_to_an_autoregression(r_series):
     model = forecast.fit(y[:120])
     assert model.smoother is None
     assert np.abs(model.apply(y).residuals[120:]).mean() < 0.7 * np.abs(np.diff(y[119:])).mean()
+    alone = forecast.fit(y[:120], autoregression=False)
+    assert alone.smoother is not None and not alone.autoregression.ensemble.weights.any()
 
 
 def test_monthly_m3_series_beat_ets_with_honest_intervals():
