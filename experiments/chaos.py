@@ -11,6 +11,7 @@ from scipy.integrate import odeint
 from experiments.autoregressions import linear, quietly
 from experiments.mackey_glass import mackey_glass
 from experiments.results import Result, Tolerance
+from experiments.trials import nested, run_trials, seed_of
 from rbfjax import forecast
 
 SEEDS, TRAINING, ORIGINS, NOISE = range(3), 1000, 8, 0.01
@@ -33,26 +34,31 @@ SYSTEMS: dict[str, tuple[Any, int]] = {
 }
 
 
+def trial(key: Any, system: tuple[Any, int], method: Any) -> dict[str, Any]:
+    """The mean absolute error by step, over the series' deviation, and the first origin's forecast."""
+    (make, horizon), seed = system, seed_of(key)
+    clean = make(TRAINING + ORIGINS * horizon, 1.2 + 0.1 * seed)
+    y = clean + np.random.default_rng(seed).normal(0, NOISE * clean.std(), len(clean))
+    ends = TRAINING + horizon * np.arange(ORIGINS)
+    with quietly():
+        model = method(y[:TRAINING], random_state=seed)
+        ahead = np.array([model.apply(y[:end]).predict(horizon) for end in ends])
+    errors = np.abs(ahead - y[ends[:, None] + np.arange(horizon)]).mean(axis=0) / y.std()
+    shown = y[TRAINING - horizon : TRAINING + horizon]
+    return {"error": errors.mean(), "by_step": errors, "first": ahead[0], "values": shown}
+
+
 def run() -> Result:
-    numbers: dict[str, Any] = {}
-    drawing: dict[str, Any] = {}
-    for system, (make, horizon) in SYSTEMS.items():
-        ends = TRAINING + horizon * np.arange(ORIGINS)
-        for seed in SEEDS:
-            clean = make(TRAINING + ORIGINS * horizon, 1.2 + 0.1 * seed)
-            y = clean + np.random.default_rng(seed).normal(0, NOISE * clean.std(), len(clean))
-            actual = y[ends[:, None] + np.arange(horizon)]
-            for name, method in METHODS.items():
-                with quietly():
-                    model = method(y[:TRAINING], random_state=seed)
-                    ahead = np.array([model.apply(y[:end]).predict(horizon) for end in ends])
-                errors = np.abs(ahead - actual) / y.std()
-                numbers.setdefault(system, {}).setdefault(name, []).append(errors.mean())
-                curves = drawing.setdefault(
-                    system, {"values": y[TRAINING - horizon : ends[1]], "methods": {}}
-                )
-                drawn = curves["methods"].setdefault(name, {"first": ahead[0], "by_step": 0})
-                drawn["by_step"] += errors.mean(axis=0) / len(SEEDS)
+    table = run_trials(trial, {"system": SYSTEMS, "method": METHODS}, SEEDS)
+    numbers = nested(table, "error", "system", "method")
+    drawing = {
+        system: {
+            "values": rows["values"].iloc[0],
+            "by_step": nested(rows, "by_step", "method"),
+            "first": {name: found[0] for name, found in nested(rows, "first", "method").items()},
+        }
+        for system, rows in table.groupby("system", sort=False)
+    }
     return Result(
         settings={"training": TRAINING, "origins": ORIGINS, "noise": NOISE},
         seeds=list(SEEDS),

@@ -1,6 +1,7 @@
 """The circle and the meat spectra, on which both kinds of compression meet PCA."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,20 +43,23 @@ def _errors(rebuilt: np.ndarray, x: np.ndarray) -> dict[str, float]:
     return {"rms": np.mean(squares) ** 0.5, "median": np.median(squares) ** 0.5}
 
 
-def _circle(method: Method, seed: int) -> tuple[dict[str, Any], dict[str, Any]]:
+def _circle(method: Method, key: Any) -> dict[str, Any]:
+    seed = seed_of(key)
     rng = np.random.default_rng(seed)
     angles = rng.uniform(0, 2 * np.pi, 300)
     clean = RADIUS * np.column_stack([np.cos(angles), np.sin(angles)])
     x, fresh = np.split(clean + NOISE * rng.normal(size=clean.shape), [100])
     model, linear = method(x, 1, random_state=seed), pca(x, 1)
-    rebuilt = {"network": model.predict(fresh), "pca": _through(linear, fresh)}
-    scores = {name: _errors(rows, clean[100:]) for name, rows in (rebuilt | {"noisy": fresh}).items()}
-    return scores, rebuilt | {"noisy": fresh, "angles": angles[100:], "latents": model.encode(fresh)[:, 0]}
+    rebuilt = {"network": model.predict(fresh), "pca": _through(linear, fresh), "noisy": fresh}
+    return rebuilt | {"clean": clean[100:], "angles": angles[100:], "latents": model.encode(fresh)[:, 0]}
 
 
 def compare(method: Method) -> Result:
     """Score a method on new rows of both sets."""
-    circles = [_circle(method, seed) for seed in SEEDS]
+    circles = run_trials(partial(_circle, method), {}, SEEDS).drop(columns="seed").to_dict("records")
+    rebuilt = [
+        {name: _errors(one[name], one["clean"]) for name in ("network", "pca", "noisy")} for one in circles
+    ]
     spectra, _ = meat_spectra()
     x, fresh = np.split(spectra, [N_TRAIN])
 
@@ -69,8 +73,8 @@ def compare(method: Method) -> Result:
     return Result(
         {"radius": RADIUS, "noise": NOISE, "training_spectra": N_TRAIN},
         SEEDS,
-        {"circle": [found for found, _ in circles], "spectra": scores},
-        circles[0][1],
+        {"circle": rebuilt, "spectra": scores},
+        {name: values for name, values in circles[0].items() if name != "clean"},
         data={"meats": fingerprint(spectra)},
         tolerance=Tolerance(0.35, 0.002),
     )

@@ -5,10 +5,9 @@ python -m experiments m4_hourly    # about a minute
 
 import numpy as np
 
-from experiments.competitions import compete
+from experiments.competitions import Collection, by_step, compete, scores
 from experiments.datasets import m4_hourly
 from experiments.results import Result, Tolerance, fingerprint
-from rbfjax import forecast
 
 SEEDS, PERIOD = range(3), 24
 # From the competition's published evaluation of its entries on the hourly series.
@@ -20,16 +19,15 @@ PUBLISHED = {
 
 def run() -> Result:
     past, actual = m4_hourly()
-    found = compete(past, actual, PERIOD, SEEDS)
-    naive = np.array([np.tile(y[-PERIOD:], 2) for y in past])
-    mase = np.mean([forecast.mase(*row, PERIOD) for row in zip(actual, naive, past, strict=True)])
-    peers = {"seasonal naive": {"mase": mase, "smape": forecast.smape(actual, naive)}, **PUBLISHED}
+    hourly = Collection(past, actual, PERIOD)
+    found = compete({"hourly": hourly}, SEEDS, "separate fits")
+    peers = {"seasonal naive": hourly.errors(np.array([np.tile(y[-PERIOD:], 2) for y in past])), **PUBLISHED}
     return Result(
         settings={"period": PERIOD, "horizon": actual.shape[1], "paths": 1000},
         seeds=list(SEEDS),
-        numbers={"scores": found["scores"], "peers": peers},
-        drawing={"coverage": found["coverage"]},
-        timings={"fit_and_intervals": found["seconds"]},
+        numbers={"scores": scores(found), "peers": peers},
+        drawing={"coverage": by_step(found)},
+        timings={"fit_and_intervals": found.set_index("method")["seconds"][["fit_many, mean"]].iloc[0]},
         data={"M4 hourly": fingerprint(np.concatenate(past), actual)},
         tolerance=Tolerance(0.01),
     )

@@ -19,6 +19,7 @@ import rbfjax
 from experiments import datasets
 from experiments.results import Result, Tolerance, fingerprint
 from experiments.trials import nested, run_trials, seed_of
+from experiments.word_decoding import DECODING, by_word
 from rbfjax import centers, mlp
 from rbfjax._runtime.padding import pad_rows, padded_size
 from rbfjax.initialize import Layout
@@ -41,6 +42,8 @@ STEPS = 120
 ABLATION_STEPS = 60
 LEARNING_RATE = 0.15
 MLP: dict[str, Any] = {"hidden": 160, "steps": 2000, "batch_size": 128, "learning_rate": 0.03}
+# This and the decoding of words were chosen by training on one draw and scoring the next's training words.
+COMMITTEE: dict[str, Any] = {"n_centers": 500, "steps": 60, "mlps": 2, "mlp_share": 1 / 3}
 
 SCORES = ("word", "letter", "phoneme", "stress")
 PUBLISHED = {
@@ -72,6 +75,11 @@ class Letters(NamedTuple):
     word: np.ndarray
 
     @property
+    def letter(self) -> np.ndarray:
+        """The index of the letter itself in `SYMBOLS`."""
+        return self.x.reshape(len(self.x), WINDOW, -1)[:, WINDOW // 2].argmax(axis=1)
+
+    @property
     def padded(self) -> dict[str, Any]:
         """The training arguments, with rows of weight 0 added so that draws share compiled programs."""
         size = padded_size(len(self.x), steps=8)
@@ -90,11 +98,16 @@ def encode(entries: Sequence[Entry], corpus: Sequence[Entry]) -> Letters:
     return Letters(x.reshape(len(x), -1).astype(np.float32), np.hstack(y, dtype=np.float32), sounds, word)
 
 
-def score(model: Model, train: Letters, test: Letters) -> dict[str, float]:
-    """Percent correct, with each output decoded to the nearest phoneme and stress pair seen in training."""
+def by_letter(outputs: np.ndarray, train: Letters, _test: Letters) -> np.ndarray:
+    """For each letter alone, the nearest pair of phoneme and stress that was seen in training."""
     codes, rows = np.unique(train.y, axis=0, return_index=True)
     # All codes have the same length, so the nearest has the largest inner product.
-    right = train.sounds[rows[np.argmax(np.asarray(model(test.x)) @ codes.T, axis=1)]] == test.sounds
+    return train.sounds[rows[np.argmax(outputs @ codes.T, axis=1)]]
+
+
+def score(model: Model, train: Letters, test: Letters, decode: Any = by_letter) -> dict[str, float]:
+    """Percent correct."""
+    right = decode(np.asarray(model(test.x)), train, test) == test.sounds
     letter = right.all(axis=1)
     word = np.bincount(test.word, weights=~letter) == 0
     return {name: 100 * hits.mean() for name, hits in zip(SCORES, (word, letter, *right.T), strict=True)}
@@ -140,10 +153,12 @@ def kmeans_centers(key: Array, train: Letters) -> Model:
     return partial(rbfjax.predict, jax.block_until_ready(start(key, train, points, FIXED["variance"])))
 
 
-def learned_centers(key: Array, train: Letters) -> Model:
+def learned_centers(
+    key: Array, train: Letters, size: int = LEARNED["n_centers"], steps: int = STEPS
+) -> Model:
     # Whole windows lie so far apart that a unit placed on one would hardly respond to the others.
-    points = LEARNED["shrink"] * place(centers.sample, key, train, LEARNED["n_centers"])
-    network = learn(start(key, train, points, LEARNED["variance"]), train, "centers", steps=STEPS)
+    points = LEARNED["shrink"] * place(centers.sample, key, train, size)
+    network = learn(start(key, train, points, LEARNED["variance"]), train, "centers", steps=steps)
     return partial(rbfjax.predict, jax.block_until_ready(network))
 
 
@@ -163,14 +178,26 @@ def _fit_mlp(key: Array, x: Array, y: Array) -> mlp.MLP:
 
 
 def backpropagation(key: Array, train: Letters) -> Model:
-    return partial(mlp.apply, jax.block_until_ready(_fit_mlp(key, train.x, train.y)))
+    network = jax.block_until_ready(_fit_mlp(key, train.x, train.y))
+    return lambda x: jax.nn.sigmoid(mlp.apply(network, x))
 
 
-METHODS = {
+def committee(key: Array, train: Letters) -> Model:
+    """A larger network of learned centers, averaged with MLPs, whose errors are unlike its own."""
+    radial, share = (
+        learned_centers(key, train, COMMITTEE["n_centers"], COMMITTEE["steps"]),
+        COMMITTEE["mlp_share"],
+    )
+    mlps = [backpropagation(one, train) for one in jax.random.split(key, COMMITTEE["mlps"])]
+    return lambda x: (1 - share) * radial(x) + share * np.mean([model(x) for model in mlps], axis=0)
+
+
+METHODS: dict[str, Any] = {
     "nearest neighbor": nearest_neighbor,
     "k-means centers": kmeans_centers,
     "backpropagation": backpropagation,
     "learned centers": learned_centers,
+    "committee": committee,
 }
 
 
@@ -210,7 +237,8 @@ def method_trial(corpus: Sequence[Entry], key: Array, method: Callable[..., Mode
     train, test = (encode(words, corpus) for words in draw_words(corpus, seed_of(key)))
     began = time.process_time()
     model = method(key, train)
-    return {"seconds": time.process_time() - began} | score(model, train, test)
+    seconds, together = time.process_time() - began, score(model, train, test, by_word)
+    return score(model, train, test) | {"by word": together["letter"], "seconds": seconds}
 
 
 def ablation_trial(corpus: Sequence[Entry], key: Array) -> dict[str, Any]:
@@ -244,10 +272,12 @@ def run() -> Result:
             "training": {"ridge": RIDGE, "steps": STEPS, "learning_rate": LEARNING_RATE},
             "ablation": {"draws": len(ABLATION_SEEDS), "steps": ABLATION_STEPS},
             "mlp": MLP,
+            "committee": COMMITTEE,
+            "decoding": DECODING,
         },
         seeds=list(SEEDS),
         numbers={
-            "test": nested(tested, list(SCORES), "method"),
+            "test": nested(tested, [*SCORES, "by word"], "method"),
             "ablation": validation,
             "published": {name: dict(zip(SCORES, row, strict=True)) for name, row in PUBLISHED.items()},
             "published_ablation": PUBLISHED_ABLATION,

@@ -3,6 +3,7 @@
 python -m experiments process_models    (1 min)
 """
 
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from experiments.datasets import r_table
 from experiments.plants import arx_free_run, cascaded_tanks, random_steps
 from experiments.results import Result, Tolerance, fingerprint
-from experiments.trials import run_trials, seed_of
+from experiments.trials import nested, run_trials, seed_of
 from rbfjax.neural import moving_window, narx
 
 SEEDS = [0, 1, 2]
@@ -26,7 +27,7 @@ def _rmse(a: np.ndarray, b: np.ndarray) -> float:
     return np.fmin(np.sqrt(np.mean((a - b) ** 2)), 1000.0)
 
 
-def _linear(u: np.ndarray, y: np.ndarray, n: int) -> np.ndarray:
+def _linear(u: np.ndarray, y: np.ndarray, n: int, **_: int) -> np.ndarray:
     """ARX, with the orders whose free run is best on the last fifth of the training times."""
     orders = [(list(range(1, p + 1)), list(range(q))) for p, q in product((1, 2, 4, 8), (1, 2, 4, 8, 16))]
     cut = n - n // 5
@@ -34,15 +35,24 @@ def _linear(u: np.ndarray, y: np.ndarray, n: int) -> np.ndarray:
     return arx_free_run(u, y, n, *best)
 
 
-def free_runs(u: np.ndarray, y: np.ndarray, n: int, window: int, seed: int) -> dict[str, np.ndarray]:
-    """Each model's outputs after the first `n` times, from the inputs alone."""
-    runs = {"Linear ARX": _linear(u, y, n)}
-    for name, size in {"Moving windows": None, "Input compression": 2}.items():
-        runs[name] = moving_window(u[:n], y[:n], window, n_components=size, random_state=seed).predict(u)[n:]
-    for units, (how, horizon) in product(("RBF", "sigmoid"), {"one step": 1, "rollout": 50}.items()):
-        model = narx(u[:n], y[:n], units=units.lower(), horizon=horizon, random_state=seed)
-        runs[f"NARX, {units}, {how}"] = model.predict(u, y[:n])[n:]
-    return runs
+def _windows(u: np.ndarray, y: np.ndarray, n: int, window: int, **options: Any) -> np.ndarray:
+    return moving_window(u[:n], y[:n], window, **options).predict(u)[n:]
+
+
+def _recurrent(u: np.ndarray, y: np.ndarray, n: int, window: int, **options: Any) -> np.ndarray:
+    return narx(u[:n], y[:n], **options).predict(u, y[:n])[n:]
+
+
+# Each gives its outputs after the first `n` times, from the inputs alone.
+MODELS: dict[str, Any] = {
+    "Linear ARX": _linear,
+    "Moving windows": _windows,
+    "Input compression": partial(_windows, n_components=2),
+    "NARX, RBF, one step": partial(_recurrent, units="rbf", horizon=1),
+    "NARX, RBF, rollout": partial(_recurrent, units="rbf", horizon=50),
+    "NARX, sigmoid, one step": partial(_recurrent, units="sigmoid", horizon=1),
+    "NARX, sigmoid, rollout": partial(_recurrent, units="sigmoid", horizon=50),
+}
 
 
 def _tanks(seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -56,18 +66,17 @@ def run() -> Result:
     days = r_table("fpp2", "elecdaily")
     weather, demand = days[["Temperature", "WorkDay"]].to_numpy(float), days["Demand"].to_numpy()
 
-    def trial(key: Any, plant: str) -> dict[str, Any]:
+    def trial(key: Any, plant: str, model: Any) -> dict[str, Any]:
         seed, n = seed_of(key), SETTINGS[plant]["training"]
         u, y, truth = _tanks(seed) if plant == "tanks" else (weather, demand, demand)
-        runs = free_runs(u, y, n, SETTINGS[plant]["window"], seed)
-        errors = {model: _rmse(outputs, truth[n:]) for model, outputs in runs.items()}
-        return errors | {"runs": np.round([*runs.values(), y[n:]], 3)}
+        outputs = model(u, y, n, window=SETTINGS[plant]["window"], random_state=seed)
+        return {"error": _rmse(outputs, truth[n:]), "run": np.round(outputs, 3), "measured": y[n:].round(3)}
 
-    table = run_trials(trial, {"plant": list(SETTINGS)}, SEEDS)
-    models, plants = list(table.columns.drop(["plant", "seed", "runs"])), table.groupby("plant", sort=False)
-    numbers = {plant: rows[models].to_dict("list") for plant, rows in plants}
+    table = run_trials(trial, {"plant": list(SETTINGS), "model": MODELS}, SEEDS)
+    numbers = nested(table, "error", "plant", "model")
     drawing = {
-        plant: dict(zip([*models, "measured"], rows["runs"].iloc[0], strict=True)) for plant, rows in plants
+        plant: dict(zip(rows["model"], rows["run"], strict=True)) | {"measured": rows["measured"].iloc[0]}
+        for plant, rows in table[table["seed"] == SEEDS[0]].groupby("plant", sort=False)
     }
     data = {"elecdaily": fingerprint(weather, demand)}
     return Result(SETTINGS, SEEDS, numbers, drawing, data=data, tolerance=Tolerance(0.35, 0.005))

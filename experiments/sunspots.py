@@ -11,6 +11,7 @@ import numpy as np
 from experiments.autoregressions import from_each_origin, linear, quietly, rmse
 from experiments.datasets import r_series
 from experiments.results import Result, Tolerance, fingerprint
+from experiments.trials import nested, run_trials, seed_of
 from rbfjax import forecast
 
 SERIES: dict[str, dict[str, Any]] = {
@@ -28,36 +29,39 @@ SEEDS = range(5)
 HORIZON, TEST_YEARS, STEPS_AHEAD, FUTURES = 30, 40, (1, 5), 9
 
 
-def study(years: np.ndarray, y: np.ndarray, boxcox: float) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The scores on the last years of one series, and the forecast from all of it."""
-    start, errors, training, held_out = len(y) - TEST_YEARS, {}, {}, {}
-    for name, method in METHODS.items():
-        with quietly():
-            models = [method(y[:start], boxcox=boxcox, random_state=seed) for seed in SEEDS]
-        errors[name] = {steps: [rmse(model, y, start, steps) for model in models] for steps in STEPS_AHEAD}
-        training[name] = [np.sqrt(np.nanmean((y[:start] - model.fitted) ** 2)) for model in models]
-        held_out[name] = from_each_origin(models[0], y, start, 1)[:, 0]
-
-    model = forecast.nnar(y, boxcox=boxcox)
-    ahead = model.forecast(HORIZON)
-    drawing = {
-        "years": years,
-        "values": y,
-        "mean": ahead.mean,
-        "radial": METHODS["RBF autoregression"](y, boxcox=boxcox).predict(HORIZON),
-        "held_out": held_out,
-        "intervals": {level: ahead.interval(level) for level in (0.8, 0.95)},
-        "futures": ahead.paths[:FUTURES],
+def trial(key: Any, series: dict[str, Any], method: Any) -> dict[str, Any]:
+    """A method's errors on the last years of a series, which it was fitted without."""
+    y = r_series(*series["source"])[1]
+    start = len(y) - TEST_YEARS
+    with quietly():
+        model = method(y[:start], boxcox=series["boxcox"], random_state=seed_of(key))
+    return {str(steps): rmse(model, y, start, steps) for steps in STEPS_AHEAD} | {
+        "training": np.sqrt(np.nanmean((y[:start] - model.fitted) ** 2)),
+        "held_out": from_each_origin(model, y, start, 1)[:, 0],
     }
-    return {"model": model.method, "rmse": errors, "training": training}, drawing
 
 
 def run() -> Result:
+    table = run_trials(trial, {"series": SERIES, "method": METHODS}, SEEDS)
     numbers, drawing, data = {}, {}, {}
-    for name, settings in SERIES.items():
-        years, y = r_series(*settings["source"])
-        numbers[name], drawing[name] = study(years, y, settings["boxcox"])
-        data[name] = fingerprint(y)
+    for name, rows in table.groupby("series", sort=False):
+        (years, y), boxcox = r_series(*SERIES[name]["source"]), SERIES[name]["boxcox"]
+        model, methods = forecast.nnar(y, boxcox=boxcox), rows.groupby("method", sort=False)
+        ahead, data[name] = model.forecast(HORIZON), fingerprint(y)
+        numbers[name] = {
+            "model": model.method,
+            "rmse": {method: one[list(map(str, STEPS_AHEAD))].to_dict("list") for method, one in methods},
+            "training": nested(rows, "training", "method"),
+        }
+        drawing[name] = {
+            "years": years,
+            "values": y,
+            "mean": ahead.mean,
+            "radial": METHODS["RBF autoregression"](y, boxcox=boxcox).predict(HORIZON),
+            "held_out": {method: one["held_out"].iloc[0] for method, one in methods},
+            "intervals": {level: ahead.interval(level) for level in (0.8, 0.95)},
+            "futures": ahead.paths[:FUTURES],
+        }
     return Result(
         settings={"series": SERIES, "horizon": HORIZON, "test_years": TEST_YEARS, "paths": 1000},
         seeds=list(SEEDS),

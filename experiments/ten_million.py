@@ -6,6 +6,7 @@ Run `python -m experiments ten_million`: three minutes on two cores, and 700 MB 
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -53,9 +54,15 @@ def measure(folder: Path, n: int) -> dict[str, float]:
 
 
 def run() -> Result:
+    from experiments.trials import run_trials  # It would add to the memory of the measured processes.
+
+    def trial(key: Any, rows: int) -> dict[str, float]:
+        return in_fresh_process(measure, Path(folder), rows)
+
     with tempfile.TemporaryDirectory() as folder:
         write(Path(folder), max(ROWS))
-        measured = {str(n): in_fresh_process(measure, Path(folder), n) for n in ROWS}
+        found = run_trials(trial, {"rows": ROWS}, [0], compile=False)
+    measured = found.drop(columns="seed").set_index("rows").to_dict("index")
     settings = {"features": FEATURES, "centers": CENTERS, "steps": STEPS, "batch_size": BATCH}
     scores = {n: one.pop("r2") for n, one in measured.items()}
     return Result(settings, [0, 1], numbers={"r2": scores}, timings=measured)

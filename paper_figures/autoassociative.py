@@ -1,11 +1,11 @@
-"""Autoassociative networks
+"""Autoassociative networks.
 
-One latent unit learns 100 noisy points on a circle of radius 0.8 (Kramer, 1991), and is scored on 200 new
-ones by the distance from their noiseless positions. A continuous encoder must tear the circle, and for the
-seed drawn it does so in several places. The points at a tear are rebuilt badly: hence the median beside the
-root mean square. The spectra are Tecator's (Borggaard and Thodberg, 1992) at every fourth of 100 channels,
-each scaled to mean 0 and deviation 1; the first 172 train and the last 43 test. PCA sees the same
-standardized columns. No errors were published for either set.
+A bottleneck (Kramer, 1991) rebuilds a circle and meat spectra better than PCA. A continuous encoder must tear
+the circle, and points at a tear are rebuilt badly: hence the median.
+
+The circle has 100 noisy points, and 200 new ones are scored against their noiseless places. Tecator's spectra
+(Borggaard and Thodberg, 1992) are each standardized, at every fourth channel; 172 train and 43 test. PCA sees
+the same columns. No errors were published for either set.
 """
 
 from typing import Any

@@ -1,9 +1,11 @@
 """Chaotic series.
 
-Mackey–Glass with a delay of 17, read every 3 time units, and the x of the Lorenz system, read every 0.05,
-each with noise of 1% of its deviation. Every method is fitted to 1,000 values at its defaults, and forecasts
-from eight later origins without refitting. `forecast.fit` finds the dynamics nonlinear, and uses its RBF
-autoregression. The left panels show the first origin of the first seed, and the right panels the mean of all.
+`forecast.fit` finds the dynamics nonlinear, and its RBF autoregression follows them far better than NNAR or a
+linear model.
+
+Mackey–Glass (delay 17) is read every 3 time units and Lorenz's x every 0.05, with 1% noise. Methods are
+fitted to 1,000 values at their defaults, and forecast from eight later origins without refitting. The left
+panels show the first; bands span the seeds.
 """
 
 from typing import Any
@@ -26,14 +28,16 @@ def figures(result: dict[str, Any]) -> dict[str, Figure]:
         left.plot(
             np.r_[steps - len(steps), steps], drawn["values"], ".", color=style.BLACK, ms=3, label="observed"
         )
-        for name, curves in drawn["methods"].items():
-            color, dashes = LOOKS[name]
-            left.plot(steps, curves["first"], dashes, color=color, label=name)
-            right.plot(steps, curves["by_step"], dashes, color=color)
-        left.set(xlabel="steps ahead", ylabel="x")
-        right.set(xlabel="steps ahead", ylabel="error / deviation", yscale="log")
+        for name, (color, dashes) in LOOKS.items():
+            errors = np.array(drawn["by_step"][name])
+            left.plot(steps, drawn["first"][name], dashes, color=color, label=name)
+            right.plot(steps, errors.mean(axis=0), dashes, color=color)
+            right.fill_between(steps, errors.min(axis=0), errors.max(axis=0), color=color, alpha=0.15, lw=0)
+        left.axvline(0.5, color=style.GRAY, linewidth=0.5)
+        left.set(xlabel="steps ahead", ylabel="$x$")
+        right.set(xlabel="steps ahead", ylabel="error / s.d. of the series", yscale="log")
         left.set_title(f"({letters[0]}) {system}", loc="left")
-        right.set_title(f"({letters[1]}) its mean absolute error", loc="left")
+        right.set_title(f"({letters[1]}) {system}, mean absolute error", loc="left")
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     return {"chaos": figure}
 

@@ -1,12 +1,11 @@
-"""Recognizing faces
+"""Recognizing faces.
 
-400 images of 40 people from AT&T Laboratories Cambridge, at 64 × 64 pixels. Five random images of each
-person train and the other five test. Eigenfaces (Turk and Pentland, 1991) give the nearest neighbor among
-principal components. Linear discriminant analysis and a Gaussian support vector machine take the same
-components, and choose their shrinkage, width and penalty by five-fold cross-validation on the training
-images; `ppca_rbf` chooses its spread and ridge by leave-one-out. The last row of the table lets each method
-choose the number of components in that way too. The RBF network beats eigenfaces and matches the SVM; with
-40 components or more, LDA is better. Bars are one standard deviation over splits.
+The RBF network beats eigenfaces (Turk and Pentland, 1991) and matches an SVM. With 40 components or more,
+linear discriminant analysis is better.
+
+40 people from AT&T Laboratories Cambridge, at 64 × 64 pixels: five random images of each train, and five
+test. LDA and the SVM choose their settings by five-fold cross-validation on the training images, and
+`ppca_rbf` by leave-one-out. Bars are one standard deviation.
 """
 
 from typing import Any

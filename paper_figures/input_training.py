@@ -1,11 +1,11 @@
-"""Input-training networks
+"""Input-training networks.
 
-The circle and the spectra of the autoassociative experiment, with no encoder: each new row is placed by a
-search for its latent input (Tan and Mavrovouniotis, 1995). That map may jump, so the circle has no tear.
-Unlike in the paper, the weights and the latent inputs train together by L-BFGS, from principal components
-and from an unrolling of the rows. The last line of the table predicts the percentage of fat, by an RBF
-network on the latent inputs and by linear regression on the principal components. Over twenty seeds
-the network is no better on average, and varies widely.
+With no encoder, each new row is placed by a search (Tan and Mavrovouniotis, 1995). That map may jump, so the
+circle has no tear. For predicting fat, an RBF network on the latent inputs is no better than regression on
+principal components, over twenty seeds.
+
+The data are those of the autoassociative experiment. Unlike in the paper, weights and latent inputs train
+together by L-BFGS, from principal components and from an unrolling of the rows.
 """
 
 from typing import Any

@@ -1,21 +1,17 @@
 """Learned against fixed centers.
 
-Test error against the number of parameters, for 4 to 64 hidden units. A radial unit has as many parameters as
-a tanh unit, though in a fixed network only its output weights are fitted. Every method minimizes the same
-loss: cross-entropy for classes, and otherwise squared error. Each seed splits the rows 60/20/20. The
-validation rows choose the overlap and ridge of the fixed networks, and the stopping step of the trained ones.
-Learned centers start from the k-means network. Bars are one standard deviation over seeds.
+Four learned centers do what takes 8 to 32 fixed ones. An MLP with as many parameters does about as well, and
+better on concrete.
 
-The protocol was developed on scikit-learn's handwritten digits (1,797 rows, 64 pixels) and Yeh's (1998)
-concrete strengths (1,005 distinct rows, 8 inputs), with test errors in view. It was then run unchanged on two
-tables of R's `modeldata`, which are the blind test: the segmentation of 2,019 cells (56 inputs), and house
-prices in Sacramento (5 numeric inputs). On those noisier tables four learned centers do about as well as any
-network, and fixed centers catch up with 8 to 32 units. On concrete the MLP is better at every size.
+All methods minimize the same loss: cross-entropy for classes, and otherwise squared error. Each seed splits
+the rows 60/20/20, and the validation rows choose the overlap, ridge and stopping step. Fixed centers count as
+parameters. Bars are one standard deviation. The protocol was developed on scikit-learn's digits and Yeh's
+(1998) concrete with test errors in view. The blind test is the cells and Sacramento houses of R's
+`modeldata`.
 
-The map shows eight centers fitted to the depths of 700 of 1,000 earthquakes near Fiji (R's `quakes`). K-means
-puts them where the rows are; descent moves them to where they explain the depth. Only the centers and output
-weights differ: all units keep one spread. The errors are on the other 300 rows, as the mean and standard
-deviation of ten splits, of which the first is drawn.
+The map fits the depths of 700 earthquakes near Fiji (R's `quakes`) with eight units of one spread, and scores
+300 others, over ten splits. K-means puts centers where the rows are, and descent where they explain the
+depth.
 """
 
 from typing import Any

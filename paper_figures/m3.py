@@ -1,14 +1,15 @@
 """The M3 competition.
 
-Every tenth monthly series of M3 (Makridakis and Hibon, 2000), 18 months ahead. The peers' scores are stored:
-R 4.4.3 with forecast 9.0.2, and the pretrained Chronos-2, each measured once on this sample at its defaults.
-Chronos-2 may have been trained on these series. "Separate fits" is `share=False`: on these short business
-series the smoother does nearly all the work. Absolute errors favor the median, so it is shown beside the
-mean.
+On short business series the smoother does nearly all the work. It beats ETS and Theta; with the shared
+network it is level with the pretrained Chronos-2.
 
-The smoother's priors and the shared network's settings were chosen on M1, the tourism series, series from R's
-packages, and the M3 series outside this sample. So the second table, of all 3,003 series, is no independent
-test, and the sample is a mild one: its series cover the same years and industries as their neighbors.
+Every tenth monthly series of M3 (Makridakis and Hibon, 2000), 18 months ahead. "Separate fits" is
+`share=False`, and "smoother alone" adds `autoregression=False`. Bands span the seeds. The peers (gray) were
+each measured once at their defaults, with R 4.4.3 and forecast 9.0.2; Chronos-2 may have been trained on
+these series.
+
+Our settings were chosen on M1, tourism, R's series and the rest of M3. So the second table is no independent
+test, and the sample a mild one: it shares its years and industries with the rest.
 """
 
 from typing import Any

@@ -1,10 +1,11 @@
 """The hourly series of the M4 competition.
 
-All 414 series, 48 hours ahead, with errors scaled by those of repeating the last day (Makridakis, Spiliotis
-and Assimakopoulos, 2020). The two entries' scores are the competition's published ones. `fit_many` is given
-only `period=24`, and adds the week itself. "Separate fits" is `share=False`, so the rows below it show what
-the shared RBF network adds. Settings were chosen on other collections, and on the last 48 training values of
-every third series.
+`fit_many` errs less than the competition's best entry on these series. The step from "separate fits"
+(`share=False`) is what the shared RBF network adds.
+
+All 414 series, 48 hours ahead (Makridakis, Spiliotis and Assimakopoulos, 2020); the entries' scores are the
+published ones. `fit_many` is given only `period=24`, and adds the week itself. Bands span the seeds. Settings
+were chosen on other collections, and on the last 48 training values of every third series.
 """
 
 from typing import Any

@@ -1,11 +1,12 @@
-"""The Mackey–Glass series
+"""The Mackey–Glass series.
 
-Four values of the series (a = 0.2, b = 0.1, τ = 17; lags 0, 6, 12 and 18) predict the value 50 or 85 steps
-ahead. Each network trains on 1,000 points and is tested on 500 later ones; each seed starts the series
-elsewhere. Fixed centers come from `two_stage`, learned ones from 300 steps of `rbfjax.train`, and the tanh
-MLP, with as many parameters, from 100 steps of Levenberg–Marquardt. Platt's (1991) network learns on-line
-and sees each point once, which is a harder task than ours. No off-line table was at hand. The
-settings were fixed on other stretches of the series than those scored here.
+Learning the centers cuts the error by four to seven times. An MLP with as many parameters is better with 50
+units, and worse with 143.
+
+Lags 0, 6, 12 and 18 of the series (τ = 17) predict 50 or 85 steps ahead. Each seed draws another stretch, of
+1,000 points to train and 500 later ones to test; settings were fixed on still others. Fixed centers come from
+`two_stage`, learned ones from 300 steps of `train`, and the MLP from 100 of Levenberg–Marquardt. Platt's
+(1991) network sees each point only once, which is harder; no off-line table was at hand.
 """
 
 from typing import Any

@@ -1,27 +1,18 @@
 """NETtalk: learning the centers (Wettschereck and Dietterich, 1991).
 
-The task is to give each letter of an English word its phoneme and stress, from a window of seven letters.
-Each of five draws trains on 1,000 words and tests on 1,000 others. A letter is right when its phoneme and
-stress both are, and a word when all its letters are. The ablation trains on 800 of the training words and
-scores the other 200.
+From a window of seven letters, learned centers get the phoneme and stress of 76% of letters right, and
+k-means centers 63%. As in the paper, what is learned peaks on the middle letter. Unlike in it, also learning
+feature weights or variances does little harm.
 
-Departures from the paper:
+Each draw trains on 1,000 words and tests on 1,000 others; no word is in two draws. The paper's draws are not
+published, and it codes outputs in 26 bits with no stated decoding. Ours are one-hot, and decoded to the
+nearest pair seen in training. Centers start at half of random rows and move by Adam, with the weights solved
+at each step. The ablation starts from 250 k-means centers, trains on 800 of the training words and scores
+200. Bars are one standard deviation.
 
-- Its draws are not published. Ours are random, and no word is in two of them.
-- It codes the outputs in 26 articulatory bits and gives no decoding rule. We use one-hot phonemes and
-  stresses, decoded to the nearest pair seen in training. The error-correcting code is not run.
-- Centers start at half of randomly chosen training rows and move by Adam, with the output weights solved at
-  each step. The MLP minimizes cross-entropy by Adam on minibatches. These settings were chosen on one 800/200
-  split.
-- Every row of the ablation starts from the same 250 k-means centers and takes 60 steps, on three of the
-  draws.
-
-One finding is not reproduced: in the paper, centers do much worse after feature weights or together with
-variances. Here neither makes much difference.
-
-The paper's figure shows that both the feature weights and the scatter of the learned centers peak on the
-middle letter. Ours averages over each position's symbols by their frequency; bars are one standard deviation
-over draws.
+The last row and column go beyond the paper. The committee averages 500 learned centers with two MLPs. "By
+word" decodes a word's letters together, by an n-gram model of the training words' stresses, and so sees more
+than the window. All settings were chosen on training words.
 """
 
 from typing import Any
@@ -58,22 +49,19 @@ def figures(result: dict[str, Any]) -> dict[str, Figure]:
 def tables(result: dict[str, Any]) -> dict[str, Table]:
     numbers, draws = result["numbers"], len(result["seeds"])
     rows = []
-    for method, published in numbers["published"].items():
-        rows.append([method, "published", *(f"{published[name]:.1f}" for name in SCORES), ""])
+    for method in numbers["published"] | numbers["test"]:
+        if published := numbers["published"].get(method):
+            rows.append([method, "published", *(f"{published[name]:.1f}" for name in SCORES), ""])
         if ours := numbers["test"].get(method):
-            scores = [mean_sd([draw[name] for draw in ours]) for name in SCORES]
-            seconds = result["timings"]["fit"][method]
-            rows.append(["", "rbfjax", *scores, f"{seconds[0]:.1f} / {min(seconds):.1f}"])
+            scores = [mean_sd([draw[name] for draw in ours]) for name in (*SCORES, "by word")]
+            rows.append(["" if published else method, "rbfjax", *scores])
     ablation = [
         [learned, f"{published:.1f}", mean_sd(numbers["ablation"][learned])]
         for learned, published in numbers["published_ablation"].items()
     ]
-    caption = (
-        f"Percent correct on the test words, mean ± sd of {draws} draws. Processor seconds are those of "
-        f"the first fit, which compiles, and of the fastest, on: {result['device']}."
-    )
+    caption = f"Percent correct on the test words, mean ± sd of {draws} draws."
     return {
-        "nettalk": Table(["method", "source", *SCORES, "fit (s)"], rows, caption, labels=2),
+        "nettalk": Table(["method", "source", *SCORES, "letter, by word"], rows, caption, labels=2),
         "nettalk-ablation": Table(
             ["learned besides the output weights", "published", "rbfjax"],
             ablation,

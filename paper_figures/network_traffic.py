@@ -1,10 +1,10 @@
 """Network traffic: RBF against linear and sigmoid autoregressions.
 
-The number of users connected to a server in each of 100 minutes (R's `WWWusage`; Durbin and Koopman, 2001).
-Each method is fitted to the first 70 minutes, and forecasts from every later minute without refitting. The
-autoregressions share the lags that AIC chooses. The test minutes climb above anything in training, where
-sigmoid units saturate; Gaussian units fade and leave their linear tail to carry on, while thin-plate units
-keep growing.
+The test minutes climb above any in training. Sigmoid units saturate there and thin-plate units keep growing,
+while Gaussian units fade and leave the forecast to their linear tail.
+
+Users connected to a server in each of 100 minutes (R's `WWWusage`; Durbin and Koopman, 2001). Methods are
+fitted to the first 70 and never refitted. The autoregressions share the lags that AIC picks.
 """
 
 from typing import Any

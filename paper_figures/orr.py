@@ -1,11 +1,11 @@
-"""Orr's methods
+"""Orr's methods.
 
-The Hermite curve (100 points, noise 0.1), and the impedance and phase of a circuit (200 points in four
-inputs, noise 175 and 0.44), each scored on 1,000 exact points. Every rbfjax method runs with its defaults
-and chooses its spread and ridge on the training points. Orr's own tables were not at hand, so the comparison
-is with scikit-learn: a Gaussian process with a length scale for each input, and a random forest. On the
-circuit, whose inputs matter unequally, the Gaussian process is more accurate than any of Orr's methods, and
-forward selection, with one shared spread and few units, is the least accurate of them.
+On the Hermite curve, a few selected units match a Gaussian process. On the circuit, whose inputs matter
+unequally, the process is better than any of Orr's methods.
+
+The curve has 100 points with noise 0.1, and the circuit 200 in four inputs with noise 175 and 0.44. Each is
+scored on 1,000 exact points. Our methods run at their defaults, and scikit-learn's process has a length scale
+for each input. Orr's own tables were not at hand.
 """
 
 from types import SimpleNamespace

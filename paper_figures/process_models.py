@@ -1,11 +1,12 @@
-"""Process models in free run
+"""Process models in free run.
 
-Each model learns from the first part of a record, and then runs on the rest from the inputs alone. The
-simulated plant is two tanks in series, with a pump and a valve as inputs and a noisy level as the output; it
-is scored against the noiseless level. The real record is Victoria's daily electricity demand in 2014, with
-the temperature and a working-day flag as inputs; January to September train. The linear model's orders are
-chosen by its free run on the last fifth of the training times. The networks have their default settings.
-A network trained one step ahead has never run on its own outputs, and can be unstable when it does.
+The networks beat a linear ARX model, except that one trained only a step ahead can be unstable on its own
+outputs.
+
+Each model learns the first part of a record, and runs on the rest from the inputs alone. Two simulated tanks
+have a pump and a valve, and are scored against the noiseless level. Victoria's daily electricity demand in
+2014 has temperature and working days; January to September train. The ARX orders are chosen on the last fifth
+of the training times, and the networks have their defaults.
 """
 
 from typing import Any

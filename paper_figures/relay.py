@@ -1,10 +1,10 @@
-"""A relay for temperature control
+"""A relay for temperature control.
 
-A 1-10-1 tanh network learns the sign of 50 samples of a damped sinusoid by Levenberg–Marquardt, to the goal
-of Nguyen, Prasad, Walker and Walker (2003) and to a tighter one. The book's sinusoid was not at hand, so the
-constants are ours. The network then sets the power of a heater with a lag, which warms a tank; its input is
-the temperature's error. The network is a slightly soft relay, so it chatters less than the ideal
-one. The figure shows the first seed.
+A 1-10-1 network learns a relay to the goal of Nguyen, Prasad, Walker and Walker (2003). Being slightly soft,
+it then holds a heated tank with less chatter than the ideal relay.
+
+It learns the sign of 50 samples of a damped sinusoid, by Levenberg–Marquardt. The book's sinusoid was not at
+hand, so the constants are ours. The figure shows the first seed.
 """
 
 from typing import Any

@@ -108,9 +108,10 @@ def _block(key: str, text: str) -> str:
 
 
 def _gallery_entry(name: str, tables: list[str], root: Path) -> str:
-    """The script's docstring gives the heading and the prose; its pictures and tables follow."""
+    """The script's docstring gives the heading, the claim and, after the pictures and tables, the method."""
     title, _, prose = (inspect.getdoc(import_module(f"paper_figures.{name}")) or name).partition("\n")
     drawn = sorted(path.stem for path in (root / RENDERED).glob("*.png"))
     pictures = [f"![{key}](../{RENDERED}/{key}.png)" for key in drawn if key.partition("-")[0] == name]
-    parts = [f"## {title.rstrip('.')}", f"`python -m experiments {name}`", prose.strip(), *pictures, *tables]
+    claim, _, method = prose.strip().partition("\n\n")
+    parts = [f"## {title.rstrip('.')}", f"`python -m experiments {name}`", claim, *pictures, *tables, method]
     return "\n\n".join(filter(None, parts))

@@ -1,9 +1,9 @@
-"""Choosing the spread
+"""Choosing the spread.
 
-`newrb` on the 21-point example of MATLAB's documentation, with a goal of 0.02. Units that are too narrow
-meet the goal but predict nothing between the points. Units that are too wide are nearly equal, so rounding
-decides their weights, and the curve differs between machines. Filled points became centers. The only figure
-that MATLAB's page prints is the error with no units.
+Narrow units meet the goal but predict nothing between the points. Wide ones are nearly equal, so rounding
+decides their weights, and the curve differs between machines.
+
+`newrb` on the example of MATLAB's documentation, with a goal of 0.02. Filled points became centers.
 """
 
 from typing import Any

@@ -1,15 +1,14 @@
 """The sunspot benchmark.
 
-Yearly sunspot numbers, one step ahead from 12 lags, trained on 1700–1920 (Weigend, Huberman and Rumelhart,
-1990). ARV is the mean squared error over 1535, the customary variance of the record. The packaged years
-1700–1979 have 1495.6, which would raise our rows by 2.6%. Published rows are as later papers quote them.
+One year ahead, our networks with a linear term beat the linear model in every period, but reach neither
+period's best published error.
 
-Our networks take the nine lags that AIC picks, have eight hidden units, and are averaged over 20 starts. In
-each family the transform, decay and kernel are chosen by four-fold blocked cross-validation within 1700–1920,
-whose ARV is the first column. All families are shown, because that score does not foresee 1956–79, whose peak
-is far above any in training. `forecast.fit` makes all its own choices. We do not reach the best published
-figure of either test period; those two come from different methods. The families and their grids were drawn
-up with test scores in view as far as 1979. The blind test is 1980–2008.
+Training ends in 1920 (Weigend, Huberman and Rumelhart, 1990). ARV is the mean squared error over the
+customary 1535; the packaged record's variance would raise our rows by 2.6%. Published rows are as later
+papers quote them. Our models average 20 networks of eight units, on the nine lags that AIC picks. Blocked
+cross-validation on the training years (CV) chooses each family's transform, decay and kernel. It does not
+foresee 1956–79, so all families are shown. The families, their grids and one rule of `forecast.fit` were set
+with test scores in view. For the families, 1980–2008 is a blind test.
 """
 
 from typing import Any

@@ -1,19 +1,14 @@
 """Sunspots: neural autoregression.
 
-The two examples of *Forecasting: Principles and Practice* (Hyndman and Athanasopoulos, 2018 and 2021): yearly
-sunspot area on a log scale, and sunspot numbers on a square-root scale. The lags and sizes are found from the
-data, and each model averages 20 networks. The top panels show the 30-year forecast with intervals from 1,000
-paths, the middle panels nine of those paths, and the bottom panels the held-out years.
+NNAR picks the networks of Hyndman and Athanasopoulos (2018 and 2021), and carries the cycle forward. Without
+weight decay it overfits, and loses to a linear model. Its sigmoid units also level off below the record peak
+of 1957.
 
-The book draws its errors from the training residuals; ours come from held-out rows, so the intervals are
-wider. It publishes no accuracy figure. For the table, each method is fitted without the last 40 years, with
-lags chosen on what remains, and then forecasts from every one of those years without refitting. The RBF
-autoregression has thin-plate units, a linear tail and a weight decay of 1.
-
-NNAR loses to the linear model because it overfits. Each network has dozens of weights and no penalty, for
-only 100 to 250 years. It errs less than the linear model on the training years, and more on the held-out
-ones. Decay cures that on the areas. On the numbers it does not one year ahead, for sigmoid units also level
-off below the record peak of 1957, which a linear term reaches.
+Areas are modeled on a log scale and numbers on a square-root scale, each by 20 networks. Intervals come from
+1,000 paths with held-out errors, so they are wider than the book's, which gives no accuracy figure. For the
+table, methods are fitted without the last 40 years and never refitted. The RBF autoregression has thin-plate
+units, a linear tail and a decay of 1. One rule of `forecast.fit` was set with recent sunspot numbers in view,
+so its rows are no independent test.
 """
 
 from typing import Any

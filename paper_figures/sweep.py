@@ -1,13 +1,11 @@
 """Sweeps: error over spread and centers, and throughput.
 
-Panel a shows the median held-out error of k-means centers and ridge weights on 500 noisy samples of Franke's
-function (Franke, 1979), over five folds and three seeds. Spreads are in standard deviations of the inputs,
-and the star marks the least error. Narrow units leave gaps, wide ones are held back by the ridge, and many
-rather narrow ones fit the noise.
+Narrow units leave gaps, wide ones are held back by the ridge, and many rather narrow ones fit the noise.
 
-Panel b times trials of 768 rows × 8 features, 32 centers and 200 Adam steps, once compiled. The table sets
-the best score of 100 settings on Friedman's first problem (Friedman, 1991) beside that of scikit-learn's
-`GridSearchCV` over `KMeans` and `Ridge`, on the same folds.
+Panel a is the median held-out error on 500 noisy samples of Franke's (1979) function, over five folds and
+three seeds, with spreads in standard deviations and a star at the least. Panel b times compiled trials of 768
+× 8, 32 centers and 200 Adam steps. The table searches Friedman's (1991) first problem; `GridSearchCV` has
+`KMeans` and `Ridge`, on the same folds.
 """
 
 from typing import Any
@@ -16,7 +14,7 @@ import numpy as np
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from paper_figures.table import Table
+from paper_figures.table import Table, mean_sd
 from rbfjax.plot import style
 
 
@@ -50,6 +48,9 @@ def figures(result: dict[str, Any]) -> dict[str, Figure]:
 
 
 def tables(result: dict[str, Any]) -> dict[str, Table]:
-    rows = [[name, f"{score:.3f}"] for name, score in result["numbers"]["search_r2"].items()]
-    caption = f"100 settings and five folds of {result['settings']['rows']} rows × 8 features."
+    rows = [[name, mean_sd(scores, ".3f")] for name, scores in result["numbers"]["search_r2"].items()]
+    caption = (
+        f"100 settings and five folds of {result['settings']['rows']} rows × 8 features; "
+        f"mean ± sd of {len(result['seeds'])} draws of the rows."
+    )
     return {"sweep": Table(["search", "best held-out R²"], rows, caption)}

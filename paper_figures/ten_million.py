@@ -1,9 +1,10 @@
 """Ten million rows from a file.
 
-`rbfjax.scale` fits Friedman's first problem, with 11 irrelevant features, from memory-mapped `.npy` files:
-k-means and a solve on all rows, 200 Adam steps on minibatches, and then a prediction for every row.
-Nothing is tuned for accuracy. Times are CPU seconds, summed over cores, compiling included. Peak memory is
-the whole process's, less the mapped files, whose pages the system drops when it needs the room.
+`rbfjax.scale` fits ten times the rows with no more memory beyond the data.
+
+One untuned run on Friedman's first problem with 11 irrelevant features: k-means and a solve on all rows, 200
+Adam steps on minibatches, and a prediction for every row. Times include compiling. The data are
+memory-mapped, so the system can drop their pages.
 """
 
 from typing import Any

@@ -1,13 +1,11 @@
 """XOR: a perceptron fails, two Gaussians succeed.
 
-No line separates the two classes (Minsky and Papert, 1969). Gaussians exp(−‖x − c‖²) at (0, 0) and (1, 1)
-send both rows of class 1 to the same point, (0.368, 0.368), and the others to (1, 0.135) and (0.135, 1),
-where a line does (Haykin, 1999). Panels a to e show a typical seed among those with the most rows right; the
-shaded side is class 1. Bars in panel f are exact 95% intervals.
+No line separates the classes (Minsky and Papert, 1969), but one does after Gaussians exp(−‖x − c‖²) at (0, 0)
+and (1, 1) (Haykin, 1999).
 
-The first two methods use Rosenblatt's rule: a step is one pass over the rows, and the goal is no wrong row.
-The others take Adam steps until the mean squared error is 0.01. Learned centers start at random in the unit
-square (hollow diamonds), and their output weights are solved at each step.
+Panels a to e show a typical one of the best seeds, with class 1 shaded; bars are exact 95% intervals.
+Rosenblatt's rule stops when no row is wrong, and Adam at a mean squared error of 0.01. Learned centers start
+at random (hollow diamonds).
 """
 
 from typing import Any

@@ -1,3 +1,4 @@
+import itertools
 import json
 import subprocess
 import sys
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 from scipy.signal import find_peaks
 
-from experiments import learned_centers, nettalk, results, xor
+from experiments import learned_centers, nettalk, results, word_decoding, xor
 
 CORPUS = [("cat", "k@t", ">1<"), ("at", "@t", "1<"), ("ax", "@X", "1<")]
 
@@ -25,6 +26,23 @@ def test_nettalk_decodes_only_to_pairs_seen_in_training():
     # Even perfect outputs cannot give "X", which training never showed; its stress is still right.
     scores = nettalk.score(lambda x: test.y, train, test)
     assert scores == {"word": 50, "letter": 75, "phoneme": 75, "stress": 100}
+
+
+def test_decoding_by_word_finds_the_best_pattern_and_mends_a_doubtful_stress():
+    patterns, rng = word_decoding.StressPatterns([">1<", "1<0", ">0>1"] * 5), np.random.default_rng(0)
+    letters = [dict(zip("01<", rng.normal(size=3), strict=True)) for _ in range(3)]
+
+    def total(word):
+        evidence = sum(patterns.evidence(word[:i])[s] for i, s in enumerate(word + "."))
+        return sum(map(dict.get, letters, word)) + word_decoding.DECODING["weight"] * evidence
+
+    assert patterns.best(letters) == max(map("".join, itertools.product("01<", repeat=3)), key=total)
+
+    corpus = [("aa", "@@", "10")] * 9
+    train = nettalk.encode(corpus, corpus)
+    outputs = np.tile([[1, 0.1, 0.9], [1, 0.45, 0.55]], (9, 1))
+    assert nettalk.score(lambda x: outputs, train, train)["letter"] == 50
+    assert nettalk.score(lambda x: outputs, train, train, word_decoding.by_word)["letter"] == 100
 
 
 def test_two_gaussians_give_the_textbook_hidden_space():
@@ -87,3 +105,6 @@ def test_committed_results_bear_out_their_claims():
     numbers = results.read("nettalk")["numbers"]
     for name, published in numbers["published"]["learned centers"].items():
         assert np.mean([draw[name] for draw in numbers["test"]["learned centers"]]) > published
+    spots = results.read("weight_elimination")["numbers"]["sunspots"]
+    tested = np.array([run["arv"][1:3] for run in spots["paper"]])
+    assert (abs(tested.mean(axis=0) - spots["published"]["arv"][1:3]) < tested.std(axis=0, ddof=1)).all()
