@@ -179,7 +179,7 @@ def _fit_mlp(key: Array, x: Array, y: Array) -> mlp.MLP:
 
 def backpropagation(key: Array, train: Letters) -> Model:
     network = jax.block_until_ready(_fit_mlp(key, train.x, train.y))
-    return lambda x: jax.nn.sigmoid(mlp.apply(network, x))
+    return lambda x: jax.nn.sigmoid(mlp.apply(network, jax.numpy.asarray(x)))
 
 
 def committee(key: Array, train: Letters) -> Model:

@@ -34,6 +34,7 @@ def against_pca(result: dict[str, Any]) -> Figure:
             label=label,
         )
     circle.set(aspect="equal", xlabel="$x_1$", ylabel="$x_2$", title="The circle through one unit")
+    circle.set(xticks=[-1, 0, 1], yticks=[-1, 0, 1])
     latent.plot(np.degrees(drawing["angles"]), drawing["latents"], "o", markersize=1.3, color=style.BLUE)
     latent.set(
         xlabel="True angle (degrees)",
@@ -43,8 +44,9 @@ def against_pca(result: dict[str, Any]) -> Figure:
     )
     components = list(map(int, spectra))
     errors.plot(components, [scores["pca"] for scores in spectra.values()], "s--", color=style.RED)
-    errors.plot(
-        components, [np.mean(scores["network"]) for scores in spectra.values()], "o-", color=style.BLUE
+    seeds = np.array([scores["network"] for scores in spectra.values()])
+    errors.errorbar(
+        components, seeds.mean(1), seeds.std(1, ddof=1), fmt="o-", color=style.BLUE, elinewidth=0.6
     )
     errors.set(
         xlabel="Components", ylabel="RMS error", xticks=components, ylim=(0, None), title="New spectra"
@@ -70,7 +72,7 @@ def score_rows(result: dict[str, Any]) -> list[list[str]]:
 
 
 def score_table(rows: list[list[str]]) -> Table:
-    return Table(["New rows", "Components", "Network", "PCA"], rows, "Mean ± standard deviation over seeds.")
+    return Table(["New rows", "Components", "Network", "PCA"], rows, "Mean ± sd over seeds, as are the bars.")
 
 
 def figures(result: dict[str, Any]) -> dict[str, Figure]:

@@ -31,6 +31,7 @@ def figures(result: dict[str, Any]) -> dict[str, Figure]:
         levels.tolist(), labels=[f"{levels[0]:g}\n(noise)", *(f"{level:g}" for level in levels[1:])]
     )
     bar.minorticks_off()
+    bar.ax.yaxis.labelpad = -10  # Beside the short labels, and clear of the next panel.
     surface.plot(*np.unravel_index(errors.argmin(), errors.shape)[::-1], "k*", markersize=7)
     surface.set_xticks(range(1, errors.shape[1], 2), [f"{spread:g}" for spread in settings["spreads"][1::2]])
     surface.set_yticks(range(len(errors)), settings["centers"])
