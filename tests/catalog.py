@@ -7,6 +7,7 @@ such a folder to tests/fixtures/, and every later release must open it and answe
 import sys
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
@@ -14,6 +15,7 @@ import pandas as pd
 
 import rbfjax
 from rbfjax import classic, estimators, forecast, interpolate, mlp, neural, training
+from rbfjax.interpolate import iterative
 
 _rng = np.random.default_rng(0)
 _key = jax.random.key
@@ -51,6 +53,15 @@ QUICK = {"epochs": 5, "n_starts": 1}
 
 def _network(**options):
     return rbfjax.init(_key(0), X.to_numpy(), Y, 5, **options)
+
+
+def _iterated():
+    with mock.patch.object(iterative, "FEWEST_SITES", 50):
+        return interpolate.RBFInterpolator(PLANE, Y, tolerance=1e-8)
+
+
+def _places(plane):
+    return plane.assign(a=180 + 170 * plane.a, b=40 * (plane.b - 5))
 
 
 def _poisson_solution():
@@ -121,6 +132,8 @@ MODELS = {
         NEW_PLANE.to_numpy(),
         lambda: interpolate.RBFInterpolator(PLANE.to_numpy(), Y, kernel="gaussian", epsilon=1, smoothing=0.1),
     ),
+    "iterated": (NEW_PLANE, _iterated),
+    "sphere": (_places(NEW_PLANE), lambda: interpolate.RBFInterpolator(_places(PLANE), Y, sphere=True)),
     "neighbors": (NEW_PLANE, lambda: interpolate.RBFInterpolator(PLANE, Y, neighbors=12)),
     "partition": (NEW_PLANE, lambda: interpolate.PartitionOfUnity(PLANE, Y, neighbors=20)),
     "rational": (NEW_PLANE, lambda: interpolate.RationalInterpolator(PLANE, np.tanh(3 * X.a), epsilon=1)),

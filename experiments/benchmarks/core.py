@@ -207,7 +207,7 @@ def cases() -> list[Case]:
     found.append(Case("Matrix product", *row, product_inputs, xla_product, peers, operations=2 * SQUARE**3))
     image = "function", "usual", "512 × 512 pixels, 5,000 rotated units", image_inputs
     dense: dict[str, Any] = {"all units, by product": partial(image_step, "product")}
-    found.append(Case("Local loss and gradient", *image, partial(image_step, "local"), dense))
+    found.append(Case("Local loss and gradient", *image, partial(image_step, "auto"), dense))
     for size, shape, table in [
         ("small", "1,030 × 8", ("modeldata", "concrete", "compressive_strength")),
         ("usual", "6,259 × 6", ("Ecdat", "Computers", "price")),

@@ -129,6 +129,7 @@ def cases() -> list[Case]:
         iterative_case(PLANE, "large", 1_000_000, 2),
         iterative_case(SPACE, "small", 20_000, 3),
         iterative_case(SPACE, "usual", 100_000, 3),
+        iterative_case(SPACE, "large", 1_000_000, 3),
         case("PartitionOfUnity", "usual", 100_000, 100_000, partition, nearest),
         case("PartitionOfUnity", "large", 1_000_000, 1_000_000, partition, {}),
         case("interpolate.fit and evaluation", "small", 100, 1_000, pure, whole, "function"),
