@@ -1,6 +1,5 @@
 """A sweep's data: checked once, and then encoded and scaled inside each fold."""
 
-import dataclasses
 import hashlib
 import json
 import warnings
@@ -18,6 +17,7 @@ import pandas as pd
 from rbfjax import losses, validation
 from rbfjax._runtime.memory import require_memory
 from rbfjax._runtime.padding import pad_rows
+from rbfjax.basis import Basis
 from rbfjax.data.encoding import Encoder
 from rbfjax.data.folds import deal
 from rbfjax.data.repeats import copy_groups, distinct
@@ -209,7 +209,11 @@ class SweepData:
         """A trial's scores, from each output's RMSE and the accuracy, on the training and held-out rows."""
         if self._scorer:
             fitted = model()
-            scores: Any = [self._scorer(fitted, self.take(r), self.labels(r), self.weight[r]) for r in split]
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Categories that training did not see")  # Usual in a fold.
+                scores: Any = [
+                    self._scorer(fitted, self.take(r), self.labels(r), self.weight[r]) for r in split
+                ]
         else:
             unexplained = 0 if self.classification else ((errors / self._deviations) ** 2).mean(axis=1)
             scores = np.minimum(accuracies if self.classification else 1 - unexplained, 1).tolist()
@@ -219,12 +223,13 @@ class SweepData:
 
     def model(self, network: Network, fold: Fold, settings: Settings) -> SweptModel:
         """The front door to a trial's network, without its padding."""
-        n_centers = placeable(settings, fold.n_fitted)
-        basis = dataclasses.replace(network.basis, mask=None, distances="auto")
-        parts = {"centers": basis.centers, "log_spreads": basis.log_spreads, "shear": basis.shear}
-        parts, weights = jax.tree.map(lambda a: np.array(a[:n_centers]), (parts, network.weights))
-        basis = dataclasses.replace(basis, **parts)  # type: ignore[arg-type]
-        network = dataclasses.replace(network, basis=basis, weights=weights)
+        # A fold whose rows lack a category has fewer columns, and was padded with zeros.
+        m, d, old = placeable(settings, fold.n_fitted), fold.inputs.width, network.basis
+        centers, log_spreads = jax.tree.map(lambda a: np.array(a[:m, :d]), (old.centers, old.log_spreads))
+        shear: Any = None if old.shear is None else np.array(old.shear[:m, :d, :d])
+        basis = Basis(centers, log_spreads, shear, kernel=old.kernel, normalized=old.normalized)
+        tail = jax.tree.map(lambda a: a[:d], (network.linear, network.origin))
+        network = Network(basis, np.array(network.weights[:m]), network.bias, *tail)  # type: ignore[arg-type]
         loss, vector = own_loss(settings) or losses.mse, False
         last: tuple[Any, ...] = (fold.outputs.inverse,)
         if self.classification:

@@ -99,6 +99,13 @@ def test_a_score_by_name_or_function_is_scikit_learn_s_and_errors_are_minimized(
     assert sweep({"n_centers": 6}, labels, scoring="roc_auc").best_score == pytest.approx(expected, abs=0.01)
 
 
+def test_a_scorer_takes_a_fold_that_lacks_a_category():
+    frame = pd.DataFrame({"a": X[:, 0], "kind": ["p", "q", "r"] * 25 + ["s"] * 15})
+    grid = {"n_centers": 6, "layout": "feature", "linear": True}
+    table = rbfjax.sweep(frame, Y, grid, folds=[SPLIT], scoring="neg_root_mean_squared_error").table
+    assert -table["score"][0] == pytest.approx(table["rmse"][0])
+
+
 @pytest.mark.parametrize(
     ("estimator", "grid", "y", "scoring"),
     [
