@@ -182,6 +182,14 @@ def squared_distances(basis: Basis, x: Any) -> Any:
     return exact_distances(x, basis.centers, (np if is_numpy() else jnp).exp(-basis.log_spreads))
 
 
+def map_distances(function: Callable[[Array], T], basis: Basis, x: Array) -> T:
+    """`function(squared_distances(basis, x))`, a tile of rows at a time."""
+    if is_numpy() and basis.distances == "product":
+        powers, coefficients = expand(basis, x)  # Once: unlike XLA, NumPy hoists nothing out of a loop.
+        return map_rows(lambda tile: function(tile @ coefficients), powers, basis.width)
+    return map_rows(lambda tile: function(squared_distances(basis, tile)), x, basis.width)
+
+
 def exact_distances(x: Any, centers: Any, scales: Array | None = None) -> Any:
     """Σ((x − center) · scale)² for each row and center. Takes NumPy arrays and leading batch axes too."""
     d = x.shape[-1]

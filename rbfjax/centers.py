@@ -11,9 +11,9 @@ from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.deferred import Array, ArrayLike, jax, jnp
 from rbfjax._runtime.precision import is_numpy, namespace
 from rbfjax._runtime.primitives import scan, segment_sum
-from rbfjax._runtime.tiling import fold_rows, map_rows
+from rbfjax._runtime.tiling import fold_rows
 from rbfjax._runtime.xla import first_smallest
-from rbfjax.basis import anchored, as_rows, exact_distances, make_basis, squared_distances
+from rbfjax.basis import as_rows, exact_distances, make_basis, map_distances
 from rbfjax.objective import row_weights
 
 # Seeding passes over its rows once for each center, so beyond this many it works on a sample.
@@ -63,14 +63,13 @@ def seeded(draws: Array, x: Array, weight: Array) -> Array:
 def cluster_sums(centers: Array, x: Array, weight: Array, mask: Array | None = None) -> tuple[Array, Array]:
     """For each center, the weighted sum of x − center over its nearest rows, and their total weight."""
     # The product is accurate enough to find the nearest center.
-    ruler = anchored(make_basis(centers, mask=mask, distances="product" if centers.shape[1] > 2 else "exact"))
+    ruler = make_basis(centers, mask=mask, distances="product" if centers.shape[1] > 2 else "exact")
 
-    def nearest(x: Array) -> Array:
-        r2 = squared_distances(ruler, x)
+    def nearest(r2: Array) -> Array:
         return first_smallest(r2 if mask is None else jnp.where(mask > 0, r2, jnp.inf))
 
     def tile(x: Array, weight: Array) -> tuple[Array, Array]:
-        found = map_rows(nearest, x, ruler.width)
+        found = map_distances(nearest, ruler, x)
         add = partial(segment_sum, segments=found, count=len(centers))
         return add(weight[:, None] * (x - centers[found])), add(weight)
 

@@ -14,7 +14,7 @@ from rbfjax._runtime.precision import dot, fresh_views, is_numpy, namespace
 from rbfjax._runtime.pytrees import pytree
 from rbfjax._runtime.tiling import map_rows
 from rbfjax._runtime.xla import WIDE_VECTORS
-from rbfjax.basis import Basis, as_points, as_rows, expand, map_tiles, weighted_units, with_distances
+from rbfjax.basis import Basis, as_points, as_rows, map_distances, map_tiles, weighted_units, with_distances
 from rbfjax.kernels import KERNELS
 from rbfjax.records import storable
 
@@ -79,11 +79,9 @@ def _forward_with(network: Network, basis: Basis, x: Array) -> Array:
 
 
 def _forward_in_numpy(network: Network, x: Any, basis: Basis) -> Array:
-    if basis.distances != "product" or basis.mask is not None:
+    if basis.mask is not None:
         return map_rows(partial(_forward_with, network, basis), x, basis.width)
-    powers, coefficients = expand(basis, x)  # Once: unlike XLA, NumPy hoists nothing out of a loop.
-    sums = map_rows(lambda tile: basis.kernel(tile @ coefficients) @ network.weights, powers, basis.width)
-    return _with_tail(network, x, sums)
+    return _with_tail(network, x, map_distances(lambda r2: basis.kernel(r2) @ network.weights, basis, x))
 
 
 def forward_locally(network: Network, x: Array) -> Array:

@@ -89,7 +89,9 @@ class Jitted:
 
     @cached_property
     def _jitted(self) -> Any:
-        options = self._options | ({"compiler_options": quick_options()} if self._quick else {})
+        options: dict[str, Any] = dict(self._options)
+        if self._quick:
+            options["compiler_options"] = quick_options() | options.get("compiler_options", {})
         return jax.jit(self._nested.__wrapped__, **options)
 
     @cached_property

@@ -165,7 +165,7 @@ def _unpadded(fold: Fold) -> Part:
     return jax.tree.map(lambda a: a[: fold.n_fitted], fold.fitted)
 
 
-@partial(quick_jit, static_argnames="n_centers")
+@partial(quick_jit, static_argnames="n_centers", compiler_options={"xla_backend_optimization_level": 0})
 def _draws(seed: jax.Array, n_centers: int) -> jax.Array:
     return seeding_draws(jax.random.key(seed), n_centers)
 
