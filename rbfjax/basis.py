@@ -114,7 +114,10 @@ def as_rows(x: ArrayLike, basis: Basis | None = None) -> Array:
     d = None if basis is None else basis.centers.shape[1]
     if x.ndim < 2:
         x = x.reshape(-1, 1) if d in (None, 1) else x[None]
-    chex.assert_shape(x, (None, d), custom_message="x needs a row for each sample, a column for each feature")
+    if x.ndim != 2 or d not in (None, x.shape[1]):  # Importing chex would slow a first prediction by a tenth.
+        chex.assert_shape(
+            x, (None, d), custom_message="x needs a row for each sample, a column for each feature"
+        )
     return x if basis is None else x.astype(jnp.result_type(x, basis.centers))
 
 
