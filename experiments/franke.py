@@ -14,6 +14,7 @@ from scipy.spatial.distance import cdist
 
 from experiments.datasets import terrain
 from experiments.results import Result, Tolerance, fingerprint
+from experiments.trials import nested, run_trials, seed_of
 from rbfjax.interpolate import PartitionOfUnity, RBFInterpolator, halton
 
 EPSILON = 21.1
@@ -76,29 +77,31 @@ def triangles(sites: np.ndarray, values: np.ndarray, method: str) -> Callable[[n
     return surface
 
 
-TERRAIN_METHODS: dict[str, tuple[Callable[..., Any], int]] = {
-    "linear on triangles (SciPy)": (partial(triangles, method="linear"), SAMPLES[1]),
-    "cubic on triangles (SciPy)": (partial(triangles, method="cubic"), SAMPLES[1]),
-    "thin plate, dense": (RBFInterpolator, SAMPLES[0]),
-    "thin plate, 30 neighbors": (partial(RBFInterpolator, neighbors=30), SAMPLES[1]),
-    "thin plate, partition of unity": (PartitionOfUnity, SAMPLES[1]),
-    "multiquadric of chosen width, partition": (partial(PartitionOfUnity, kernel="multiquadric"), SAMPLES[1]),
+TERRAIN_METHODS: dict[str, Callable[..., Any]] = {
+    "linear on triangles (SciPy)": partial(triangles, method="linear"),
+    "cubic on triangles (SciPy)": partial(triangles, method="cubic"),
+    "thin plate, all sites": RBFInterpolator,
+    "thin plate, 30 neighbors": partial(RBFInterpolator, neighbors=30),
+    "thin plate, partition of unity": PartitionOfUnity,
+    "multiquadric of chosen width, partition": partial(PartitionOfUnity, kernel="multiquadric"),
 }
 
 
 def rebuild(heights: np.ndarray) -> tuple[dict[str, Any], dict[str, Any]]:
     """Each method's error on held-out pixels, and one rebuilt map."""
     pixels, z = np.indices(heights.shape, float).reshape(2, -1).T, heights.ravel()
-    orders = [np.random.default_rng(seed).permutation(len(z)) for seed in SEEDS]
 
-    def error(method: Callable[..., Any], n: int, order: np.ndarray) -> float:
-        return rms(method(pixels[order[:n]], z[order[:n]])(pixels[order[-HELD_OUT:]]) - z[order[-HELD_OUT:]])
+    def split(seed: int, n: int) -> tuple[np.ndarray, np.ndarray]:
+        order = np.random.default_rng(seed).permutation(len(z))
+        return order[:n], order[-HELD_OUT:]
 
-    errors = {
-        name: {str(n): [error(method, n, order) for order in orders] for n in SAMPLES if n <= largest}
-        for name, (method, largest) in TERRAIN_METHODS.items()
-    }
-    known, coarse = orders[0][: SAMPLES[0]], pixels.reshape(*heights.shape, 2)[::5, ::5]
+    def trial(key: Any, method: Callable[..., Any], n: int) -> dict[str, float]:
+        known, held = split(seed_of(key), n)
+        return {"error": rms(method(pixels[known], z[known])(pixels[held]) - z[held])}
+
+    table = run_trials(trial, {"method": TERRAIN_METHODS, "n": list(SAMPLES)}, SEEDS, compile=False)
+    errors = nested(table.astype({"n": str}), "error", "method", "n")
+    known, coarse = split(SEEDS[0], SAMPLES[0])[0], pixels.reshape(*heights.shape, 2)[::5, ::5]
     rebuilt = RBFInterpolator(pixels[known], z[known])(coarse.reshape(-1, 2)).reshape(coarse.shape[:2])
     maps = {"true": heights[::5, ::5].astype(int), "rebuilt": rebuilt.round().astype(int)}
     return errors, maps | {"sites": pixels[known].astype(int).T}
