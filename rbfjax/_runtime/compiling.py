@@ -85,7 +85,8 @@ class Jitted:
             return result
 
         importlib.import_module("jax.extend.backend").register_backend_cache(self, "rbfjax")
-        return jax.jit(update_wrapper(counted, self._function), **self._options | {"compiler_options": None})
+        options: dict[str, Any] = self._options | {"compiler_options": None}
+        return jax.jit(update_wrapper(counted, self._function), **options)
 
     @cached_property
     def _jitted(self) -> Any:
