@@ -1,6 +1,6 @@
 """`GaussianProcess` beside scikit-learn's, on few values of standard test functions.
 
-python -m experiments surrogates    (about 3 minutes)
+python -m experiments surrogates    (about 4 minutes)
 """
 
 import warnings

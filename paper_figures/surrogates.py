@@ -5,8 +5,8 @@ square over the function's standard deviation. Marks are medians over the seeds,
 Friedman's function has noise of a tenth of its deviation, and five inputs that do not matter.
 
 scikit-learn's process has a length scale for each input, normalized targets and two restarts, and is told
-whether there is noise. rbfjax is at its defaults, which were chosen on other draws of these functions and of
-ten more.
+whether there is noise. rbfjax is at its defaults, which were chosen on other functions and on other draws of
+these.
 """
 
 from typing import Any

@@ -20,15 +20,15 @@ MOST_LEARNED = 1024
 
 # It starts on those of these samples that are much smaller.
 _SAMPLES = 96, 240
-_STEPS, _LATER_STEPS, _FIRST_RADIUS = 24, 5, 1.2
+_STEPS, _LATER_STEPS, _ROUNDS, _FIRST_RADIUS = 24, 5, 4, 1.2
 # The gain in log posterior that is not worth another step, and the same when the search is over samples.
 _NO_GAIN, _LITTLE_GAIN = 0.1, 3.0
 # The first hypotheses have the prior as it is, and decide whether there is noise.
 _PILOTS = 2
 # With fewer rows for each feature, some direction fits any values.
 _ROWS_FOR_RIDGE = 5
-# The shares of the leave-one-out variance between which noise is in doubt.
-_FAINT_NOISE, _PLAIN_NOISE = 0.25, 0.8
+# Noise that is more than this share of the leave-one-out variance is not in doubt.
+_PLAIN_NOISE = 0.8
 
 _loss = attrgetter("loss")
 
@@ -81,17 +81,25 @@ def _without_noise(found: list[Assessment]) -> list[Assessment]:
 
 
 def _seems_noisy(noisy: list[Assessment], exact: list[Assessment]) -> bool:
-    """A narrow function can mimic noise, so the more of the errors noise explains, the more it is favored."""
+    """A narrow function can mimic noise, so noise is favored if it explains the errors of many rows."""
     best = min(noisy, key=_loss)
-    return min(map(_loss, exact)) - best.loss + 4 * logit(best.noise_share) + 3 > 0
+    favor = 4 * logit(best.noise_share) + 2 * np.log(len(best.design.y) / 25)
+    return best.loss - favor < min(map(_loss, exact))
+
+
+def _caught_up(noisy: list[Assessment], exact: bool | None) -> list[Assessment]:
+    """What a sample takes for noise may be detail that all rows resolve. Go on until it is gone, or stays."""
+    for _ in range(_ROUNDS):
+        if exact is not False and not _seems_noisy(noisy, others := _without_noise(noisy)):
+            return others
+        before, noisy = min(map(_loss, noisy)), [improve(one, _LATER_STEPS, _LITTLE_GAIN) for one in noisy]
+        if before - min(map(_loss, noisy)) < _LATER_STEPS * _LITTLE_GAIN:
+            break
+    return _settled(noisy, exact, 2 * _LATER_STEPS, _LITTLE_GAIN)
 
 
 def _settled(noisy: list[Assessment], exact: bool | None, steps: int, enough: float) -> list[Assessment]:
-    """The hypotheses with their noise or without it, after more steps if that is in doubt."""
-    is_faint = exact is not False and min(noisy, key=_loss).noise_share < _FAINT_NOISE
-    if is_faint and enough > _NO_GAIN and not _seems_noisy(noisy, others := _without_noise(noisy)):
-        return others
-    noisy = [improve(one, steps, enough) for one in noisy]
+    """The hypotheses as they are, or improved without their noise."""
     if exact is False or (exact is None and min(noisy, key=_loss).noise_share > _PLAIN_NOISE):
         return noisy
     others = [improve(one, steps, enough) for one in _without_noise(noisy)]
@@ -125,5 +133,9 @@ def search(
 
     # Noise comes first, even for exact values, because it smooths the way.
     pilots = [finished(one) for one in sorted(map(started, range(_PILOTS)), key=_loss)[:count]]
-    found = [one.hypothesis for one in _settled(pilots, exact, 2 * _LATER_STEPS if later else _STEPS, enough)]
+    if later:
+        pilots = _caught_up(pilots, exact)
+    else:
+        pilots = _settled([improve(one, _STEPS, enough) for one in pilots], exact, _STEPS, enough)
+    found = [one.hypothesis for one in pilots]
     return found + [finished(started(number, found[0].noisy)).hypothesis for number in range(_PILOTS, count)]
