@@ -90,7 +90,8 @@ class _Describer(pickle.Pickler):
         if is_function and value in self.functions:
             return self.functions.index(value)
         if isinstance(value, jax.Device | jax.sharding.Mesh):
-            if list(np.ravel(getattr(value, "devices", value))) != jax.devices()[:1]:
+            devices = list(value.devices.flat) if isinstance(value, jax.sharding.Mesh) else [value]
+            if devices != jax.devices()[:1]:
                 raise pickle.PicklingError("Programs are kept only for the first device.")
             return repr(value)
         module = value.__globals__["__name__"] if is_function else getattr(value, "__module__", None)

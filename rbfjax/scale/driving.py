@@ -37,7 +37,7 @@ def _plan(jaxpr: Any) -> list[Step]:
     steps: list[Step] = []
     needed = _variables(jaxpr.outvars)
     for reads, group in itertools.groupby(reversed(jaxpr.eqns), _reads):
-        later, live = dict(needed), []
+        later, live = dict(needed), list[Any]()
         for equation in group:
             if any(variable in needed for variable in equation.outvars):
                 live.insert(0, equation)

@@ -78,9 +78,14 @@ def test_gaps_rank_losses_and_missed_targets():
 def test_the_table_shows_losses_and_misses():
     area = {"timings": {"cases": ROWS}, "device": "a CPU", "versions": {"jax": "1"}}
     _, short, cold, alone = tables({"area": area})["benchmarks"].rows
-    assert short[-3:] == ["3", "2 (B)", "8 missed (4 over B)"]
-    assert cold[3:] == ["A", "0.001 / 0.002", "5 / 1", "100 / 100", "2", "0.2", ""]
+    assert short[-4:] == ["3", "2 (B)", "", "8 missed (4 over B)"]
+    assert cold[3:] == ["A", "0.001 / 0.002", "5 / 1", "100 / 100", "2", "0.2", "", ""]
     assert alone[3:5] == ["none", "1"]
+
+
+def test_a_second_run_is_set_against_the_peers_first():
+    row = {"contenders": {"rbfjax": {"cold": 4, "again": 1}, "A": {"cold": 3}, "B": {"skipped": "absent"}}}
+    assert (speedups(row, "cold"), speedups(row, "again")) == ({"A": 0.75}, {"A": 3})
 
 
 @pytest.mark.parametrize("area", scripts(results.ROOT / "experiments" / "benchmarks", "cases"))
