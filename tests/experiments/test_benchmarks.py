@@ -5,7 +5,7 @@ import pytest
 
 from experiments import results
 from experiments.benchmarks.__main__ import run_area
-from experiments.benchmarks.comparison import gaps
+from experiments.benchmarks.comparison import gaps, speedups
 from experiments.discovery import scripts
 from paper_figures.benchmarks import tables
 
