@@ -37,7 +37,7 @@ _FIRST_ROUND, _LATER_ROUNDS = 2e-4, 0.015
 _PATIENCE = 40
 # Rows at which a fast sum is compared with the plain one, and the fewest that repay a tree.
 _CHECKED, _FEW_ROWS = 128, 2048
-_BYTES_PER_SITE = 900  # For each dimension.
+_BYTES_PER_SITE = 1000  # For each dimension.
 
 
 @storable("interpolate.LargeSurface")
@@ -57,7 +57,7 @@ class LargeSurface(Surface):
         polynomial = Surface.evaluate(empty, x, order)
         exact = polynomial[rows] + _radial(self, self.weights).evaluate(x[rows], order)
         # Derivatives are judged against their own size, and each order costs the surface a digit or so.
-        allowed = 2 * MARGIN * self.tolerance * (10**order * abs(exact).max() if order else 1)
+        allowed = MARGIN * self.tolerance * (10**order * abs(exact).max() if order else 1)
         allowed += self.rounding(order)
         with jax.enable_x64(), one_blas_thread():
             for grade in grades(x.shape[1], self.tolerance):
@@ -187,8 +187,9 @@ class Equations(NamedTuple):
         sums = plain.evaluate(x) if xp is np else surface.tiled(plain, x)
         left = values[rows] - sums[:, 0] - (problem.diagonal * weights)[rows]
         at_anchors = left[: len(anchors)]
-        checked = abs(left - dot(lagrange[rows], at_anchors)).max()
-        return xp.append(weights, dot(inverse, at_anchors)), xp.maximum(abs(residual), checked)
+        # The fast sum's error at the worst site is a few times the worst in a sample.
+        error = 2 * abs(left - dot(lagrange[rows], at_anchors) - problem.kernel.sign * residual[rows]).max()
+        return xp.append(weights, dot(inverse, at_anchors)), xp.maximum(abs(residual), error)
 
 
 class _Refinement:

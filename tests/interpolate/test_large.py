@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 import rbfjax
 from rbfjax import kernels
 from rbfjax._runtime.precision import in_float64
-from rbfjax.interpolate import RBFInterpolator, dense, fit, iterative, multipole, schedule
+from rbfjax.interpolate import RBFInterpolator, dense, fit, implicit, iterative, multipole, schedule
 from rbfjax.interpolate.expansion import GRADES, expansion
 from rbfjax.interpolate.iterative import LargeSurface
 
@@ -124,18 +124,20 @@ def test_derivatives_through_the_iteration_are_those_through_the_dense_solve():
         np.testing.assert_allclose(ours, theirs, atol=1e-5 * abs(theirs).max())
 
 
-def test_second_derivatives_by_the_sites_pass_through_the_iteration():
-    sites, x = np.linspace(0, 1, 520)[:, None] ** 1.5, survey("even", 1, 5, 1)
+def test_the_fast_sum_has_second_derivatives_by_its_sites():
+    sites, weights = survey("even", 1, 200), np.random.default_rng(1).normal(size=200)
+    fast = multipole.FastSum.among(kernels.cubic, sites, GRADES[1][0])
 
-    def curvature(tolerance):
-        slopes = jax.grad(
-            lambda s: fit(s, field(sites), kernel="cubic", smoothing=1e-3, tolerance=tolerance)(x).sum()
+    def curvature(sums):
+        slopes = jax.grad(lambda sites: weights @ sums(sites))
+        return np.asarray(
+            jax.jit(lambda sites: jax.jvp(slopes, (sites,), (jax.numpy.cos(9 * sites),))[1])(sites)
         )
-        return np.asarray(jax.jit(lambda s: jax.jvp(slopes, (s,), (np.cos(9 * sites),))[1])(sites))
 
     with jax.enable_x64():
-        found, expected = curvature(1e-6), curvature(0)
-    np.testing.assert_allclose(found, expected, atol=1e-5 * abs(expected).max())
+        found = curvature(lambda sites: implicit._sums(fast, np.zeros((0, 1)), sites, weights))
+        expected = curvature(lambda sites: abs(sites - sites.T) ** 3 @ weights)
+    np.testing.assert_allclose(found, expected, atol=1e-7 * abs(expected).max())
 
 
 def test_the_pure_function_solves_densely_after_a_stall_or_says_why_not(monkeypatch):
