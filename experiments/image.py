@@ -15,6 +15,7 @@ import optax
 
 import rbfjax
 from experiments.results import Result, Tolerance, fingerprint
+from experiments.trials import run_trials, seed_of
 from rbfjax.ridge import solve_weights
 
 SIDE, SEEDS = 192, [0, 1, 2]
@@ -78,19 +79,22 @@ def sinusoidal(width: int, x: Any, y: Any, seed: int) -> tuple[Any, int]:
 def run() -> Result:
     image = photograph()
     x, y = jnp.asarray(grid(SIDE)), jnp.asarray(image.ravel(), jnp.float32)
-    numbers: dict[str, Any] = {name: [] for name in SIZES}
-    seconds: dict[str, Any] = {name: [] for name in SIZES}
-    pictures = {"photograph": image}
     methods: dict[str, Any] = {"fixed": fixed, "learned": learned, "sinusoidal": sinusoidal}
-    for name, method in methods.items():
-        for size in SIZES[name]:
-            started = time.process_time()
-            fits = [jax.device_get(method(size, x, y, SEEDS[0]))]
-            seconds[name].append(time.process_time() - started)
-            fits += [method(size, x, y, seed) for seed in SEEDS[1:] if method is sinusoidal]
-            psnr = [-10 * np.log10(np.mean((np.asarray(values) - image.ravel()) ** 2)) for values, _ in fits]
-            numbers[name].append({"parameters": int(fits[0][1]), "psnr": float(np.mean(psnr))})
-        pictures[name] = fits[0][0].reshape(SIDE, SIDE)
+
+    def trial(key: Any, method: str, size: int) -> dict[str, Any]:
+        started = time.process_time()
+        values, parameters = jax.device_get(methods[method](size, x, y, seed_of(key)))
+        seconds, picture = time.process_time() - started, values.reshape(SIDE, SIDE)
+        psnr = -10 * np.log10(np.mean((picture - image) ** 2))
+        return {"parameters": int(parameters), "psnr": psnr, "time": seconds, "picture": picture}
+
+    numbers, seconds, pictures = {}, {}, {"photograph": image}
+    for name, sizes in SIZES.items():
+        seeds = SEEDS if name == "sinusoidal" else SEEDS[:1]  # The others draw nothing at random.
+        table = run_trials(trial, {"method": name, "size": list(sizes)}, seeds, compile=False)
+        by_size, first = table.groupby("parameters"), table[table["seed"] == SEEDS[0]]
+        numbers[name] = by_size["psnr"].mean().reset_index().to_dict("records")
+        seconds[name], pictures[name] = by_size["time"].max().tolist(), first["picture"].iloc[-1]
     # Text of two hexadecimal digits for each pixel keeps the result's file small.
     coded = {name: np.uint8(255 * picture.clip(0, 1)).tobytes().hex() for name, picture in pictures.items()}
     steps = {"steps": STEPS, "MLP steps": MLP_STEPS, "MLP batch": MLP_BATCH, "MLP rate": MLP_RATE}
