@@ -20,7 +20,7 @@ T = TypeVar("T")
 # The units that each block takes in one step of a sum, and of the products.
 _UNITS, _PAIRED = 16, 48
 # Below these units, rows and their product, sorting and compiling cost more than skipping can save.
-_FEWEST_UNITS, _FEWEST_ROWS, _FEWEST_PAIRS = 512, 2**13, 2**26
+_FEWEST_UNITS, _FEWEST_ROWS, _FEWEST_PAIRS = 1024, 2**13, 2**26
 _MOST_FEATURES, _LARGEST_SHARE = 3, 0.15
 
 
