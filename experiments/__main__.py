@@ -79,8 +79,13 @@ def main(
         start = time.perf_counter()
         well, outcome = reproduce(name, check, folder, changes)
         if well and not check and (folder / f"{name}.json").exists() and name in render.drawable():
-            for table in (render.draw(name, folder, folder) if out else render.render(name)).values():
-                rich.print(table.terminal())
+            try:
+                for table in (render.draw(name, folder, folder) if out else render.render(name)).values():
+                    rich.print(table.terminal())
+            except LookupError as lacking:
+                if not changes:
+                    raise
+                outcome += f", but drew nothing: that needs {lacking}, which --set left out"
         summary.add_row(name, f"{time.perf_counter() - start:.0f}", Text(outcome))
         all_well &= well
         # Compiled programs are of no use to the next experiment, and hundreds of them add up.
