@@ -6,10 +6,10 @@ of Weigend, Huberman and Rumelhart (1990) gives their test errors within a stand
 
 The figure follows the first seed's weights on 200 noisy rows; the dashed line is the stage kept. The sunspot
 networks have 12 lags and 8 units at first, and train on 1700–1920. ARV is the mean squared error over 1535.
-The paper's procedure scales values to 0–1, starts from small weights, and adapts λ at each epoch. Ours takes
-full batches with momentum, and chooses its settings by blocked cross-validation on the training years.
-`weight_elimination` adds a decay that was adopted with 1921–1979 in view, so only its last period is a blind
-test.
+The paper's procedure scales values to 0–1, starts from small weights, and adapts λ at each epoch. Its full
+text was not at hand, so the details are ours: full batches with momentum, and settings chosen by blocked
+cross-validation on the training years. `weight_elimination` adds a decay that was adopted with 1921–1979 in
+view, so only its last period is a blind test.
 """
 
 from typing import Any
