@@ -193,6 +193,16 @@ def map_distances(function: Callable[[Array], T], basis: Basis, x: Array) -> T:
     return map_rows(lambda tile: function(squared_distances(basis, tile)), x, basis.width)
 
 
+def round_units(centers: Any) -> Basis:
+    """Units with a spread of 1, whose distances are taken by the product."""
+    return Basis(centers, np.zeros((1, 1), centers.dtype), distances="product")  # type: ignore[arg-type]
+
+
+def product_distances(x: Any, centers: Any) -> Any:
+    """‖x − center‖² for each row and center, by one product, which rounding can leave just below 0."""
+    return squared_distances(round_units(centers), x)
+
+
 def exact_distances(x: Any, centers: Any, scales: Array | None = None) -> Any:
     """Σ((x − center) · scale)² for each row and center. Takes NumPy arrays and leading batch axes too."""
     d = x.shape[-1]

@@ -174,7 +174,22 @@ Its parameters are the logarithms of the weights, so descent can choose how smoo
 smooth_mixture = Kernel("smooth_mixture", _Mixture(np.zeros(3)), smooth=True, derivatives=2)
 """`mixture` without the order 1/2, which has a cusp at its center."""
 
-_MIXTURES = {kernel.name: kernel for kernel in (mixture, smooth_mixture)}
+
+@pytree
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Hyperbolic:
+    log_smoothness: Any
+
+    def __call__(self, r2: Array) -> Array:
+        xp = namespace(self.log_smoothness, r2)
+        s = xp.exp(xp.asarray(self.log_smoothness, xp.result_type(r2, 1.0)))
+        return xp.exp((xp.sqrt(abs(r2 + s * s)) - s) * -(1 + s))
+
+
+hyperbolic = Kernel("hyperbolic", _Hyperbolic(np.zeros(())), smooth=True)
+"""exp((1 + s)(s − √(s² + r²))), which is exp(−r) at s = 0 and exp(−r²/2) at s = ∞. Its parameter is ln s."""
+
+_LEARNABLE = {kernel.name: kernel for kernel in (mixture, smooth_mixture, hyperbolic)}
 
 KernelLike = str | Kernel | Profile
 
@@ -194,7 +209,7 @@ def register(name: str, function: Profile, **properties: Any) -> Kernel:
     >>> register("cauchy", lambda r2: 1 / (1 + r2), smooth=True) is get("cauchy")
     True
     """
-    if _spelled(name) in KERNELS | _MIXTURES:
+    if _spelled(name) in KERNELS | _LEARNABLE:
         raise ValueError(f'"{name}" is a built-in kernel. Choose another name.')
     if not callable(function):
         raise TypeError(f"A kernel is a function of r², not {function!r}.")
@@ -214,7 +229,7 @@ def get(kernel: KernelLike) -> Kernel:
     if callable(kernel):
         own = Kernel(getattr(kernel, "__name__", "custom"), kernel)
         return dataclasses.replace(_registered_as(own) or own, profile=kernel)
-    known = KERNELS | _MIXTURES | _REGISTERED
+    known = KERNELS | _LEARNABLE | _REGISTERED
     if (name := _spelled(str(kernel))) not in known:
         raise ValueError(
             f"Unknown kernel {kernel!r}. Use a function of r², or one of: {', '.join(known)}. "
@@ -227,7 +242,7 @@ def get(kernel: KernelLike) -> Kernel:
 
 def _registered_as(kernel: Kernel) -> Kernel | None:
     """The registered kernel that differs from this one only in its parameters, or that it gives some to."""
-    for known in (_MIXTURES | _REGISTERED).values():
+    for known in (_LEARNABLE | _REGISTERED).values():
         structure: Any = jax.tree.structure(known)
         same = structure == jax.tree.structure(dataclasses.replace(known, profile=kernel.profile))
         if same or (
@@ -253,8 +268,8 @@ def rebuild(name: str, parameters: Any) -> Kernel:
     known = get(name)
     if known.name in KERNELS:
         return known
-    if known.name in _MIXTURES:
-        return dataclasses.replace(known, profile=_Mixture(*parameters))
+    if known.name in _LEARNABLE:
+        return dataclasses.replace(known, profile=type(known.profile)(*parameters))  # type: ignore[misc]
     if isinstance(parameters, list):
         return jax.tree.unflatten(jax.tree.structure(known), parameters)
     arguments, keywords = parameters

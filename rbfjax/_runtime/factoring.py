@@ -5,20 +5,25 @@ of fixed size, and writes past its end if they are too many: beyond about 22,000
 Products and triangular solves have no such limit.
 """
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
+import scipy
 
-from rbfjax._runtime.deferred import Array, jax, jnp
+from rbfjax._runtime.compiling import jit
+from rbfjax._runtime.deferred import Array, jax, jax_linalg, jnp
 from rbfjax._runtime.memory import require_memory
-from rbfjax._runtime.precision import dot, is_numpy, namespace
+from rbfjax._runtime.precision import dot, in_float64, in_numpy, is_numpy, namespace
 from rbfjax._runtime.threads import on_accelerator, one_blas_thread
 
 # The buffer holds 32 MiB, and with AVX-512 a column takes 384 doubles of it.
 MOST_COLUMNS = 10_000
 # A program that sums up a matrix and factors it holds this many. `train` comes to 4.6.
 _COPIES = 5
+# SciPy's LAPACK holds the interpreter's lock, and NumPy's does not, so threads give SciPy only small jobs.
+_LOCKED_COLUMNS = 256
 
 
 def safe_threads(n_columns: int) -> AbstractContextManager[None]:
@@ -34,7 +39,9 @@ def cholesky_in_place(matrix: np.ndarray, *, clean: bool) -> np.ndarray | None:
     from scipy.linalg import blas, lapack
 
     if len(matrix) <= MOST_COLUMNS:
-        factor, failed = lapack.dpotrf(matrix, lower=1, overwrite_a=1, clean=clean)
+        factor, failed = lapack.get_lapack_funcs("potrf", [matrix])(
+            matrix, lower=1, overwrite_a=1, clean=clean
+        )
         return None if failed else factor
     width = MOST_COLUMNS // 10
     for start in range(0, len(matrix), width):
@@ -59,8 +66,12 @@ def _require_room(matrix: Array, alternative: str) -> None:
 def cholesky(matrix: Any) -> Any:
     """The factor of a matrix's lower triangle. It ends in NaN if that is not positive definite."""
     if is_numpy():
-        factor = cholesky_in_place(np.array(matrix, order="F"), clean=True)
-        return np.full_like(matrix, np.nan) if factor is None else factor
+        if _LOCKED_COLUMNS < len(matrix) <= MOST_COLUMNS and matrix.dtype == float:
+            with suppress(np.linalg.LinAlgError):
+                return np.linalg.cholesky(matrix)
+        elif (factor := cholesky_in_place(np.array(matrix, order="F"), clean=True)) is not None:
+            return factor
+        return np.full_like(matrix, np.nan)
     _require_room(matrix, "Use fewer centers.")
     if len(matrix) <= MOST_COLUMNS:
         return jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
@@ -69,6 +80,40 @@ def cholesky(matrix: Any) -> Any:
     left = jax.lax.linalg.triangular_solve(top, matrix[half:, :half], lower=True, transpose_a=True)
     bottom = cholesky(matrix[half:, half:] - dot(left, left.T))
     return jnp.block([[top, jnp.zeros_like(left.T)], [left, bottom]])
+
+
+def solve_lower(factor: Any, rhs: Any, *, transposed: bool = False) -> Any:
+    """L⁻¹ rhs, or L⁻ᵀ rhs, for NumPy or JAX arrays."""
+    linalg, half = scipy.linalg if namespace(factor, rhs) is np else jax_linalg, len(factor) // 2
+    if linalg is scipy.linalg and len(factor) > _LOCKED_COLUMNS:
+        first, second = (slice(half), slice(half, None))[:: -1 if transposed else 1]
+        solved, across = (
+            np.empty(rhs.shape, factor.dtype),
+            (factor.T if transposed else factor)[second, first],
+        )
+        solved[first] = solve_lower(factor[first, first], rhs[first], transposed=transposed)
+        rest = rhs[second] - across @ solved[first]
+        solved[second] = solve_lower(factor[second, second], rest, transposed=transposed)
+        return solved
+    return linalg.solve_triangular(factor, rhs, trans=int(transposed), lower=True, check_finite=False)
+
+
+def invert_lower(factor: Any) -> Any:
+    """L⁻¹, for NumPy or JAX arrays."""
+    if namespace(factor) is np:
+        return scipy.linalg.get_lapack_funcs("trtri", [factor])(factor, lower=1)[0]
+    return solve_lower(factor, jnp.eye(len(factor), dtype=factor.dtype))
+
+
+def on_default_device(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function of NumPy's arrays and JAX's alike, which is given NumPy's and must return them.
+
+    An accelerator runs it compiled, in the arguments' precision. A CPU has LAPACK, and compiles nothing.
+    """
+    compiled = jit(function)
+    return lambda *arguments: (
+        in_float64(compiled, *arguments) if on_accelerator() else in_numpy(function, *arguments)
+    )
 
 
 def solve(matrix: Any, rhs: Any) -> Any:

@@ -32,7 +32,9 @@ def near_copies(x: np.ndarray, y: np.ndarray) -> np.ndarray | None:
             return clumps
     points = x[first][:, measured]
     linked = _linked(points / points.std(axis=0))
-    return linked[inputs] if linked is not None and _agree(linked[inputs], inputs, y) else None
+    if linked is None or 3 * linked.max() > np.prod(levels[measured], dtype=float):
+        return None  # So many clumps fill much of the grid of the columns' values.
+    return linked[inputs] if _agree(linked[inputs], inputs, y) else None
 
 
 def _agree(clumps: np.ndarray, inputs: np.ndarray, y: np.ndarray) -> bool:

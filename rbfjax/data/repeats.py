@@ -24,11 +24,14 @@ def sort_key(a: np.ndarray) -> np.ndarray:
     )
 
 
-def distinct(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first row of each set of equal rows, in order, and for every row the number of its set."""
+def distinct(x: np.ndarray, key: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each set of equal rows, in order, and for every row the number of its set.
+
+    `key` is their `sort_key`, if that is at hand.
+    """
     # Rows sort much faster as bytes than column by column, and faster still as one number.
     with np.errstate(all="ignore"):
-        key = sort_key(x)
+        key = sort_key(x) if key is None else key
         order = np.argsort(key)
         tied = ~(np.diff(key[order]) > 0)
     equal = np.arange(len(x))

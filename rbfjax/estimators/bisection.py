@@ -3,8 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.metrics.pairwise import euclidean_distances
+import scipy
 
+from rbfjax.basis import product_distances
+
+_SAMPLE_ROWS = 512
+_CELL_WEIGHT = 20  # What a squared distance from the cell counts for, beside one from its nearest row.
 _BAND = 0.1  # Two halves are blended within this many of their rows' deviations from the plane.
 
 
@@ -16,22 +20,40 @@ class Leaf(NamedTuple):
     gaps: np.ndarray
 
     def widened(self, v: np.ndarray, count: int) -> np.ndarray:
-        """Its own rows, and the `count` others that lie nearest to any of them."""
+        """Its own rows, and the `count` others that are likeliest to be neighbors of a new row in the cell.
+
+        Each is measured by the distance to its own neighbors, or a dense clump would take all the places.
+        """
         if len(self.around) <= count:
             return np.r_[self.own, self.around]
-        middle = v[self.own].mean(axis=0)
-        gaps = euclidean_distances(v[self.around] - middle, v[self.own] - middle, squared=True).min(axis=1)
-        return np.r_[self.own, self.around[np.argsort(gaps + self.gaps, kind="stable")[:count]]]
+        others = v[self.around]
+        reach = np.partition(abs(product_distances(others, v[np.r_[self.own, self.around][::6]])), 2)[:, 2]
+        gaps = product_distances(others, v[self.own]).min(axis=1) + _CELL_WEIGHT * self.gaps
+        nearest = np.argsort(gaps / (reach + reach.mean() / 20 + 1e-30), kind="stable")[:count]
+        return np.r_[self.own, self.around[nearest]]
 
 
-def bisect(v: np.ndarray, depth: int) -> tuple[np.ndarray, list[Leaf]]:
-    """The planes that halve the rows across their principal axis, `depth` times over, and the leaves."""
+def _axis(v: np.ndarray) -> np.ndarray:
+    """The direction in which rows differ most, beside how much neighbors do (He and Niyogi, 2003)."""
+    gaps = product_distances(v, v)
+    np.fill_diagonal(gaps, np.inf)
+    steps, scatter = v - v[gaps.argmin(axis=1)], np.atleast_2d(np.cov(v.T))
+    local = steps.T @ steps / len(v)
+    local += (0.01 * np.trace(local) + 1e-9 * np.trace(scatter) + 1e-30) * np.eye(len(local))
+    axis = scipy.linalg.eigh(scatter, local)[1][:, -1]
+    return axis / np.linalg.norm(axis)
+
+
+def bisect(v: np.ndarray, depth: int, most: int | None = None) -> tuple[np.ndarray, list[Leaf]]:
+    """The planes that halve the rows across their principal axis, `depth` times over, and the leaves.
+
+    With `most`, only so many cells are followed, evenly spaced, as a sample of the leaves.
+    """
     planes, leaves = [], [Leaf(np.arange(len(v)), np.arange(0), np.zeros(0))]
-    for _ in range(depth):
+    for level in range(depth):
         parents, leaves = leaves, []
         for own, around, gaps in parents:
-            some = v[own[:: -(-len(own) // 4096)]].astype(float)
-            axis = np.linalg.eigh(np.atleast_2d(np.cov(some.T)))[1][:, -1]
+            axis = _axis(v[own[:: -(-len(own) // _SAMPLE_ROWS)]].astype(float))
             rows = np.r_[own, around]
             along = v[rows] @ axis
             halves, middle = (
@@ -44,4 +66,6 @@ def bisect(v: np.ndarray, depth: int) -> tuple[np.ndarray, list[Leaf]]:
                 others = np.delete(np.arange(len(rows)), half)
                 near = others[np.argsort(beyond[others], kind="stable")[: 4 * len(half)]]
                 leaves.append(Leaf(own[half], rows[near], beyond[near]))
+        if most and len(leaves) > most:
+            leaves = [leaves[2 * index + (index + level) % 2] for index in range(len(leaves) // 2)]
     return np.reshape(planes, (-1, v.shape[1] + 1)).T, leaves

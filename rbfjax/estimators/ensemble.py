@@ -9,11 +9,12 @@ from rbfjax._runtime.deferred import jax
 from rbfjax._runtime.progress import Progress
 from rbfjax._runtime.threads import cores, default_devices, in_threads
 from rbfjax.basis import Basis, squared_distances
-from rbfjax.estimators.fine import FineRows, choose_mix, directions, fit_fine
+from rbfjax.estimators.fine import FEWEST_ROWS, PILOT_FOLDS, FineRows, Pilot
 from rbfjax.estimators.group import Recipe
 from rbfjax.estimators.linear import fit_linear
 from rbfjax.estimators.logistic import Logits, fit_logistic
 from rbfjax.estimators.member import Member, Outline, fit_member
+from rbfjax.estimators.metric import MetricLearner
 from rbfjax.estimators.patches import Patches
 from rbfjax.estimators.rows import FOLDS, Arrangement
 from rbfjax.estimators.warp import fit_warp
@@ -69,11 +70,13 @@ def train_ensemble(
     rng: np.random.Generator,
     progress: Progress | None = None,
     labels: np.ndarray | None = None,
+    sources: np.ndarray | None = None,
 ) -> MergedMembers:
     """Average the members, then blend in a linear model if it helps.
 
     `y` is in the arrangement's order. `x` is only indexed, by at most `MEMBER_ROWS` rows at a time. The
     members take turns on the devices. With class `labels`, a logistic regression is fitted beside them.
+    `sources` numbers the table's column behind each of `x`'s, for the fine layer.
     """
     sample = slice(None, None, -(-len(y) // MEMBER_ROWS))
     z = x[rows.source[sample]]
@@ -86,6 +89,8 @@ def train_ensemble(
     seeds, linear_held_out = rng.spawn(len(splits)), np.full_like(y, np.nan)
     linear_held_out[sample] = linear.held_out
 
+    report = progress or (lambda done, total: None)
+
     def fit(index: int) -> Member:
         own, held = splits[index]
         if len(u) == len(y):
@@ -97,71 +102,81 @@ def train_ensemble(
         with jax.default_device(devices[index % len(devices)]):
             return fit_member(warped, y[own], rows.weight[own], held, recipe, outline, seeds[index])
 
-    members = []
-    with jax.enable_x64(False):
-        for member in in_threads(fit, range(len(splits)), max(cores(), len(devices))):
-            members.append(member)
-            if progress is not None:
-                progress(len(members), len(splits))
-    total, votes = np.zeros((len(y), members[0].solution.shape[1])), np.zeros((len(y), 1))
-    for member, (own, held) in zip(members, splits, strict=True):
-        total[own[:held]] += member.held_out
-        votes[own[:held]] += 1
-    held_out, share = total / np.where(votes > 0, votes, np.nan), 0.0
-    if recipe.loss.quadratic and votes.any():
-        share = _linear_share(y - held_out, linear_held_out - held_out, rows.weight)
-        held_out += share * (linear_held_out - held_out)
-    elif recipe.loss.quadratic:
-        # Too few rows to fill the folds are interpolated, unless a plane does better than their mean.
-        share = float(np.sum((y - linear_held_out) ** 2) < np.sum((y - y.mean(axis=0)) ** 2))
-    network = _average(members, recipe.kernel, 1 - share)
-    network = dataclasses.replace(network, bias=network.bias + share * linear.bias) if share else network
-    slopes, curve = share * linear.slopes, members[0].curve
+    members: list[Member] = []
     # Only a column with an evident slope is followed far beyond the data.
     bounds = np.array([z.min(axis=0) - 1, z.max(axis=0) + 1])
     limits = np.where(linear.evidence > _EVIDENT, [[-np.inf], [np.inf]], bounds)
-    merged = MergedMembers(
-        inputs, warp, network, slopes, held_out, linear_held_out, share, len(members), curve, limits
-    )
-    if labels is not None and votes.any() and x.shape[1] <= _WIDEST_TAIL:
-        found = fit_logistic(u, labels[sample], max(2, y.shape[1]), rows.weight[sample], rows.fold[sample])
+
+    def with_members(count: int) -> MergedMembers:
+        with jax.enable_x64(False):
+            for member in in_threads(fit, range(len(members), count), max(cores(), len(devices))):
+                members.append(member)
+                report(len(members), len(splits))
+        held_out = _held_out(members, splits, len(y))
+        share = _linear_share(y, held_out, linear_held_out, rows.weight) if recipe.loss.quadratic else 0.0
+        network = _average(members, recipe.kernel, 1 - share)
+        if share:
+            network = dataclasses.replace(network, bias=network.bias + share * linear.bias)
+            held_out += share * (linear_held_out - held_out)
+        slopes, curve = share * linear.slopes, members[0].curve
+        return MergedMembers(
+            inputs, warp, network, slopes, held_out, linear_held_out, share, count, curve, limits
+        )
+
+    can_judge = splits[0][1] > 0 and x.shape[1] <= _WIDEST_TAIL
+    if recipe.fine_layer and can_judge and len(y) >= FEWEST_ROWS and sources is not None:
+        merged = with_members(min(PILOT_FOLDS, len(splits)))
+        scales = np.sqrt(np.exp(-2 * merged.network.basis.log_spreads).mean(axis=0))
+        some = _fine_rows(merged, y, rows, sample)
+        pilot = Pilot(MetricLearner((u, *some[:3]), scales, sources), some, rng)
+        spare_members = pilot.stack.carries and recipe.n_members is None
+        merged = merged if spare_members else with_members(len(splits))
+        refined = _refined(merged, pilot, u, x, y, rows) if pilot.is_promising else None
+        merged = refined or with_members(len(splits))
+        if len(members) < len(splits):
+            report(len(splits), len(splits))
+    else:
+        merged = with_members(len(splits))
+    if labels is not None and can_judge:
+        fold = np.where(np.isnan(merged.held_out[sample, 0]), -1, rows.fold[sample])
+        found = fit_logistic(u, labels[sample], max(2, y.shape[1]), rows.weight[sample], fold)
         logits = np.full((len(y), found.held_out.shape[1]), np.nan)
         logits[sample] = found.held_out
         merged = merged._replace(logits=found._replace(held_out=logits))
-    return (
-        _refined(merged, u, x, y, rows, rng)
-        if recipe.fine_layer and votes.any() and x.shape[1] <= _WIDEST_TAIL
-        else merged
-    )
+    return merged
+
+
+def _held_out(members: list[Member], splits: list[tuple[np.ndarray, int]], n: int) -> np.ndarray:
+    total, votes = np.zeros((n, members[0].solution.shape[1])), np.zeros((n, 1))
+    for member, (own, held) in zip(members, splits, strict=False):
+        total[own[:held]] += member.held_out
+        votes[own[:held]] += 1
+    return total / np.where(votes > 0, votes, np.nan)
+
+
+def _fine_rows(merged: MergedMembers, y: np.ndarray, rows: Arrangement, some: slice) -> FineRows:
+    return FineRows(y[some], rows.weight[some], rows.fold[some], merged.held_out[some])
 
 
 def _refined(
-    merged: MergedMembers, u: np.ndarray, x: Any, y: np.ndarray, rows: Arrangement, rng: np.random.Generator
-) -> MergedMembers:
-    """With a fine layer, if held-out rows show that it pays."""
-    network, stride = merged.network, lambda count: slice(None, None, -(-len(y) // count))
-    axes = directions(u, np.sqrt(np.exp(-2 * network.basis.log_spreads).mean(axis=0)))
-
-    def fine_rows(some: slice, u: np.ndarray) -> FineRows:
-        return FineRows(
-            u.astype(np.float32), y[some], rows.weight[some], rows.fold[some], merged.held_out[some]
-        )
-
-    some = stride(MEMBER_ROWS)
-    if (mix := choose_mix(chosen := fine_rows(some, u @ axes), merged.linear_held_out[some], rng)) is None:
-        return merged
-    if len(y) > MEMBER_ROWS:
-        source = rows.source[some := stride(_FINE_MEMBERS * MEMBER_ROWS)]
-        blocks = (merged.inputs(x[part]) for part in np.array_split(source, _FINE_MEMBERS))
-        chosen = fine_rows(some, np.concatenate([merged.warp.apply_in_bulk(z) @ axes for z in blocks]))
-    held_out, kept = np.full_like(y, np.nan), 1 - mix.share
-    fine, held_out[some] = fit_fine(mix, chosen, axes, rng)
-    parts = {name: kept * getattr(network, name) for name in ("weights", "bias", "linear")}
+    merged: MergedMembers, pilot: Pilot, u: np.ndarray, x: Any, y: np.ndarray, rows: Arrangement
+) -> MergedMembers | None:
+    """With the fine layer, if it keeps the pilot's promise."""
+    some = slice(None, None, -(-len(y) // (_FINE_MEMBERS * MEMBER_ROWS)))
+    parts = np.array_split(rows.source[some], _FINE_MEMBERS)
+    blocks = (
+        [u] if len(u) == len(y) else (merged.warp.apply_in_bulk(merged.inputs(x[part])) for part in parts)
+    )
+    if (found := pilot.finished(_fine_rows(merged, y, rows, some), blocks)) is None:
+        return None
+    held_out = np.full_like(y, np.nan)
+    fine, share, held_out[some] = found
+    kept = {name: (1 - share) * getattr(merged.network, name) for name in ("weights", "bias", "linear")}
     return merged._replace(
-        network=dataclasses.replace(network, **parts),
-        slopes=kept * merged.slopes,
+        network=dataclasses.replace(merged.network, **kept),
+        slopes=(1 - share) * merged.slopes,
         held_out=held_out,
-        linear_share=kept * merged.linear_share,
+        linear_share=(1 - share) * merged.linear_share,
         fine=fine,
     )
 
@@ -203,13 +218,17 @@ def _splits(
     return splits
 
 
-def _linear_share(errors: np.ndarray, change: np.ndarray, weight: np.ndarray) -> float:
+def _linear_share(y: np.ndarray, held_out: np.ndarray, linear: np.ndarray, weight: np.ndarray) -> float:
     """How far to move toward the linear model, by least squares on held-out rows (Breiman, 1996).
 
     Those rows judge single members, which are noisier than their mean, so a small share counts as none.
     They also chose each member's step, which flatters it, so a large share counts as all, unless the
     networks add something significant.
     """
+    if np.isnan(held_out).all():
+        # Too few rows to fill the folds are interpolated, unless a plane does better than their mean.
+        return float(np.sum((y - linear) ** 2) < np.sum((y - y.mean(axis=0)) ** 2))
+    errors, change = y - held_out, linear - held_out
     weighted = weight[:, None] * change
     share = np.nansum(weighted * errors) / (np.nansum(weighted * change) + 1e-300)
     share = float(np.interp(share, _SHARES_FOR_NONE_AND_ALL, (0, 1)))

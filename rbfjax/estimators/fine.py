@@ -1,233 +1,211 @@
-"""Fit the fine layer: kernel regression on overlapping patches, in a metric from the marginal likelihood.
+"""Fit the fine layer: kernel regression on overlapping patches, where held-out rows show that it pays."""
 
-Its units lie between the rows, so each patch is a subset of regressors (Silverman, 1985).
-"""
-
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve, solve_triangular
-from sklearn.metrics.pairwise import euclidean_distances
 
-from rbfjax import kernels
-from rbfjax._runtime.compiling import jit
-from rbfjax._runtime.deferred import jax
-from rbfjax._runtime.factoring import cholesky_in_place
 from rbfjax._runtime.padding import pad_rows
 from rbfjax._runtime.threads import in_threads
 from rbfjax.data.repeats import distinct
 from rbfjax.estimators.bisection import Leaf, bisect
 from rbfjax.estimators.blurring import blurred
-from rbfjax.estimators.group import pad
-from rbfjax.estimators.patches import Patches, radial
-from rbfjax.posterior import Prior, learn_locally
+from rbfjax.estimators.metric import Metric, MetricLearner
+from rbfjax.estimators.patches import Patches
+from rbfjax.estimators.regressors import PatchFit, fit_patch
+from rbfjax.estimators.rows import FOLDS
 
-_PATCH_ROWS = 1400
-# The prior is learned on one padded shape, so that all tables share a program.
-DIRECTIONS, _LEARNING_ROWS, _LEARNING_OUTPUTS = 32, 2**16, 32
-_PILOT_ROWS = 2400
-_FEW_ROWS = 4096
-_FEWEST_ROWS, _FEWEST_JUDGED = 150, 25
-_PROBES = 1024
-_LABEL_NOISE = 0.2
-_CLEARLY_LESS = 0.8
-_WORTH_REFINING = 0.9  # A prior that leaves more of the error is not learned a second time.
-_JUDGING_FOLDS = 2
-_CHUNK = 2**16
-# Logarithms of the shares in `kernels.mixture`: held at the Matérn profile of order 5/2, and free.
-_SMOOTH, _ANY = np.array([-60.0, 0, -60, -60]), np.zeros(4)
+FEWEST_ROWS = 100
+PILOT_FOLDS = 2
+"""The first folds, which judge a metric that is learned from the others."""
+
+_PATCH_ROWS, _WIDENING = 1250, 2.5
+_PILOT_PATCHES = 4
+_PILOT_ROUNDS, _FINAL_ROUNDS = 7, 14
+_FEWEST_JUDGED, _ENOUGH_JUDGED = 25, 1400
+_BLOCK = 8192
 # The layer must remove this share of the held-out error, and this many standard errors of that gain.
 _WORTHWHILE, _SIGNIFICANT = 0.03, 2.0
+_CARRYING_SHARE = 0.8
 
 
 class FineRows(NamedTuple):
-    """Warped rows along at most `DIRECTIONS` directions, and what the ensemble makes of them."""
+    """The rows' targets, weights and folds, and the ensemble's held-out predictions, or NaN."""
 
-    u: np.ndarray
     y: np.ndarray
     weight: np.ndarray
     fold: np.ndarray
-    held_out: np.ndarray  # NaN for rows that no member held out
+    held_out: np.ndarray
 
 
-class Mix(NamedTuple):
-    """The layer's prior, its share beside the ensemble, and the part of the error that the two leave."""
+class Stack(NamedTuple):
+    """The layer's best share beside the ensemble on held-out rows (Breiman, 1996), and what it gains."""
 
-    prior: Prior
     share: float
-    error: float
+    gain: float  # as a share of the ensemble's error
+    doubt: float  # its standard error
+
+    @classmethod
+    def of(cls, rows: FineRows, predicted: np.ndarray) -> "Stack":
+        """From the layer's held-out predictions, or NaN."""
+        held = ~np.isnan(predicted + rows.held_out)[:, 0]
+        root = np.sqrt(rows.weight[held, None])
+        errors, change = root * (rows.y - rows.held_out)[held], root * (predicted - rows.held_out)[held]
+        if len(errors) < _FEWEST_JUDGED or not errors.any():
+            return cls(0.0, 0.0, 0.0)
+        share = float(np.clip(np.sum(errors * change) / (np.sum(change**2) or 1), 0, 1))
+        gains = np.sum(errors**2 - (errors - share * change) ** 2, axis=1) / np.sum(errors**2)
+        return cls(share, gains.sum(), gains.std() * np.sqrt(len(gains)))
+
+    @property
+    def pays(self) -> bool:
+        """Whether the gain is real. A large one may rest on a few rows, which the ensemble missed by far."""
+        return self.gain > max(_WORTHWHILE, min(_SIGNIFICANT * self.doubt, 1 / 4))
+
+    @property
+    def carries(self) -> bool:
+        """Whether the layer leaves so little to the ensemble that more members would not help."""
+        return self.pays and self.share > _CARRYING_SHARE
 
 
-def directions(u: np.ndarray, scales: np.ndarray) -> np.ndarray:
-    """A matrix that multiplies the columns by their scales, and keeps only the leading principal axes."""
-    if len(scales) <= DIRECTIONS:
-        return np.diag(scales)
-    some = u[:: -(-len(u) // _FEW_ROWS)] * scales
-    return scales[:, None] * np.linalg.eigh(np.cov(some.T))[1][:, -DIRECTIONS:]
+class _Verdict(NamedTuple):
+    parameters: np.ndarray
+    judged: np.ndarray  # the rows that the final patches must predict without their folds
+    held_out: np.ndarray | None  # or else those predictions
 
 
-def _is_promising(rows: FineRows, linear: np.ndarray, rng: np.random.Generator) -> bool:
-    """Whether the ensemble clearly beats a linear model, or else neighbors share its errors."""
-    held = rng.permutation(np.flatnonzero(~np.isnan(rows.held_out[:, 0])))[: 16 * _PROBES]
-    u, fold, errors = rows.u[held], rows.fold[held], (rows.y - rows.held_out)[held]
-    if np.sum(errors**2) < _CLEARLY_LESS * np.sum((rows.y - linear)[held] ** 2):
-        return True
-    gaps = euclidean_distances(u[:_PROBES], u, squared=True)
-    gaps[fold[:_PROBES, None] == fold] = np.inf
-    products = np.sum(errors[:_PROBES] * errors[gaps.argmin(axis=1)], axis=1)
-    return bool(products.sum() > 2 * _SIGNIFICANT * np.linalg.norm(products))
+class Pilot:
+    """A brief trial of the layer on a few patches, judged by rows that its metric has not seen."""
+
+    def __init__(self, learner: MetricLearner, rows: FineRows, rng: np.random.Generator) -> None:
+        self.learner, self.rows, self.rng = learner, rows, rng
+        self.parameters, self.held_out = self._trial(0, rng)
+        self.stack = Stack.of(rows, self.held_out)
+
+    @property
+    def is_promising(self) -> bool:
+        """Whether the gain may well be worth having, so that the layer deserves a longer trial."""
+        return self.stack.gain + self.stack.doubt > _WORTHWHILE
+
+    def _trial(self, part: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The parameters that are learned without one part of the folds, and their predictions for it."""
+        judged = self.rows.fold // PILOT_FOLDS == part
+        parameters = self.learner.parameters(~judged, _PILOT_ROUNDS, rng)
+        return parameters, self._sampled(parameters, judged, _PILOT_PATCHES, rng)
+
+    def _sampled(
+        self, parameters: np.ndarray, judged: np.ndarray, count: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The held-out predictions from so many patches."""
+        metric = self.learner.metric(parameters)
+        v = _embedded(metric, [self.learner.u])
+        depth, size = _patching(len(v))
+        leaves = bisect(v, depth, count)[1]
+
+        def fit(job: tuple[Leaf, np.random.Generator]) -> PatchFit:
+            some = job[0].widened(v, size - len(job[0].own))
+            centers = blurred(v[some], len(some), job[1]).astype(np.float32)
+            return _fit(metric, v, self.rows, some, len(job[0].own), judged, centers)
+
+        return _gathered(self.rows, leaves, in_threads(fit, zip(leaves, rng.spawn(len(leaves)), strict=True)))
+
+    def _cross_fitted(self, rows: FineRows) -> _Verdict | None:
+        """A metric can learn a small table by heart, so each row is predicted by one that has not seen it."""
+        parts = range(1, rows.fold.max() // PILOT_FOLDS + 1)
+        others = in_threads(
+            lambda job: self._trial(*job), zip(parts, self.rng.spawn(len(parts)), strict=True)
+        )
+        parameters, held_out = zip((self.parameters, self.held_out), *others, strict=True)
+        if Stack.of(rows, found := np.fmax.reduce(held_out)).gain <= _WORTHWHILE:
+            return None
+        final = self.learner.parameters(rows.fold >= 0, _PILOT_ROUNDS, self.rng, np.mean(parameters, axis=0))
+        return _Verdict(final, np.full(len(found), False), found)
+
+    def _prolonged(self, rows: FineRows) -> _Verdict | None:
+        """Learn for longer, and hear more patches if the first were not clear."""
+        few, first = len(rows.y) * PILOT_FOLDS < _ENOUGH_JUDGED * FOLDS, self.rows.fold < PILOT_FOLDS
+        parameters = self.learner.parameters(~first, _FINAL_ROUNDS, self.rng, self.parameters)
+        if (
+            not self.stack.pays
+            and not Stack.of(self.rows, self._sampled(parameters, first, 2 * _PILOT_PATCHES, self.rng)).pays
+        ):
+            return None
+        return _Verdict(parameters, (rows.fold < PILOT_FOLDS) | few, None)
+
+    def finished(
+        self, rows: FineRows, blocks: Iterable[np.ndarray]
+    ) -> tuple[Patches, float, np.ndarray] | None:
+        """The layer for all the rows, whose inputs come in blocks; its share; and held-out predictions."""
+        if (verdict := (self._cross_fitted if len(rows.y) <= _PATCH_ROWS else self._prolonged)(rows)) is None:
+            return None
+        layer, found = _cover(self.learner.metric(verdict.parameters), rows, blocks, verdict.judged, self.rng)
+        held_out = found if verdict.held_out is None else verdict.held_out
+        share = Stack.of(rows, held_out).share
+        coarse = np.where(np.isnan(rows.held_out) & self.stack.carries, held_out, rows.held_out)
+        return (layer.times(share), share, coarse + share * (held_out - coarse)) if share else None
 
 
-def choose_mix(rows: FineRows, linear: np.ndarray, rng: np.random.Generator) -> Mix | None:
-    """Try the layer on a few patches, judged by rows that its prior has not seen. None unless it pays."""
-    unseen = rows.fold < _JUDGING_FOLDS
-
-    def tried(logits: np.ndarray) -> Mix | None:
-        prior = _learn_prior(rows, np.flatnonzero(~unseen), logits, rng)
-        return _stack(prior, rows, _Cover(prior, rows, rng).solve(unseen, _PILOT_ROWS)[1])
-
-    if len(rows.u) < _FEWEST_ROWS or not _is_promising(rows, linear, rng):
-        return None
-    smooth = tried(_SMOOTH)
-    if smooth is None or smooth.error > _WORTH_REFINING:
-        return smooth
-    if len(rows.u) < _FEW_ROWS:
-        return smooth._replace(prior=_learn_prior(rows, np.arange(len(rows.u)), _SMOOTH, rng))
-    rough = tried(_ANY)
-    return rough if rough and rough.error < smooth.error else smooth
+def _patching(n: int) -> tuple[int, int]:
+    """How often to halve so many rows, and the rows in a patch. Those of a very large table are smaller."""
+    size = _PATCH_ROWS * min(1, (50_000 / n) ** 0.3)
+    depth = 0 if n <= size else int(np.ceil(np.log2(2 * n / size)))
+    return depth, int(min(size, _WIDENING * n / 2**depth))
 
 
-def fit_fine(
-    mix: Mix, rows: FineRows, axes: np.ndarray, rng: np.random.Generator
+def _embedded(metric: Metric, blocks: Iterable[np.ndarray]) -> np.ndarray:
+    parts = (u[at : at + _BLOCK] for u in blocks for at in range(0, len(u), _BLOCK))
+    return np.concatenate([metric.embedding(u).astype(np.float32) for u in parts])
+
+
+def _fit(
+    metric: Metric,
+    v: np.ndarray,
+    rows: FineRows,
+    some: np.ndarray,
+    own: int,
+    judged: np.ndarray,
+    centers: Any,
+) -> PatchFit:
+    """Fit a patch, whose first rows are its own. Those that are judged are predicted without their fold."""
+    fold = rows.fold[some]
+    folds = [np.flatnonzero(fold == number) for number in np.unique(fold[:own][judged[some[:own]]])]
+    return fit_patch((v[some], rows.y[some], rows.weight[some]), folds, centers, metric.kernel, metric.noise)
+
+
+def _gathered(rows: FineRows, leaves: list[Leaf], fits: Iterable[PatchFit]) -> np.ndarray:
+    held_out = np.full(rows.y.shape, np.nan)
+    for leaf, fit in zip(leaves, fits, strict=True):
+        held_out[leaf.own] = fit.held_out[: len(leaf.own)]
+    return held_out
+
+
+def _cover(
+    metric: Metric, rows: FineRows, blocks: Iterable[np.ndarray], judged: np.ndarray, rng: np.random.Generator
 ) -> tuple[Patches, np.ndarray]:
-    """The layer's share of the model, which takes rows before `axes`, and the mix's held-out predictions."""
-    cover = _Cover(mix.prior, rows, rng)
-    fits, held_out = cover.solve(~np.isnan(rows.held_out[:, 0]), len(rows.y))
+    """Patches over all the rows, and their held-out predictions. They share centers, one near each row."""
+    v = _embedded(metric, blocks)
+    depth, size = _patching(len(v))
+    (planes, leaves), centers = bisect(v, depth), np.full_like(v, np.nan)
+    for leaf in leaves:
+        first = leaf.own[distinct(v[leaf.own])[0]]
+        centers[first] = blurred(v[first], len(first), rng)
+
+    def fit(leaf: Leaf) -> PatchFit:
+        some = leaf.widened(v, size - len(leaf.own))
+        near = some[~np.isnan(centers[some, 0])]
+        found = _fit(metric, v, rows, some, len(leaf.own), judged, centers[near])
+        return found._replace(units=near[found.units])
+
+    fits = list(in_threads(fit, leaves))
     most = max(len(fit.units) for fit in fits)
-    patches = Patches(
-        axes @ cover.metric,
-        cover.planes,
-        cover.centers,
-        mix.prior.kernel,
-        cover.softening,
-        np.array([pad_rows(fit.units, most) for fit in fits], np.int32),
-        mix.share * np.array([np.pad(fit.weights, ((0, most - len(fit.units)), (0, 0))) for fit in fits]),
-        mix.share * np.array([fit.level for fit in fits]),
+    used, units = np.unique([pad_rows(fit.units, most) for fit in fits], return_inverse=True)
+    layer = Patches(
+        metric.embedding,
+        planes,
+        centers[used],
+        metric.kernel,
+        units.reshape(len(fits), most).astype(np.int32),
+        np.array([np.pad(fit.weights, ((0, most - len(fit.units)), (0, 0))) for fit in fits]),
+        np.array([fit.level for fit in fits]),
     )
-    return patches, (1 - mix.share) * rows.held_out + mix.share * held_out
-
-
-def _learn_prior(rows: FineRows, some: np.ndarray, logits: np.ndarray, rng: np.random.Generator) -> Prior:
-    n, k = _LEARNING_ROWS, 1 if rows.y.shape[1] == 1 else _LEARNING_OUTPUTS
-    some = rng.permutation(some)[:n]
-    y = rows.y[some, :k]
-    if len(np.unique(y[:, 0])) == 2:
-        # Indicators are exactly constant over most neighbors, which the likelihood would reward without end.
-        y = y + _LABEL_NOISE * rng.normal(size=y.shape)
-    with jax.enable_x64(False):
-        prior = learn_locally(
-            jax.random.key(rng.integers(2**31)),
-            pad(rows.u[some], n, DIRECTIONS),
-            pad(y, n, k),
-            pad(rows.weight[some], n),
-            kernel=kernels.rebuild("mixture", [logits.astype(np.float32)]),
-            steps=120,
-            blocks=2,
-        )
-    return jax.tree.map(lambda leaf: np.asarray(leaf, float), prior)
-
-
-def _stack(prior: Prior, rows: FineRows, predicted: np.ndarray) -> Mix | None:
-    """The weighted mean of the ensemble and the layer that is best on held-out rows (Breiman, 1996)."""
-    held = ~np.isnan(predicted + rows.held_out)[:, 0]
-    if held.sum() < _FEWEST_JUDGED:
-        return None
-    root = np.sqrt(rows.weight[held, None])
-    errors, change = root * (rows.y - rows.held_out)[held], root * (predicted - rows.held_out)[held]
-    share = float(np.clip(np.sum(errors * change) / (np.sum(change**2) or 1), 0, 1))
-    before, after = (errors**2).sum(axis=1), ((errors - share * change) ** 2).sum(axis=1)
-    gain, doubt = np.mean(before - after), np.std(before - after) / np.sqrt(len(before))
-    # A large gain may rest on a few rows, which the ensemble missed by far.
-    if gain <= max(_WORTHWHILE * before.mean(), min(_SIGNIFICANT * doubt, before.mean() / 4)):
-        return None
-    return Mix(prior, share, after.mean() / before.mean())
-
-
-class _PatchFit(NamedTuple):
-    units: np.ndarray
-    weights: np.ndarray
-    level: np.ndarray
-    held_out: np.ndarray  # for the leaf's own rows
-
-
-_radial = jit(radial)
-
-
-class _Cover:
-    """The rows in a prior's metric, cut into leaves, with a center for each different row."""
-
-    def __init__(self, prior: Prior, rows: FineRows, rng: np.random.Generator) -> None:
-        n, d = rows.u.shape
-        # The same distances, without the columns that only padded.
-        self.metric = np.linalg.qr(prior.metric[:d].T).R.T
-        self.prior, self.rows, self.v = prior, rows, rows.u @ self.metric.astype(np.float32)
-        # Patches cost the cube of their rows, so those of a very large table are smaller.
-        self.size = int(_PATCH_ROWS * min(1, (50_000 / n) ** 0.3))
-        depth = 0 if n <= self.size else int(np.ceil(np.log2(2 * n / self.size)))
-        self.planes, self.leaves = bisect(self.v, depth)
-        self.units, centers, count = np.full(n, -1), [], 0
-        for own, *_ in self.leaves:
-            first = own[distinct(self.v[own])[0]]
-            self.units[first], count = count + np.arange(len(first)), count + len(first)
-            centers.append(blurred(self.v[first], len(first), rng))
-        self.centers = np.concatenate(centers)
-        self.softening = np.asarray(
-            0.03 * np.median(((self.centers[self.units] - self.v)[self.units >= 0] ** 2).sum(axis=1)) + 1e-12
-        )
-
-    def solve(self, judged: np.ndarray, n_rows: int) -> tuple[list[_PatchFit], np.ndarray]:
-        """Fit patches that have about `n_rows` among them. Each judged row is predicted without its fold."""
-        leaves, held_out = self.leaves[:: max(1, len(self.v) // n_rows)], np.full(self.rows.y.shape, np.nan)
-        with jax.enable_x64():
-            fits = list(in_threads(lambda leaf: self._patch(leaf, judged), leaves))
-        for leaf, fit in zip(leaves, fits, strict=True):
-            held_out[leaf.own] = fit.held_out
-        return fits, held_out
-
-    def _covariances(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        matrix = euclidean_distances(a - b[0], b - b[0], squared=True)
-        for start in range(0, matrix.size, _CHUNK):
-            part = matrix.reshape(-1)[start : start + _CHUNK]
-            part[:] = np.asarray(_radial(self.prior.kernel, self.softening, pad_rows(part, _CHUNK)))[
-                : len(part)
-            ]
-        return matrix
-
-    def _patch(self, leaf: Leaf, judged: np.ndarray) -> _PatchFit:
-        rows, y = leaf.widened(self.v, self.size - len(leaf.own)), self.rows.y
-        units = self.units[rows][self.units[rows] >= 0]
-        centers, root, fold = self.centers[units], np.sqrt(self.rows.weight[rows, None]), self.rows.fold[rows]
-        level = np.average(y[rows], axis=0, weights=self.rows.weight[rows])
-        design, targets = self._covariances(self.v[rows], centers), root * (y[rows] - level)
-        design *= root
-        factor = _factor(design.T @ design + self.prior.noise * self._covariances(centers, centers))
-        weights = cho_solve((factor, True), design.T @ targets, check_finite=False)
-        residuals, errors = targets - design @ weights, np.full(targets.shape, np.nan)
-        for number in np.unique(fold[: len(leaf.own)][judged[leaf.own]]):
-            # Woodbury's identity leaves a fold out without another factorization.
-            half = solve_triangular(factor, design[fold == number].T, lower=True, check_finite=False)
-            errors[fold == number] = np.linalg.solve(
-                np.eye(half.shape[1]) - half.T @ half, residuals[fold == number]
-            )
-        held_out = np.where(judged[rows, None], y[rows] - errors / root, np.nan)
-        return _PatchFit(units, weights, level, held_out[: len(leaf.own)])
-
-
-def _factor(gram: np.ndarray) -> Any:
-    """The Cholesky factor, after as small a ridge as rounding allows."""
-    for ridge in np.logspace(-13, 0, 14):
-        raised = gram.T.copy(order="F")
-        raised[np.diag_indices(len(gram))] *= 1 + ridge
-        if (factor := cholesky_in_place(raised, clean=False)) is not None:
-            return factor
-    raise np.linalg.LinAlgError("The fine layer's covariances are not finite. Pass fine_layer=False.")
+    return layer, _gathered(rows, leaves, fits)

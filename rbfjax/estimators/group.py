@@ -19,6 +19,7 @@ from rbfjax._runtime.optimizers import StaticOptimizer
 from rbfjax._runtime.padding import padded_size
 from rbfjax.basis import Basis, units
 from rbfjax.batches import BLOCK
+from rbfjax.data.repeats import distinct
 from rbfjax.estimators.blurring import blurred
 from rbfjax.initialize import init
 from rbfjax.kernels import Kernel
@@ -144,8 +145,9 @@ def learn_group(
 
     slots = padded_size(n_centers, smallest=64, steps=2)
     capacity = max(_SHARED_NUMBERS // width, padded_size(len(training), smallest=BLOCK))
-    # Rows that are too few to hold any out are interpolated, which takes a center on each.
-    centers = blurred(u[starts[: 16 * slots]], slots, rng) if held else u[starts[:slots]]
+    centers = blurred(u[starts[: 16 * slots]], slots, rng)
+    if not held:  # So few rows are interpolated, which takes a center close to each.
+        centers = 0.3 * centers + 0.7 * u[starts[distinct(u[starts])[0][: len(centers)]]]
     start = (
         pad(np.resize(centers, (slots, u.shape[1])), slots, width),
         np.exp(pad(log_spreads[None], 1, width)),
@@ -167,6 +169,8 @@ def learn_group(
             recipe.optimizer and StaticOptimizer(recipe.optimizer),
         )
     )
+    if not held and recipe.loss.quadratic:  # The descent draws the centers onto the rows.
+        network = dataclasses.replace(network, basis=dataclasses.replace(network.basis, centers=start[0]))
     curve = np.column_stack(curves) * (k / y.shape[1])
     return Group(network, curve[~np.isnan(curve[:, 0])])
 

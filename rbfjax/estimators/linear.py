@@ -1,4 +1,4 @@
-"""Least squares whose size differs from table to table: in float64 NumPy, so that nothing compiles."""
+"""Least squares whose size differs from table to table: in float64, and on a CPU by NumPy."""
 
 from collections.abc import Iterator
 from functools import reduce
@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rbfjax import ridge, selection
+from rbfjax._runtime.factoring import on_default_device
+from rbfjax._runtime.precision import dot
 
 _BLOCK = 4096
 _RIDGES: Any = np.logspace(-6, 4, 21)
+_moments = on_default_device(ridge.moments)
 
 
 class Linear(NamedTuple):
@@ -26,12 +29,17 @@ def _blocks(n: int) -> Iterator[slice]:
     return (slice(start, start + _BLOCK) for start in range(0, n, _BLOCK))
 
 
+@on_default_device
+def _products(block: Any) -> Any:
+    return dot(block.T, block)
+
+
 def gram(design: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Σ weight · zᵀz over the rows z of the design."""
     total = np.zeros((design.shape[1], design.shape[1]))
     for rows in _blocks(len(design)):
         block = design[rows] * np.sqrt(weight[rows, None])
-        total += block.T @ block
+        total += _products(block)
     return total
 
 
@@ -42,7 +50,7 @@ def fit_linear(x: Any, y: Any, weight: Any, least_ridge: float = 0.0) -> Linear:
         axes, triangle = np.linalg.qr(x.T)
         within = fit_linear(triangle.T, y, weight, least_ridge)
         return within._replace(slopes=axes @ within.slopes, evidence=np.zeros(x.shape[1]))
-    parts = (ridge.moments(x[rows], y[rows], weight[rows]) for rows in _blocks(len(x)))
+    parts = (_moments(x[rows], y[rows], weight[rows]) for rows in _blocks(len(x)))
     path = selection.ridge_path(reduce(ridge.merge, parts))
 
     def left_out(rows: slice, ridges: Any) -> Any:

@@ -42,21 +42,24 @@ def _fit(x: np.ndarray, y: np.ndarray, ridge: float, start: np.ndarray) -> np.nd
 def fit_logistic(
     u: np.ndarray, labels: np.ndarray, count: int, weight: np.ndarray, fold: np.ndarray
 ) -> Logits:
-    """Lower the ridge for as long as the folds' log loss falls. A large table is fitted on a sample."""
+    """Lower the ridge for as long as the folds' log loss falls. A large table is fitted on a sample.
+
+    Rows of fold −1 are never held out.
+    """
     x = np.column_stack([u, np.ones(len(u), np.float32)])
     y = ((labels[:, None] == np.arange(count)) * weight[:, None]).astype(np.float32)
     sampled = np.arange(len(x)) % -(-max(x.size, y.size) // _MOST_NUMBERS) == 0
-    folds, starts = np.unique(fold), np.zeros((x.shape[1], y.shape[1]))
+    folds, starts = np.unique(fold[fold >= 0]), np.zeros((x.shape[1], y.shape[1]))
     starts[-1] = np.log(y.sum(axis=0) + 0.5) - np.log(y.sum(axis=0) + 0.5).mean()
     least, held_out, best = np.inf, np.zeros(y.shape), _RIDGES[0]
     fits = dict.fromkeys(folds, starts)
     for ridge in _RIDGES:
-        trial = np.empty(y.shape)
+        trial = np.full(y.shape, np.nan)
         for number in folds:
             rest = sampled & (fold != number)
             fits[number] = _fit(x[rest], y[rest], ridge, fits[number])
             trial[fold == number] = x[fold == number] @ fits[number]
-        if (loss := -np.sum(y * log_softmax(trial, axis=1))) > 0.995 * least:
+        if (loss := -np.sum(y[fold >= 0] * log_softmax(trial[fold >= 0], axis=1))) > 0.995 * least:
             break
         least, held_out, best = loss, trial, ridge
     return Logits(_fit(x[sampled], y[sampled], best, fits[folds[0]]), held_out)

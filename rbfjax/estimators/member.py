@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rbfjax._runtime.factoring import on_default_device, solve
 from rbfjax.estimators.group import Group, Recipe, group_outputs, learn_group
 from rbfjax.estimators.linear import gram
 
@@ -23,6 +24,7 @@ _MOST_HELD_TO_WIDEN = 500
 _NO_RIDGE = 1e-9
 _ROUNDING = 1e-12
 
+_solved = on_default_device(solve)
 _error = attrgetter("error")
 
 
@@ -87,11 +89,11 @@ def _by_least_squares(
     d, k, m = u.shape[1], y.shape[1], recipe.n_centers or 0
     tail = u if outline.tail_ridge is not None else u[:, :0]
     tail_ridges = np.r_[_NO_RIDGE, np.full(tail.shape[1], outline.tail_ridge, float)]
-    solve = partial(_solve, weight=weight, held=held, k=k, tail_ridges=tail_ridges, given=recipe.ridge)
+    regress = partial(_solve, weight=weight, held=held, k=k, tail_ridges=tail_ridges, given=recipe.ridge)
 
     def extended(fit: _Candidate, group: Group, ridge: float) -> _Candidate:
         design = np.concatenate([fit.design, group_outputs(group.network.basis, u)[:, :m]], axis=1)
-        return _Candidate(design, (*fit.groups, group), *solve(design, ridge))
+        return _Candidate(design, (*fit.groups, group), *regress(design, ridge))
 
     def learned(fit: _Candidate, targets: np.ndarray) -> _Candidate:
         # The noise variance is the ridge for weights of prior variance 1, on each batch.
@@ -111,7 +113,7 @@ def _by_least_squares(
         return flat if flat.error < _CLEARLY_LESS * plain.error else plain
 
     design = np.concatenate([y, np.ones((len(u), 1)), tail], axis=1, dtype=np.float32)
-    fit = _Candidate(design, (), *solve(design, 1.0))
+    fit = _Candidate(design, (), *regress(design, 1.0))
     for _ in range(outline.groups):
         residuals = y - fit.design[:, k:] @ fit.from_training.astype(np.float32)
         # A few units easily land in a poor optimum, so they get several starts, with the tail and without.
@@ -149,7 +151,7 @@ def _solve(
 
     def solution(sums: np.ndarray, ridge: float) -> np.ndarray:
         ridges = np.r_[tail_ridges, np.full(len(sums) - k - len(tail_ridges), ridge)]
-        return np.linalg.solve(sums[k:, k:] + np.diag(ridges + _ROUNDING * np.diag(sums)[k:]), sums[k:, :k])
+        return _solved(sums[k:, k:] + np.diag(ridges + _ROUNDING * np.diag(sums)[k:]), sums[k:, :k])
 
     def judged(ridge: float) -> tuple[np.ndarray, float]:
         weights = solution(training, ridge)
@@ -160,7 +162,7 @@ def _solve(
     weights, error = judged(ridge)
     while given is None and ridge > _NO_RIDGE:
         noisier = error > ridge / 2
-        if noisier and error > _NOISELESS:
+        if noisier and error > _NOISELESS and held:
             break
         lower = ridge / 30 if noisier else error
         trial_weights, trial_error = judged(lower)

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from rbfjax._runtime.deferred import jax, jnp
-from rbfjax._runtime.precision import as_float, dot, namespace
+from rbfjax._runtime.precision import as_float, dot, in_numpy, namespace
 from rbfjax._runtime.pytrees import pytree
 from rbfjax._runtime.tiling import map_rows
+from rbfjax.basis import map_distances, product_distances, round_units
 from rbfjax.kernels import Kernel
 from rbfjax.records import storable
 
 _TILE = 16
+_BLOCK = 512
 
 
 def _upper_share(height: Any) -> Any:
@@ -49,47 +51,59 @@ def _nonzero_shares(v: np.ndarray, planes: np.ndarray) -> list[tuple[int, np.nda
     return found
 
 
-def radial(kernel: Kernel, softening: Any, r2: Any) -> Any:
-    """φ(r² + softening), which is as positive definite as φ, and has no cusp at its center."""
-    return kernel(namespace(r2).maximum(r2, 0) + softening)
+@storable("estimators.Embedding")
+@pytree
+@dataclasses.dataclass(frozen=True, eq=False)
+class Embedding:
+    """u ↦ [u, steps] · matrix, where each step is tanh((u[column] − knot) / width)."""
+
+    stepped: Any  # (steps,): each one's column
+    knots: Any
+    widths: Any
+    matrix: Any  # (features + steps, axes)
+
+    def features(self, u: Any) -> Any:
+        """The columns, followed by the steps."""
+        xp = namespace(u, self.stepped)
+        return xp.hstack([u, xp.tanh((xp.take(u, self.stepped, axis=1) - self.knots) / self.widths)])
+
+    def __call__(self, u: Any) -> Any:
+        return dot(self.features(u), self.matrix)
 
 
 @storable("estimators.Patches")
 @pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class Patches:
-    """f(u) = Σₚ shareₚ(v) (levelₚ + Σⱼ weightsₚⱼ φ(‖v − centerⱼ‖²)), with v = u · metric.
+    """f(u) = Σₚ shareₚ(v) (levelₚ + Σⱼ weightsₚⱼ φ(‖v − centerⱼ‖²)), with v = embedding(u).
 
     A row costs only the few patches that have a share in it, except under `vmap`, which visits all.
     """
 
-    metric: Any  # (features, directions)
-    planes: Any  # (directions + 1, patches − 1), level by level, in units of the band; offsets last
-    centers: Any  # (units, directions)
+    embedding: Embedding
+    planes: Any  # (axes + 1, patches − 1), level by level, in units of the band; offsets last
+    centers: Any  # (units, axes)
     kernel: Kernel
-    softening: Any
     units: Any  # (patches, most units): rows of `centers`
     weights: Any  # (patches, most units, outputs); 0 in the padding
     levels: Any  # (patches, outputs)
 
-    def __call__(self, u: Any) -> Any:
-        if namespace(u, self.metric) is np:
-            return self._by_numpy(u @ self.metric)
-        return map_rows(self._by_jax, dot(as_float(u), self.metric), max(512, len(self.units)))
+    def times(self, factor: float) -> "Patches":
+        """The layer with its outputs multiplied."""
+        return dataclasses.replace(self, weights=factor * self.weights, levels=factor * self.levels)
 
-    def _sums(self, v: Any, centers: Any, weights: Any) -> Any:
-        # Measuring from one of the centers keeps the expanded square from cancelling.
-        v, centers = v - centers[0], centers - centers[0]
-        r2 = (v * v).sum(axis=1)[:, None] + (centers * centers).sum(axis=1) - dot(2 * v, centers.T)
-        return dot(radial(self.kernel, self.softening, r2), weights)
+    def __call__(self, u: Any) -> Any:
+        if namespace(u, self.weights) is np:
+            blocks = np.array_split(u, len(u) // _BLOCK + 1)
+            return self._by_numpy(np.concatenate([self.embedding(block) for block in blocks]))
+        return map_rows(lambda u: self._by_jax(self.embedding(u)), as_float(u), max(512, len(self.units)))
 
     def _by_numpy(self, v: np.ndarray) -> np.ndarray:
-        total, size = np.zeros((len(v), self.levels.shape[1])), 8 * _TILE
+        total = np.zeros((len(v), self.levels.shape[1]))
         for patch, rows, share in _nonzero_shares(v, self.planes):
-            centers = self.centers[self.units[patch]]
-            for at in range(0, len(rows), size):
-                sums = self._sums(v[tile := rows[at : at + size]], centers, self.weights[patch])
-                total[tile] += share[at : at + size, None] * (self.levels[patch] + sums)
+            basis, weights = round_units(self.centers[self.units[patch]].astype(float)), self.weights[patch]
+            sums = in_numpy(map_distances, lambda r2, w=weights: self.kernel(r2) @ w, basis, v[rows])
+            total[rows] += share[:, None] * (self.levels[patch] + sums)
         return total
 
     def _by_jax(self, v: Any) -> Any:
@@ -97,11 +111,12 @@ class Patches:
         size, (units, weights) = min(_TILE, n), map(jnp.asarray, (self.units, self.weights))
 
         def add_patch(total: Any, patch: Any) -> Any:
-            share, centers = shares[:, patch], jnp.asarray(self.centers)[units[patch]]
+            share, centers = shares[:, patch], jnp.asarray(self.centers)[units[patch]].astype(v.dtype)
             tiles = jnp.nonzero(share > 0, size=-(-n // size) * size, fill_value=n)[0].reshape(-1, size)
 
             def values(rows: Any) -> Any:
-                return self._sums(v.at[rows].get(mode="clip"), centers, weights[patch]).astype(total.dtype)
+                r2 = product_distances(v.at[rows].get(mode="clip"), centers)
+                return dot(self.kernel(r2), weights[patch]).astype(total.dtype)
 
             def tile(rows: Any) -> Any:
                 return jax.lax.cond(rows[0] < n, values, lambda _: jnp.zeros_like(total[:size]), rows)

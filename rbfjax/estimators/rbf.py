@@ -137,7 +137,9 @@ class RBFEstimator(TableEstimator):
             x, rows = x[rows.source], rows._replace(source=np.arange(len(y)))
             self.encoder_ = fit_effects(self.encoder_, x, outputs(y), rows.weight, rows.fold)
         recipe, given, link = self._link(recipe, y, outputs)
-        merged = train_ensemble(x, given(y), rows, recipe, rng, progress, self._classes(y))
+        merged = train_ensemble(
+            x, given(y), rows, recipe, rng, progress, self._classes(y), self.encoder_.sources
+        )
 
         layers = Layers(merged.network, merged.fine) if merged.fine else merged.network
         body = Skip(Chain((merged.warp, layers, *link)), merged.slopes, merged.limits)

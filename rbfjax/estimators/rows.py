@@ -37,10 +37,10 @@ def arrange(
     Equal rows merge into one, and copies share a fold, as do rows with the same number in `groups`.
     Replicates are shared out again, so that every fold sees their targets in the true proportions.
     """
-    first, inputs = distinct(x)
+    first, inputs = distinct(x, x_key := sort_key(x))
     y_key, labels = sort_key(y), inputs if groups is None else groups
     index, merged = distinct(np.column_stack([inputs, labels, y]))
-    order = np.lexsort((labels[index], y_key[index], sort_key(x)[index]))
+    order = np.lexsort((labels[index], y_key[index], x_key[index]))
     index, merged = index[order], np.argsort(order)[merged]
     total = np.bincount(merged, weight)
 

@@ -15,9 +15,10 @@ float32 resolves noise only down to about half a percent of the amplitude's root
 (0.84, True)
 """
 
+from rbfjax.posterior.blocks import learn_locally
 from rbfjax.posterior.conditioning import Posterior, condition
-from rbfjax.posterior.learning import learn, learn_locally, neighborhoods
+from rbfjax.posterior.learning import learn
 from rbfjax.posterior.likelihood import log_likelihood
 from rbfjax.posterior.prior import Prior
 
-__all__ = ["Posterior", "Prior", "condition", "learn", "learn_locally", "log_likelihood", "neighborhoods"]
+__all__ = ["Posterior", "Prior", "condition", "learn", "learn_locally", "log_likelihood"]

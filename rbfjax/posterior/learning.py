@@ -1,4 +1,4 @@
-"""A prior by marginal likelihood: of all the rows at once, or of blocks of near neighbors."""
+"""A prior by marginal likelihood, of all the rows at once."""
 
 import dataclasses
 from functools import partial
@@ -6,19 +6,17 @@ from typing import Any, NamedTuple
 
 from rbfjax import kernels, validation
 from rbfjax._runtime.compiling import jit
-from rbfjax._runtime.deferred import Array, ArrayLike, flatten_util, jax, jnp, optax
+from rbfjax._runtime.deferred import Array, ArrayLike, flatten_util, jax, jnp
 from rbfjax._runtime.threads import solving_often
-from rbfjax.basis import as_rows, exact_distances
 from rbfjax.batches import Rows
-from rbfjax.objective import row_weights
-from rbfjax.posterior.likelihood import Evidence, evidence
+from rbfjax.posterior.likelihood import evidence
 from rbfjax.posterior.prior import Prior, observations
 from rbfjax.ridge import column_statistics
 from rbfjax.training import minimize
 from rbfjax.training.bfgs import bfgs
 
-# Adam's rate for the logarithms, and the share of it at which each row of a full metric moves.
-_RATE, _MIXING_PACE = 0.25, 0.2
+# How far each row of a full metric moves, beside the logarithms.
+_MIXING_PACE = 0.2
 # The deviations of weak normal priors on the logarithms of the spreads, and on a full metric's entries.
 _SPREAD_DOUBT, _MIXING_DOUBT = 2.0, 0.5
 
@@ -118,66 +116,3 @@ def _learn(x: Any, y: Any, weight: Any, kernel: kernels.Kernel, full: bool, bias
     best = minimize(objective, flat, bfgs(flat.size, 4.0), steps, patience=3).params
     prior = unravel(best).prior(start, least)
     return dataclasses.replace(prior, amplitude=evidence(prior, rows).amplitude)
-
-
-def neighborhoods(key: Array, x: ArrayLike, count: int, size: int, sample_weight: Any = None) -> Array:
-    """The row numbers (count, size) of blocks, each of the rows nearest to one that is drawn by weight.
-
-    Rows of weight 0 come last. Pass `prior.project(x)` for neighbors in a prior's metric.
-    """
-    x = as_rows(x)
-    weight = row_weights(x, sample_weight)
-    seeds = jax.random.choice(key, len(x), (count,), p=weight / weight.sum())
-    return jax.lax.top_k(jnp.where(weight > 0, -exact_distances(x[seeds], x), -jnp.inf), size)[1]
-
-
-def learn_locally(
-    key: Array,
-    x: ArrayLike,
-    y: ArrayLike,
-    sample_weight: ArrayLike | None = None,
-    *,
-    kernel: kernels.KernelLike = "mixture",
-    metric: str = "full",
-    bias: bool = True,
-    steps: int = 60,
-    blocks: int = 4,
-    block_size: int = 256,
-) -> Prior:
-    """The most likely prior for blocks of near neighbors, by Adam, in time linear in the rows.
-
-    Each step draws `blocks` new ones of `block_size` rows, which are neighbors in the metric so far.
-    The other arguments are those of `learn`. With `bias`, each block has a level of its own.
-    """
-    size = min(block_size, jnp.shape(x)[0])
-    shape = (1 if size == jnp.shape(x)[0] else blocks), size
-    run = partial(_learn_locally, key, x, y, sample_weight, *_settings(kernel, metric), bias, steps, shape)
-    return solving_often(size, run)
-
-
-@partial(jit, static_argnames=("full", "bias", "steps", "shape"))
-def _learn_locally(
-    key: Array, x: Any, y: Any, weight: Any, kernel: Any, full: bool, bias: bool, steps: int, shape: tuple
-) -> Prior:
-    rows = observations(x, y, weight)
-    (start, first), least = _start(rows, kernel, full, bias), least_noise(rows.weight, shape[1])
-    rows = rows._replace(x=rows.x - rows.x[0])
-
-    def draw(parameters: _Parameters, step: Array) -> Rows:
-        projected = parameters.prior(start, least).project(rows.x)
-        chosen = neighborhoods(jax.random.fold_in(key, step), projected, shape[0], shape[1], rows.weight)
-        return jax.tree.map(lambda a: a[chosen], rows)
-
-    def objective(parameters: _Parameters, drawn: Rows) -> Array:
-        prior = parameters.prior(start, least)
-        # One after another: batched factorizations in several threads can deadlock XLA's pool.
-        found = Evidence(*map(jnp.sum, jax.lax.map(partial(evidence, prior), drawn)))
-        values = jnp.sum(rows.weight > 0) * rows.y.shape[1]
-        loss = -found.log_likelihood(prior.amplitude) / jnp.maximum(found.freedom, 1)
-        return loss + parameters.penalty(start) / values
-
-    rate = optax.linear_schedule(_RATE, _RATE / 100, steps - steps // 2, steps // 2)
-    optimizer = optax.adam(rate, b1=0.8, b2=0.9)
-    return minimize(objective, first, optimizer, steps, prepare=draw, keep_last=True).params.prior(
-        start, least
-    )

@@ -7,11 +7,12 @@ from scipy.spatial.distance import cdist
 
 import rbfjax
 from rbfjax import kernels
-from rbfjax.estimators import RBFRegressor, fine
+from rbfjax._runtime import factoring
+from rbfjax.estimators import RBFClassifier, RBFRegressor, fine
 from rbfjax.estimators.bisection import bisect
 from rbfjax.estimators.blurring import blurred
 from rbfjax.estimators.patches import leaf_shares
-from rbfjax.posterior import Prior
+from rbfjax.estimators.regressors import fit_patch
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.uniform(-1, 1, (2400, 3)), RNG.uniform(-0.9, 0.9, (300, 3))
@@ -43,7 +44,7 @@ def test_it_is_saved_holds_no_row_and_does_not_depend_on_the_batch(model, tmp_pa
     )
     assert model.predict(NEW[:0]).shape == (0,)
     warp, layers = body.inner.stages
-    assert cdist(layers.fine.centers, warp(inputs(X)) @ layers.fine.metric).min() > 1e-5
+    assert cdist(layers.fine.centers, layers.fine.embedding(warp(inputs(X)))).min() > 1e-5
 
 
 def test_it_has_no_seams_and_the_pure_form_has_its_gradients(model):
@@ -61,16 +62,42 @@ def test_numpy_and_jax_agree_on_the_layer(model, x64):
     np.testing.assert_allclose(found, jax.jit(lambda layer, u: layer(u))(layer, 2 * NEW), atol=1e-8)
 
 
-def test_leaving_a_fold_out_equals_refitting():
-    u, y, fold = X[:120], ripples(X[:120] / 4)[:, None], np.arange(120) % 6
-    rows = fine.FineRows(u, y, RNG.uniform(0.5, 2, 120), fold, y)
-    cover = fine._Cover(Prior(np.eye(3), kernels.matern52, noise=0.01), rows, RNG)
-    design, gram = (
-        kernels.matern52(cdist(a, cover.centers) ** 2 + cover.softening) for a in (cover.v, cover.centers)
-    )
-    level, weighted = np.average(y[:, 0], weights=rows.weight), design.T * rows.weight * (fold > 0)
-    expected = level + design @ np.linalg.solve(weighted @ design + 0.01 * gram, weighted @ (y - level))
-    np.testing.assert_allclose(cover.solve(fold == 0, 120)[1][fold == 0], expected[fold == 0], atol=1e-5)
+@pytest.mark.parametrize("accelerator", [False, True])
+def test_leaving_a_fold_out_equals_refitting(accelerator, monkeypatch):
+    monkeypatch.setattr(factoring, "on_accelerator", lambda: accelerator)
+    monkeypatch.setattr(factoring, "_LOCKED_COLUMNS", 16)
+    v, y, weight, held = X[:120], ripples(X[:120] / 4)[:, None], RNG.uniform(0.5, 2, 120), np.arange(120) < 19
+    fit = fit_patch((v, y, weight), [np.flatnonzero(held)], NEW[:60], kernels.matern52, 1e-3)
+    centers = NEW[fit.units]
+    design, gram = (kernels.matern52(cdist(a, centers) ** 2) for a in (v, centers))
+    # The normal equations give the ridge away.
+    ridges = design.T @ (weight[:, None] * (y - fit.level - design @ fit.weights)) / (gram @ fit.weights)
+    np.testing.assert_allclose(ridges, np.median(ridges), rtol=0.01)
+    weighted = design.T * weight * ~held
+    weights = np.linalg.solve(weighted @ design + np.median(ridges) * gram, weighted @ (y - fit.level))
+    np.testing.assert_allclose(fit.held_out[held], (fit.level + design @ weights)[held], atol=1e-5)
+
+
+def test_a_noisy_patch_keeps_fewer_units_than_an_exact_one():
+    rows = X[:400] / 2, X[:400, :1], np.ones(400)
+    noisy, exact = (fit_patch(rows, [], X[400:800] / 2, kernels.matern52, noise) for noise in (1, 1e-6))
+    assert len(noisy.units) < 100 and len(exact.units) == 400
+
+
+def test_jumps_along_columns_are_found_and_the_other_members_are_spared():
+    def stairs(x):
+        return np.floor(2.5 * x[:, 0]) % 2 + np.floor(2.5 * x[:, 1]) % 2 * (x[:, 2] > 0)
+
+    x, new, calls = np.round(X[:500], 1), np.round(NEW, 1), []
+    layered = RBFRegressor(steps=20).fit(x, stairs(x), progress=lambda *call: calls.append(call))
+    coarse = RBFRegressor(steps=20, fine_layer=False).fit(x, stairs(x))
+    assert 1 - layered.score(new, stairs(new)) < 0.6 * (1 - coarse.score(new, stairs(new)))
+    assert layered.n_members_ == 2 and calls[-1] == (6, 6)
+
+
+@pytest.mark.parametrize("n", [2, 4, 5])
+def test_no_center_is_a_row_of_a_tiny_table(n):
+    assert cdist(RBFClassifier().fit(X[:n], np.arange(n) % 2).centers_, X[:n]).min() > 1e-3
 
 
 @given(st.integers(0, 2**31), st.integers(0, 4), st.integers(1, 6))

@@ -59,6 +59,9 @@ def test_grids_and_tight_classes_are_no_near_copies(rng):
     assert near_copies(x, x[:, :1]) is None
     found = near_copies(grid, grid[:, :1])
     assert found is None or np.bincount(found).max() == 2
+    uneven = np.repeat(np.arange(9.0), 2)[:17] + np.tile([0, 0.01], 9)[:17]
+    speeds = np.stack(np.meshgrid(uneven, np.arange(14.0)), axis=-1).reshape(-1, 2)
+    assert near_copies(speeds[:200], speeds[:200, 1:]) is None
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,15 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.linalg import null_space
 from scipy.spatial.distance import cdist
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Matern
 
 import rbfjax
 from rbfjax import kernels, posterior
+from rbfjax._runtime.precision import in_numpy
+from rbfjax.posterior.blocks import Blocks
 
 SPREADS = np.array([0.7, 2.0])
 PRIOR = posterior.Prior(1 / SPREADS, kernels.matern52, 3.0, 0.01)
@@ -84,6 +87,36 @@ def test_blocks_find_the_one_direction_of_noiseless_rows_in_float32():
     directions, strengths, _ = np.linalg.svd(prior.metric)
     assert abs(directions[:, 0] @ direction) > 0.999 and strengths[1] < 0.25 * strengths[0]
     assert np.median(abs(posterior.condition(prior, x[:300], y[:300])(x[900:]) - y[900:])) < 0.01
+
+
+@pytest.mark.parametrize("blur", [None, 0.1])
+def test_the_blocks_gradient_is_that_of_the_likelihood(blur, x64):
+    rng, groups = np.random.default_rng(0), np.eye(3)[[0, 1, 2, 2]]
+    x, y, weight = rng.normal(size=(12, 4)), rng.normal(size=(12, 2)), np.r_[rng.uniform(1, 2, 11), 0]
+    blocks = Blocks(x, y, weight, np.full(4, 0.4), groups, np.eye(2), np.arange(12), blur)
+    at = rng.normal(0, 0.5, 14)
+    found, amplitude = in_numpy(blocks.gradient, at, np.arange(12), 0.0)
+
+    def loss(at):
+        prior = blocks.prior(at, amplitude)
+        covariance = prior.kernel(cdist(*[x[:11] @ prior.metric] * 2) ** 2) + np.diag(
+            prior.noise / weight[:11]
+        )
+        contrasts = null_space(np.ones((1, 11)))
+        covariance, values = amplitude * contrasts.T @ covariance @ contrasts, contrasts.T @ y[:11]
+        scatter = values @ values.T / 2 + (blur or 0) * np.eye(10)
+        misfit = np.trace(np.linalg.solve(covariance, scatter)) + np.linalg.slogdet(covariance)[1]
+        doubts = np.r_[[np.inf] * 3, [2] * 7, [2.25] * 4]
+        return misfit / 20 + np.sum((at / doubts) ** 2) / 44
+
+    expected = [(loss(at + step) - loss(at - step)) / 2e-5 for step in 1e-5 * np.eye(14)]
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-7)
+
+
+def test_the_hyperbolic_kernel_runs_from_the_exponential_to_the_gaussian():
+    r = np.linspace(0, 3, 7)
+    rough, smooth = (kernels.rebuild("hyperbolic", [np.array(s)])(r**2) for s in (-20.0, 9.0))
+    np.testing.assert_allclose([rough, smooth], [np.exp(-r), np.exp(-(r**2) / 2)], atol=1e-3)
 
 
 def test_the_mixture_is_the_weighted_mean_of_its_profiles_and_is_saved(tmp_path, x64):

@@ -103,12 +103,7 @@ def own_traces():
     jax.clear_caches()
 
 
-ON_HOST = {"estimator"}
-
-
-@pytest.mark.parametrize(
-    "job", [pytest.param(job, marks=[pytest.mark.xfail] * (job in ON_HOST)) for job in JOBS]
-)
+@pytest.mark.parametrize("job", JOBS)
 def test_heavy_work_lowers_for_cuda_without_callbacks_and_at_full_precision(job, programs):
     JOBS[job]()
     text = "\n".join(programs)
