@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import scipy
 
+from rbfjax._runtime.callbacks import on_host
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.deferred import Array, jax, jax_linalg, jnp
 from rbfjax._runtime.memory import require_memory
@@ -125,14 +126,11 @@ def solve(matrix: Any, rhs: Any) -> Any:
     if matrix.shape[-1] <= MOST_COLUMNS or on_accelerator():
         return jnp.linalg.solve(matrix, rhs)
 
-    def on_host(matrix: Array, rhs: Array) -> Array:
-        like = jax.ShapeDtypeStruct(rhs.shape, rhs.dtype)
-        return jax.pure_callback(
-            lambda a, b: solve(np.asarray(a), np.asarray(b)), like, matrix, rhs, vmap_method="sequential"
-        )
-
     return jax.lax.custom_linear_solve(
-        lambda x: dot(matrix, x), rhs, lambda _, b: on_host(matrix, b), lambda _, b: on_host(matrix.mT, b)
+        lambda x: dot(matrix, x),
+        rhs,
+        lambda _, b: on_host(solve, b, matrix, b),
+        lambda _, b: on_host(solve, b, matrix.mT, b),
     )
 
 
