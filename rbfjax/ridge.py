@@ -81,12 +81,15 @@ def stable_cholesky(matrix: Array) -> tuple[Array, Array]:
 
     def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
         jitter = 10 * state[1]
-        return factoring.cholesky(matrix + xp.diag(jitter * diagonal)), jitter
+        return factoring.cholesky(factoring.raised(matrix, jitter * diagonal)), jitter
 
     def failed(state: tuple[Array, Array]) -> Array:
         return xp.isnan(state[0][-1, -1]) & (state[1] < 1)
 
-    start = xp.full_like(matrix, xp.nan), xp.full_like(matrix[0, 0], 0.4 * eps)
+    start = (
+        xp.broadcast_to(xp.full_like(matrix[0, 0], xp.nan), matrix.shape),
+        xp.full_like(matrix[0, 0], 0.4 * eps),
+    )
     factor, jitter = while_loop(failed, attempt, start)
     return factor, jitter * diagonal
 

@@ -83,6 +83,15 @@ def cholesky(matrix: Any) -> Any:
     return jnp.block([[top, jnp.zeros_like(left.T)], [left, bottom]])
 
 
+def raised(matrix: Any, added: Any) -> Any:
+    """The matrix with a vector added to its diagonal."""
+    if not is_numpy():
+        return matrix + jnp.diag(added)
+    matrix = matrix.copy()
+    matrix.flat[:: len(matrix) + 1] += added
+    return matrix
+
+
 def solve_lower(factor: Any, rhs: Any, *, transposed: bool = False) -> Any:
     """L⁻¹ rhs, or L⁻ᵀ rhs, for NumPy or JAX arrays."""
     linalg, half = scipy.linalg if namespace(factor, rhs) is np else jax_linalg, len(factor) // 2

@@ -20,7 +20,7 @@ PILOT_FOLDS = 2
 """The first folds, which judge a metric that is learned from the others."""
 
 _PATCH_ROWS, _WIDENING = 1250, 2.5
-_PILOT_PATCHES = 4
+_PILOT_PATCHES, _MORE_PATCHES = 2, 8
 _PILOT_ROUNDS, _FINAL_ROUNDS = 7, 14
 _FEWEST_JUDGED, _ENOUGH_JUDGED = 25, 1400
 _BLOCK = 8192
@@ -127,7 +127,7 @@ class Pilot:
         parameters = self.learner.parameters(~first, _FINAL_ROUNDS, self.rng, self.parameters)
         if (
             not self.stack.pays
-            and not Stack.of(self.rows, self._sampled(parameters, first, 2 * _PILOT_PATCHES, self.rng)).pays
+            and not Stack.of(self.rows, self._sampled(parameters, first, _MORE_PATCHES, self.rng)).pays
         ):
             return None
         return _Verdict(parameters, (rows.fold < PILOT_FOLDS) | few, None)

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rbfjax._runtime.factoring import on_default_device, solve_lower
+from rbfjax._runtime.factoring import on_default_device, raised, solve_lower
 from rbfjax._runtime.padding import padded_size
 from rbfjax._runtime.precision import dot, namespace
-from rbfjax.basis import product_distances
+from rbfjax.basis import map_distances, round_units
 from rbfjax.kernels import Kernel
 from rbfjax.ridge import stable_cholesky
 
@@ -25,22 +25,27 @@ class PatchFit(NamedTuple):
     held_out: np.ndarray
 
 
+def _covariances(kernel: Kernel, x: Any, centers: Any) -> Any:
+    return map_distances(kernel, round_units(centers), x)
+
+
+def _factor(matrix: Any, added: Any = 0) -> Any:
+    return stable_cholesky(raised(matrix, added + _ROUNDING * matrix.diagonal()))[0]
+
+
 @on_default_device
 def _surprises(centers: Any, kernel: Kernel, noise: Any) -> tuple[Any, Any]:
     """The variance of a noisy value at each center, given those before it; and the centers' covariance."""
-    xp, covariance = namespace(centers), kernel(product_distances(centers, centers))
-    return xp.diag(stable_cholesky(_raised(covariance, noise))[0]) ** 2, covariance
-
-
-def _raised(matrix: Any, added: Any) -> Any:
-    return matrix + namespace(matrix).diag(added + _ROUNDING * matrix.diagonal())
+    covariance = _covariances(kernel, centers, centers)
+    return _factor(covariance, noise).diagonal() ** 2, covariance
 
 
 @on_default_device
 def _regress(v: Any, centers: Any, y: Any, root: Any, folds: Any, kernel: Kernel, penalty: Any) -> Any:
     """The weights, and for each of `folds` its rows' errors when it is left out. −1 pads a fold."""
-    xp, design = namespace(v), root * kernel(product_distances(v, centers))
-    factor = stable_cholesky(_raised(dot(design.T, design) + penalty, 0))[0]
+    xp, design = namespace(v), _covariances(kernel, v, centers)
+    design *= root
+    factor = _factor(dot(design.T, design) + penalty)
     weights = solve_lower(factor, solve_lower(factor, dot(design.T, root * y)), transposed=True)
     residuals, errors = root * y - dot(design, weights), []
     for rows in folds:

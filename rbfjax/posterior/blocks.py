@@ -11,7 +11,7 @@ import numpy as np
 from rbfjax import kernels, validation
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.deferred import Array, ArrayLike, jax, jnp
-from rbfjax._runtime.factoring import invert_lower
+from rbfjax._runtime.factoring import invert_lower, raised
 from rbfjax._runtime.precision import dot, namespace
 from rbfjax._runtime.primitives import scan
 from rbfjax._runtime.threads import solving_often
@@ -103,10 +103,10 @@ class Blocks(NamedTuple):
         z, y, used = (x - x[0]) * scales, y - y[0], (weight > 0).astype(x.dtype)
         v, diagonal = self._mixed(z, mixing), xp.eye(len(x), dtype=x.dtype)
         q = xp.sqrt(abs(product_distances(v, v)) * (1 - diagonal) + s * s)
-        # The level absorbs the constant, which keeps the factor from decaying into slow denormals.
-        kernel = xp.exp(xp.maximum((1 + s) * (s - q), -30)) * xp.outer(used, used)
+        kernel = xp.exp(xp.maximum((1 + s) * (s - q), -30)) * (pairs := xp.outer(used, used))
         own_noise = xp.where(weight > 0, noise / xp.where(weight > 0, weight, 1), 1)
-        root = invert_lower(stable_cholesky(kernel + 1e-3 * xp.outer(used, used) + diagonal * own_noise)[0])
+        # The level absorbs the constant, which keeps the factor from decaying into slow denormals.
+        root = invert_lower(stable_cholesky(raised(kernel + 1e-3 * pairs, own_noise))[0])
         precision = dot(root.T, root)
         trend = dot(precision, used)
         precision -= xp.outer(trend, trend / dot(trend, used))
