@@ -49,7 +49,8 @@ def bisect(v: np.ndarray, depth: int, most: int | None = None) -> tuple[np.ndarr
 
     With `most`, only so many cells are followed, evenly spaced, as a sample of the leaves.
     """
-    planes, leaves = [], [Leaf(np.arange(len(v)), np.arange(0), np.zeros(0))]
+    # Shuffled, or equal rows would be parted by their order, which follows their targets.
+    planes, leaves = [], [Leaf(np.random.default_rng(0).permutation(len(v)), np.arange(0), np.zeros(0))]
     for level in range(depth):
         parents, leaves = leaves, []
         for own, around, gaps in parents:

@@ -124,7 +124,8 @@ def train_ensemble(
         )
 
     can_judge = splits[0][1] > 0 and x.shape[1] <= _WIDEST_TAIL
-    if recipe.fine_layer and can_judge and len(y) >= FEWEST_ROWS and sources is not None:
+    can_refine = can_judge and len(y) >= FEWEST_ROWS and rows.fold[sample].max() >= PILOT_FOLDS
+    if recipe.fine_layer and can_refine and sources is not None:
         merged = with_members(min(PILOT_FOLDS, len(splits)))
         scales = np.sqrt(np.exp(-2 * merged.network.basis.log_spreads).mean(axis=0))
         some = _fine_rows(merged, y, rows, sample)

@@ -188,7 +188,8 @@ def _cover(
     (planes, leaves), centers = bisect(v, depth), np.full_like(v, np.nan)
     for leaf in leaves:
         first = leaf.own[distinct(v[leaf.own])[0]]
-        centers[first] = blurred(v[first], len(first), rng)
+        # A leaf of one repeated row has no others to blur it with.
+        centers[first] = blurred(v[first] if len(first) > 1 else np.r_[v[first], v], len(first), rng)
 
     def fit(leaf: Leaf) -> PatchFit:
         some = leaf.widened(v, size - len(leaf.own))

@@ -95,6 +95,16 @@ def test_jumps_along_columns_are_found_and_the_other_members_are_spared():
     assert layered.n_members_ == 2 and calls[-1] == (6, 6)
 
 
+def test_equal_rows_are_not_parted_by_their_targets():
+    leaves = bisect(np.zeros((400, 1)), 2)[1]
+    assert all(abs(leaf.own.mean() - 200) < 40 for leaf in leaves)
+
+
+def test_two_groups_leave_none_to_learn_a_metric_from():
+    model = RBFRegressor(steps=20).fit(X[:200], X[:200, 0] ** 2, groups=np.arange(200) % 2)
+    assert model.validation_score_ > 0.9 and "Fine layer" not in str(model)
+
+
 @pytest.mark.parametrize("n", [2, 4, 5])
 def test_no_center_is_a_row_of_a_tiny_table(n):
     assert cdist(RBFClassifier().fit(X[:n], np.arange(n) % 2).centers_, X[:n]).min() > 1e-3
