@@ -136,7 +136,8 @@ class Pilot:
         self, rows: FineRows, blocks: Iterable[np.ndarray]
     ) -> tuple[Patches, float, np.ndarray] | None:
         """The layer for all the rows, whose inputs come in blocks; its share; and held-out predictions."""
-        if (verdict := (self._cross_fitted if len(rows.y) <= _PATCH_ROWS else self._prolonged)(rows)) is None:
+        is_small = len(rows.y) == len(self.rows.y) <= _PATCH_ROWS
+        if (verdict := (self._cross_fitted if is_small else self._prolonged)(rows)) is None:
             return None
         layer, found = _cover(self.learner.metric(verdict.parameters), rows, blocks, verdict.judged, self.rng)
         held_out = found if verdict.held_out is None else verdict.held_out

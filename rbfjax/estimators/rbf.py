@@ -197,7 +197,7 @@ class RBFEstimator(TableEstimator):
         )
         with np.errstate(invalid="ignore"):
             predictions = self._calibrate(calibration, merged)
-        held &= ~np.isnan(predictions.reshape(len(y), -1)[:, 0])
+        held &= ~np.isnan(predictions.reshape(len(y), -1)[:, 0] + merged.linear_held_out[:, 0])
         self.validation_score_, self.baseline_score_ = (
             self._score(y[held], p[held], rows.weight[held])
             for p in (predictions, back(merged.linear_held_out))

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 import rbfjax
 from rbfjax import kernels
 from rbfjax._runtime import factoring
-from rbfjax.estimators import RBFClassifier, RBFRegressor, fine
+from rbfjax.estimators import RBFClassifier, RBFRegressor, ensemble, fine
 from rbfjax.estimators.bisection import bisect
 from rbfjax.estimators.blurring import blurred
 from rbfjax.estimators.patches import leaf_shares
@@ -98,6 +98,12 @@ def test_jumps_along_columns_are_found_and_the_other_members_are_spared():
 def test_equal_rows_are_not_parted_by_their_targets():
     leaves = bisect(np.zeros((400, 1)), 2)[1]
     assert all(abs(leaf.own.mean() - 200) < 40 for leaf in leaves)
+
+
+def test_the_baseline_is_scored_when_spared_members_leave_rows_unread(monkeypatch):
+    monkeypatch.setattr(ensemble, "MEMBER_ROWS", 400)
+    model = RBFRegressor(steps=20).fit(X[:1200], ripples(X[:1200] / 2))
+    assert model.n_members_ == 2 and abs(model.baseline_score_) < 0.1 < 0.9 < model.validation_score_
 
 
 def test_two_groups_leave_none_to_learn_a_metric_from():
