@@ -9,7 +9,8 @@ from rbfjax.basis import product_distances
 
 _SAMPLE_ROWS = 512
 _CELL_WEIGHT = 20  # What a squared distance from the cell counts for, beside one from its nearest row.
-_BAND = 0.1  # Two halves are blended within this many of their rows' deviations from the plane.
+# Two halves are blended across this share of their rows. Their deviation is no guide where they form clumps.
+_BLENDED, _NARROWEST = 0.08, 1e-5
 
 
 class Leaf(NamedTuple):
@@ -61,7 +62,9 @@ def bisect(v: np.ndarray, depth: int, most: int | None = None) -> tuple[np.ndarr
                 np.array_split(np.argsort(along[: len(own)], kind="stable"), 2),
                 np.median(along[: len(own)]),
             )
-            planes.append(np.r_[axis, -middle] / (_BAND * along[: len(own)].std() or 1))
+            offsets = abs(along[: len(own)] - middle)
+            band = max(np.quantile(offsets, _BLENDED), _NARROWEST * offsets.max())
+            planes.append(np.r_[axis, -middle] / (band or 1))
             for side, half in zip((1, -1), halves, strict=True):
                 beyond = np.r_[np.zeros(len(own)), gaps] + np.maximum(side * (along - middle), 0) ** 2
                 others = np.delete(np.arange(len(rows)), half)

@@ -12,7 +12,11 @@ _PRIOR = np.array([1.0, 1.0, 5.0, 1.0])
 def fit_link(scores: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> Link:
     """The link with the least log loss on held-out scores, under a weak prior for when they are few."""
     every = -(-scores.size // 20_000)
-    scores, labels, weight = scores[::every], labels[::every], weight[::every]
+    # Mistakes decide how sure the link may be, so where they are rare a sample must not miss them.
+    wrong = (scores.argmax(axis=1) if scores.shape[1] > 1 else scores[:, 0] > 0.5) != labels
+    strides = np.where(wrong, int(np.ceil(every * wrong.mean())) or 1, every)
+    kept = np.arange(len(labels)) % strides == 0
+    scores, labels, weight = scores[kept], labels[kept], (weight * strides)[kept]
 
     def loss(parameters: np.ndarray) -> float:
         chosen = Link(parameters).logarithms(scores)[np.arange(len(labels)), labels]

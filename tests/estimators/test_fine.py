@@ -95,6 +95,11 @@ def test_jumps_along_columns_are_found_and_the_other_members_are_spared():
     assert layered.n_members_ == 2 and calls[-1] == (6, 6)
 
 
+def test_few_rows_are_blended_where_a_plane_cuts_a_clump():
+    v = np.column_stack([X[:, :2], 1000.0 * (np.arange(len(X)) % 3 == 0)])
+    assert np.mean(leaf_shares(v, bisect(v, 1)[0]).max(axis=1) < 1) < 0.1
+
+
 def test_equal_rows_are_not_parted_by_their_targets():
     leaves = bisect(np.zeros((400, 1)), 2)[1]
     assert all(abs(leaf.own.mean() - 200) < 40 for leaf in leaves)
