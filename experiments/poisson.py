@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from experiments.results import Result, Tolerance
+from experiments.trials import nested, run_trials
 from rbfjax.interpolate import collocate, differentiation_matrix, laplacian, polygon_nodes
 
 L_SHAPE = [(0, 0), (2, 0), (2, 1), (1, 1), (1, 2), (0, 2)]
@@ -70,10 +71,14 @@ def diffuse() -> tuple[np.ndarray, np.ndarray]:
 
 
 def run() -> Result:
-    errors = {
-        name: [poisson_error(n, options) for n in SIZES if "neighbors" in options or n <= DENSE_LIMIT]
+    grids = [
+        {"method": [name], "n": [n for n in SIZES if "neighbors" in options or n <= DENSE_LIMIT]}
         for name, options in METHODS.items()
-    }
+    ]
+    table = run_trials(
+        lambda key, method, n: {"error": poisson_error(n, METHODS[method])}, grids, [0], compile=False
+    )
+    errors = nested(table, "error", "method")
     x, states = diffuse()
     times = STEP * np.arange(STEPS + 1)
     truth = np.array([heat(x, time) for time in times])

@@ -12,6 +12,7 @@ import numpy as np
 from experiments.gaussian_peer import scikit_learn
 from experiments.results import Result, Tolerance
 from experiments.simulators import SIMULATORS, Simulator
+from experiments.trials import nested, run_trials, seed_of
 from rbfjax._runtime.threads import one_blas_thread
 from rbfjax.estimators import GaussianProcess
 
@@ -40,26 +41,20 @@ METHODS: dict[str, Any] = {
 }
 
 
-def scores(method: Any, simulator: Simulator, rows: int) -> dict[str, list[float]]:
-    """For each seed, the RMS error over the function's deviation, and the coverage of 95% intervals."""
-    errors, coverages = [], []
-    for seed in SEEDS:
-        rng = np.random.default_rng([seed, rows])
-        (x, y), (new, measured) = simulator.sample(rows, rng), simulator.sample(TEST_ROWS, rng)
-        (mean, lower, upper), true = method(simulator, x, y, new), simulator.function(new)
-        errors.append(np.sqrt(np.mean((mean - true) ** 2)) / true.std())
-        coverages.append(np.mean((lower <= measured) & (measured <= upper)))
-    return {"error": errors, "coverage": coverages}
+def trial(key: Any, rows: int, simulator: Simulator, method: Any) -> dict[str, float]:
+    """The RMS error over the function's deviation, and the coverage of 95% intervals."""
+    rng = np.random.default_rng([seed_of(key), rows])
+    (x, y), (new, measured) = simulator.sample(rows, rng), simulator.sample(TEST_ROWS, rng)
+    (mean, lower, upper), true = method(simulator, x, y, new), simulator.function(new)
+    error = np.sqrt(np.mean((mean - true) ** 2)) / true.std()
+    return {"error": error, "coverage": np.mean((lower <= measured) & (measured <= upper))}
 
 
 def run() -> Result:
-    numbers = {
-        str(rows): {
-            name: {label: scores(method, simulator, rows) for label, method in METHODS.items()}
-            for name, simulator in SIMULATORS.items()
-        }
-        for rows in ROWS
-    }
+    grid = {"rows": list(ROWS), "simulator": SIMULATORS, "method": METHODS}
+    table = run_trials(trial, grid, SEEDS, compile=False).astype({"rows": str})
+    scores = table.melt(list(grid), ["error", "coverage"], "score")
+    numbers = nested(scores, "value", *grid, "score")
     inputs = {name: simulator.inputs for name, simulator in SIMULATORS.items()}
     return Result(
         settings={"rows": ROWS, "test rows": TEST_ROWS, "restarts": RESTARTS, "inputs": inputs},
