@@ -4,11 +4,14 @@ import tempfile
 import jax
 import pytest
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 from rbfjax._runtime import compiling
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
+# Hypothesis would mix in numbers from the modules loaded so far, so examples would follow the tests' order.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 def pytest_configure(config):

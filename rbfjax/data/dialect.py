@@ -89,6 +89,9 @@ def _separator(top: list[str]) -> str:
     if _has_only_decimal_commas(lines):
         scores = {"\t": 0}
     best = max(scores, key=lambda separator: (scores[separator], not scores[separator] and separator == ","))
+    if best == ",":  # The commas of a few titles, with those in numbers, may outvote the table's own mark.
+        rivals = [separator for separator in scores if 2 * scores[separator] > len(lines)]
+        best = max([best, *rivals], key=lambda separator: _count_values(lines, separator))
     if not lines or _is_one_column(lines):
         return best
     spaced = [line for line in lines if any(map(cells.is_value, line.split()[:50]))]
@@ -99,6 +102,10 @@ def _separator(top: list[str]) -> str:
         return " " if crowded or _agreement(tabbed, " ") > _agreement(tabbed, "\t") else best
     agreeing = _agreement(spaced or lines, spaces)
     return spaces if agreeing > 2 * scores[best] and (spaced or agreeing == len(lines) > 2) else best
+
+
+def _count_values(lines: list[str], separator: str) -> int:
+    return sum(cells.is_value(cell.strip()) for line in lines[-20:] for cell in line.split(separator)[:50])
 
 
 def _is_one_column(lines: list[str]) -> bool:

@@ -254,7 +254,20 @@ def test_workbooks(read, tmp_path):
         read("x,y\n1,2\n", "b.xlsx")
 
 
-WORDS = ["Zürich", "São Paulo", "Bern", "a, b", 'the "x"', "5 °C", "O’Neil"]
+@pytest.mark.parametrize("mark", ";\t")
+def test_commas_in_titles_and_in_numbers_do_not_outvote_the_separator(tmp_path, mark):
+    rows = "".join(f"2024-01-1{day};Bern;{day},5\n" for day in range(3, 8)).replace(";", mark)
+    (tmp_path / "data.csv").write_text("By,me\nOn,2024-01-05\n\n" + rows)
+    with pytest.warns(UserWarning):
+        assert read_table(tmp_path / "data.csv").numbers("column_3").tolist() == [3.5, 4.5, 5.5, 6.5, 7.5]
+
+
+def test_a_list_in_every_row_does_not_become_the_columns(tmp_path):
+    (tmp_path / "data.csv").write_text("id,tags\n" + "".join(f"{row},a;b;c\n" for row in range(5)))
+    assert read_table(tmp_path / "data.csv").names == ["id", "tags"]
+
+
+WORDS = ["Zürich", "São Paulo", "Bern", "a, b", 'the "x"', "O’Neil"]
 
 
 @settings(max_examples=250, derandomize=True, deadline=None)
@@ -289,6 +302,7 @@ def test_one_table_in_any_ordinary_form_reads_the_same(
         }
     )
     table.loc[rng.integers(n), "depth"] = NAN
+    table.loc[rng.integers(n), "site"] = "5 °C"  # Many of these would make it a column of quantities.
     table = table[rng.permutation(table.columns)]
     form = {"sep": dialect[0], "decimal": dialect[1], "date_format": dates, "float_format": "%.10g"}
     form["na_rep"] = gap or ("NA" if dialect[0] == " " else "")
