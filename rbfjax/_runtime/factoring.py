@@ -115,15 +115,20 @@ def invert_lower(factor: Any) -> Any:
     return solve_lower(factor, jnp.eye(len(factor), dtype=factor.dtype))
 
 
-def on_default_device(function: Callable[..., Any]) -> Callable[..., Any]:
+def on_default_device(function: Callable[..., Any], least_rows: int = 0) -> Callable[..., Any]:
     """For a function of NumPy's arrays and JAX's alike, which is given NumPy's and must return them.
 
-    An accelerator runs it compiled, in the arguments' precision. A CPU has LAPACK, and compiles nothing.
+    An accelerator runs it compiled, in the arguments' precision, if the first has `least_rows`. A CPU has
+    LAPACK, and compiles nothing.
     """
     compiled = jit(function)
-    return lambda *arguments: (
-        in_float64(compiled, *arguments) if on_accelerator() else in_numpy(function, *arguments)
-    )
+
+    def run(*arguments: Any) -> Any:
+        if (not least_rows or len(arguments[0]) >= least_rows) and on_accelerator():
+            return in_float64(compiled, *arguments)
+        return in_numpy(function, *arguments)
+
+    return run
 
 
 def solve(matrix: Any, rhs: Any) -> Any:
@@ -149,9 +154,8 @@ def inverse_factor(matrix: Any, added: Any, rhs: Any) -> tuple[Any, Any]:
     They are NaN unless that is positive definite. A NumPy matrix is written over.
     """
     if namespace(matrix) is not np:
-        factor, linalg = cholesky(matrix + jnp.diag(added)), jax.scipy.linalg
-        inverse = linalg.solve_triangular(factor, jnp.eye(len(factor), dtype=factor.dtype), lower=True)
-        return inverse, linalg.cho_solve((factor, True), rhs)
+        factor = cholesky(matrix + jnp.diag(added))
+        return invert_lower(factor), jax_linalg.cho_solve((factor, True), rhs)
     from scipy.linalg import lapack
 
     matrix.flat[:: len(matrix) + 1] += added

@@ -17,7 +17,7 @@ from rbfjax._runtime.precision import dot, namespace
 from rbfjax._runtime.pytrees import pytree
 from rbfjax.interpolate import anchored
 from rbfjax.interpolate.expansion import POWERS, Grade, Operators, expansion, lagrange, outer
-from rbfjax.interpolate.parts import Part, Shared, Table, add_rows, parts, rows
+from rbfjax.interpolate.parts import Chunked, Shared, Stride, add_rows, parts, rows
 from rbfjax.interpolate.schedule import BLOCK, STRIP, Schedule, bounded, schedule
 
 
@@ -75,7 +75,7 @@ def _polynomials(first: Any, u: Any, n_nodes: int) -> tuple[Any, Any]:
     return outer([first[:, None], *others]), last
 
 
-def _up(part: Part, operators: Any, boxes: Table, sites: Table, families: Table, weights: Any) -> Any:
+def _up(part: Stride, operators: Any, boxes: Chunked, sites: Chunked, families: Chunked, weights: Any) -> Any:
     """For each box, the weights on its skeleton that stand for those of its sites."""
     to_nodes, to_children = operators
 
@@ -91,7 +91,14 @@ def _up(part: Part, operators: Any, boxes: Table, sites: Table, families: Table,
 
 
 def _across(
-    part: Part, operators: Operators, boxes: Table, far: Table, families: Table, weights: Any, *, kernel: str
+    part: Stride,
+    operators: Operators,
+    boxes: Chunked,
+    far: Chunked,
+    families: Chunked,
+    weights: Any,
+    *,
+    kernel: str,
 ) -> Any:
     """For each box, the field of all that is far from it or from its ancestors, on its skeleton."""
     _, to_children, quadratics, factors = operators
@@ -121,12 +128,12 @@ def _along(function: Callable[[Any], Any], directions: Any, x: Any) -> Any:
 
 
 def _at(
-    part: Part,
+    part: Stride,
     to_nodes: Any,
-    boxes: Table,
-    queries: Table,
-    near: Table,
-    strips: Table,
+    boxes: Chunked,
+    queries: Chunked,
+    near: Chunked,
+    strips: Chunked,
     weights: Any,
     far: Any,
     directions: Any,

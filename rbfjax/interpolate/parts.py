@@ -1,6 +1,6 @@
 """Loops over chunks of work, as programs that serve many sizes and that a CPU's cores share.
 
-A `Table` is padded to one of a few lengths, and a loop over it stops at its last chunk in use.
+A `Chunked` table is padded to one of a few lengths, and a loop over it stops at its last chunk in use.
 """
 
 import operator
@@ -13,7 +13,7 @@ import numpy as np
 from rbfjax._runtime import xla
 from rbfjax._runtime.compiling import jit
 from rbfjax._runtime.deferred import Tracer, jax
-from rbfjax._runtime.threads import cores, in_threads
+from rbfjax._runtime.threads import cores, in_threads, on_accelerator
 
 T = TypeVar("T")
 
@@ -21,14 +21,9 @@ T = TypeVar("T")
 _ACCELERATOR_CHUNKS = 32
 
 
-def on_cpu() -> bool:
-    """Whether JAX computes on a CPU."""
-    return jax.default_backend() == "cpu"
-
-
 def chunk_size(on_a_core: int) -> int:
     """The rows in a chunk on the default device."""
-    return on_a_core if on_cpu() else _ACCELERATOR_CHUNKS * on_a_core
+    return _ACCELERATOR_CHUNKS * on_a_core if on_accelerator() else on_a_core
 
 
 def chunks(array: np.ndarray, size: int) -> np.ndarray:
@@ -43,37 +38,39 @@ def with_zeros(array: np.ndarray, length: int) -> np.ndarray:
     return longer
 
 
-class Part(NamedTuple):
+class Stride(NamedTuple):
     """One of `count` shares of a loop, which takes every `count`-th chunk."""
 
     index: Any = np.int32(0)
     count: Any = np.int32(1)
 
 
-def parts(traced: bool) -> list[Part]:
+def parts(traced: bool) -> list[Stride]:
     """A part for each core. An accelerator, or a program that is being traced, has one."""
-    count = cores() if on_cpu() and not traced else 1
-    return [Part(np.int32(index), np.int32(count)) for index in range(count)]
+    count = 1 if traced or on_accelerator() else cores()
+    return [Stride(np.int32(index), np.int32(count)) for index in range(count)]
 
 
-class Table(NamedTuple):
+class Chunked(NamedTuple):
     """Arrays whose first axis counts chunks, and how many chunks are in use."""
 
     arrays: Any
     used: Any
 
     @classmethod
-    def of(cls, *arrays: np.ndarray) -> "Table":
+    def of(cls, *arrays: np.ndarray) -> "Chunked":
         """The table without padding."""
         return cls(arrays, np.int32(len(arrays[0])))
 
-    def padded(self, length: int) -> "Table":
+    def padded(self, length: int) -> "Chunked":
         """The table with room for `length` chunks."""
-        return Table(tuple(with_zeros(array, length) for array in self.arrays), self.used)
+        return Chunked(tuple(with_zeros(array, length) for array in self.arrays), self.used)
 
-    def fold(self, step: Callable[..., T], state: T, part: Part | None = None, *, reverse: bool = False) -> T:
+    def fold(
+        self, step: Callable[..., T], state: T, part: Stride | None = None, *, reverse: bool = False
+    ) -> T:
         """`state = step(state, number, *chunk)` for each chunk of a part, or of the whole."""
-        first, stride = part or Part()
+        first, stride = part or Stride()
 
         def body(turn: Any, state: T) -> T:
             number = self.used - 1 - turn if reverse else first + turn * stride

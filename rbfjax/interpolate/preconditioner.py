@@ -16,9 +16,9 @@ from rbfjax import kernels
 from rbfjax._runtime.deferred import jax, jnp
 from rbfjax._runtime.padding import padded_size
 from rbfjax._runtime.precision import dot, namespace
-from rbfjax._runtime.threads import in_threads
+from rbfjax._runtime.threads import in_threads, on_accelerator
 from rbfjax.interpolate import anchored
-from rbfjax.interpolate.parts import Shared, Table, add_rows, chunk_size, chunks, on_cpu, rows, with_zeros
+from rbfjax.interpolate.parts import Chunked, Shared, add_rows, chunk_size, chunks, rows, with_zeros
 from rbfjax.interpolate.surface import Problem, kernel_matrix
 from rbfjax.ridge import stable_cholesky
 
@@ -71,7 +71,7 @@ class Pattern(NamedTuple):
     """Where U is not 0, in NumPy arrays whose shapes depend only on the number of sites. Site 0 is none."""
 
     sites: Any  # Rows of coordinates, L, H and what is added to the diagonal.
-    shares: list[Table]  # For each group a row of neighbors, and then of its own sites.
+    shares: list[Chunked]  # For each group a row of neighbors, and then of its own sites.
 
     @classmethod
     def of(cls, problem: Problem, reduction: Reduction, n_shares: int) -> "Pattern":
@@ -87,7 +87,7 @@ class Pattern(NamedTuple):
         sites = np.pad(np.c_[problem.sites, lagrange, half, diagonal], ((1, 0), (0, 0)))
         sites[0, -1], size = 1, padded_size(n + 1, steps=1 if n < 2**17 else 4)
         length = -(-size // (_GROUP * chunk_size(_GROUPS) * n_shares))
-        shares = [Table.of(members[index::n_shares]).padded(length) for index in range(n_shares)]
+        shares = [Chunked.of(members[index::n_shares]).padded(length) for index in range(n_shares)]
         return cls(with_zeros(sites, size), shares)
 
 
@@ -104,7 +104,7 @@ class Preconditioner:
         return xp.asarray(_APPLY.total(self.shares, xp.pad(residual, (1, self.size - n - 1))))[1 : n + 1]
 
 
-def _factor(share: Table, sites: Any, *, kernel: str, d: int) -> Table:
+def _factor(share: Chunked, sites: Any, *, kernel: str, d: int) -> Chunked:
     """The groups' members beside their columns of U."""
     profile: Any = anchored.vectorized(kernels.get(kernel))
     (members,) = share.arrays
@@ -120,13 +120,13 @@ def _factor(share: Table, sites: Any, *, kernel: str, d: int) -> Table:
         return jax.lax.linalg.triangular_solve(factor, jnp.eye(_GROUP, width, width - _GROUP), lower=True)
 
     def chunk(found: Any, number: Any, members: Any) -> Any:
-        own = jax.lax.map(columns, members) if on_cpu() else jax.vmap(columns)(members)
+        own = jax.vmap(columns)(members) if on_accelerator() else jax.lax.map(columns, members)
         return jax.lax.dynamic_update_index_in_dim(found, own, number, 0)
 
-    return Table((members, share.fold(chunk, jnp.zeros((*members.shape[:2], _GROUP, width)))), share.used)
+    return Chunked((members, share.fold(chunk, jnp.zeros((*members.shape[:2], _GROUP, width)))), share.used)
 
 
-def _apply(share: Table, residual: Any) -> Any:
+def _apply(share: Chunked, residual: Any) -> Any:
     def chunk(total: Any, _: Any, members: Any, columns: Any) -> Any:
         inner = dot(columns, rows(residual, members)[..., None])
         return add_rows(total, members, dot(inner.mT, columns)[:, 0])

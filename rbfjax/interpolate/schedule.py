@@ -10,7 +10,7 @@ import numpy as np
 from rbfjax._runtime.padding import padded_size
 from rbfjax.interpolate import tree
 from rbfjax.interpolate.expansion import Expansion
-from rbfjax.interpolate.parts import Table, chunk_size, chunks
+from rbfjax.interpolate.parts import Chunked, chunk_size, chunks
 from rbfjax.interpolate.tree import BoxBlocks, Tree, runs
 
 # Points in a block, which fill whole vector registers, and sites in a strip, which is one step of a near sum.
@@ -22,13 +22,13 @@ _BLOCKS, _PARENTS = 32, 16
 class Schedule(NamedTuple):
     """All that a fast sum needs to know of its queries and sites."""
 
-    boxes: Table  # Centers and half widths.
-    sites: Table  # Blocks: places within the leaf, numbers of the weights, leaves.
-    families: Table  # Parents and their children, level by level.
-    far: Table  # The numbers of two factors, and the boxes that they lead to and from.
-    queries: Table  # Blocks: points, leaves, and the first and the number of their entries in `near`.
-    near: Table  # The strips near each leaf.
-    strips: Table  # Points, and numbers of the weights.
+    boxes: Chunked  # Centers and half widths.
+    sites: Chunked  # Blocks: places within the leaf, numbers of the weights, leaves.
+    families: Chunked  # Parents and their children, level by level.
+    far: Chunked  # The numbers of two factors, and the boxes that they lead to and from.
+    queries: Chunked  # Blocks: points, leaves, and the first and the number of their entries in `near`.
+    near: Chunked  # The strips near each leaf.
+    strips: Chunked  # Points, and numbers of the weights.
     slots: Any  # Each query's place among the blocks.
 
     def padded(self, lengths: list[int]) -> "Schedule":
@@ -73,13 +73,15 @@ def _tables(x: np.ndarray, sites: np.ndarray, expansion: Expansion, leaf_size: i
     order = np.argsort(-length, kind="stable")
     slots = np.argsort(order)[queries.slots // BLOCK] * BLOCK + queries.slots % BLOCK
     return Schedule(
-        Table.of(*map(_from_one, (boxes.centers, boxes.halves))),
-        Table.of(*(chunks(a, size) for a in (within, _weight_numbers(blocks), blocks.leaves + 1))),
+        Chunked.of(*map(_from_one, (boxes.centers, boxes.halves))),
+        Chunked.of(*(chunks(a, size) for a in (within, _weight_numbers(blocks), blocks.leaves + 1))),
         _families(boxes),
         _far(boxes, expansion),
-        Table.of(*(chunks(a[order], size) for a in (queries.points, queries.leaves + 1, first + 1, length))),
-        Table.of(np.append(0, near + 1)),
-        Table.of(_from_one(strips.points), np.pad(_weight_numbers(strips), ((1, 0), (0, 0)))),
+        Chunked.of(
+            *(chunks(a[order], size) for a in (queries.points, queries.leaves + 1, first + 1, length))
+        ),
+        Chunked.of(np.append(0, near + 1)),
+        Chunked.of(_from_one(strips.points), np.pad(_weight_numbers(strips), ((1, 0), (0, 0)))),
         slots.astype(np.int32),
     )
 
@@ -111,15 +113,15 @@ def _near(boxes: Tree, queries: BoxBlocks, strips: BoxBlocks) -> tuple[np.ndarra
     return runs(strips.first[source], strips.length[source]), (np.cumsum(length) - length)[leaf], length[leaf]
 
 
-def _families(boxes: Tree) -> Table:
+def _families(boxes: Tree) -> Chunked:
     children = np.zeros((len(boxes.centers) + 1, 2 ** boxes.centers.shape[1]), int)
     children[boxes.parents[1:] + 1, boxes.corners[1:]] = np.arange(2, len(children))
     levels = [np.unique(boxes.parents[level]) + 1 for level in boxes.levels[1:]] or [np.zeros(0, int)]
     parents = np.concatenate([chunks(level, chunk_size(_PARENTS)) for level in levels])
-    return Table.of(parents, children[parents])
+    return Chunked.of(parents, children[parents])
 
 
-def _far(boxes: Tree, expansion: Expansion) -> Table:
+def _far(boxes: Tree, expansion: Expansion) -> Chunked:
     (to, source), size, shape = boxes.far, _pairs(len(boxes.site_leaves)), (7,) * boxes.centers.shape[1]
     offsets = [
         np.rint((axis[to] - axis[source]) / (2 * boxes.halves[to])).astype(int) for axis in boxes.centers.T
@@ -132,4 +134,4 @@ def _far(boxes: Tree, expansion: Expansion) -> Table:
             terms, group = expansion.terms[tuple(step - 3 for step in place)], chunks(group, size)
             factors.append(np.repeat(terms, len(group), axis=0))
             found += [group] * len(terms)
-    return Table.of(*np.concatenate(factors).T, *np.moveaxis(np.concatenate(found), 2, 0))
+    return Chunked.of(*np.concatenate(factors).T, *np.moveaxis(np.concatenate(found), 2, 0))

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rbfjax._runtime.factoring import lower_gram
+from rbfjax._runtime.factoring import lower_gram, on_default_device
 from rbfjax._runtime.precision import dot, namespace
 from rbfjax._runtime.tiling import map_rows
 from rbfjax.posterior.hypothesis import WARP_DOUBT, Hypothesis
-from rbfjax.posterior.warped import WarpedPosterior, over_pairs
+from rbfjax.posterior.warped import FEW_ROWS, WarpedPosterior
 
 
 class Design(NamedTuple):
@@ -50,7 +50,7 @@ def _sums(u: Any, found: WarpedPosterior, alpha: Any, moments: Any) -> Any:
     return map_rows(strip, xp.arange(len(u)), len(u))
 
 
-_sum_over_pairs = over_pairs(_sums)
+_sum_over_pairs = on_default_device(_sums, FEW_ROWS)
 
 
 class Assessment:

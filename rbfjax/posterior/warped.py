@@ -5,22 +5,20 @@ standardized. To predict from several processes at once, stack their arrays alon
 """
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from rbfjax._runtime.compiling import jit
-from rbfjax._runtime.factoring import inverse_factor
-from rbfjax._runtime.precision import dot, in_float64, in_numpy, namespace
+from rbfjax._runtime.factoring import inverse_factor, on_default_device
+from rbfjax._runtime.precision import dot, namespace
 from rbfjax._runtime.pytrees import pytree
-from rbfjax._runtime.threads import on_accelerator
 from rbfjax._runtime.tiling import map_rows
 from rbfjax.records import storable
 
 # With fewer rows, the host has finished long before a program for an accelerator has compiled.
-_FEW_ROWS = 200
+FEW_ROWS = 200
 _LEAST_AMPLITUDE = 1e-32  # for a constant target
 
 
@@ -174,18 +172,6 @@ class WarpedPosterior:
         return y - output.inverse(mean), output.inverse_variance(mean, self.amplitude / precision)
 
 
-def over_pairs(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Run `function(rows, …)` by NumPy, or compiled if the rows are many and there is an accelerator."""
-    compiled = jit(function)
-
-    def run(rows: np.ndarray, *others: Any) -> Any:
-        if len(rows) >= _FEW_ROWS and on_accelerator():
-            return in_float64(compiled, rows, *others)
-        return in_numpy(lambda rows: function(rows, *others), rows)
-
-    return run
-
-
 def _condition(x: Any, y: Any, weight: Any, prior: WarpedPrior) -> WarpedPosterior:
     u, targets = prior.coordinates(x), prior.output(y)
     units = prior.units(u)
@@ -194,5 +180,5 @@ def _condition(x: Any, y: Any, weight: Any, prior: WarpedPrior) -> WarpedPosteri
     return WarpedPosterior(prior, units, weights, root, dot(targets, weights) / len(y) + _LEAST_AMPLITUDE)
 
 
-condition_warped = over_pairs(_condition)
+condition_warped = on_default_device(_condition, FEW_ROWS)
 """The posterior of rows, targets and weights under a prior, with the most likely amplitude."""
