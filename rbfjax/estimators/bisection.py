@@ -10,7 +10,7 @@ from rbfjax.basis import product_distances
 _SAMPLE_ROWS = 512
 _CELL_WEIGHT = 20  # What a squared distance from the cell counts for, beside one from its nearest row.
 # Two halves are blended across this share of their rows. Their deviation is no guide where they form clumps.
-_BLENDED, _NARROWEST = 0.08, 1e-5
+_BLENDED, _NARROWEST = 0.08, 1e-4
 
 
 class Leaf(NamedTuple):
@@ -36,6 +36,7 @@ class Leaf(NamedTuple):
 
 def _axis(v: np.ndarray) -> np.ndarray:
     """The direction in which rows differ most, beside how much neighbors do (He and Niyogi, 2003)."""
+    v = v[:: -(-len(v) // _SAMPLE_ROWS)].astype(float)
     gaps = product_distances(v, v)
     np.fill_diagonal(gaps, np.inf)
     steps, scatter = v - v[gaps.argmin(axis=1)], np.atleast_2d(np.cov(v.T))
@@ -43,6 +44,18 @@ def _axis(v: np.ndarray) -> np.ndarray:
     local += (0.01 * np.trace(local) + 1e-9 * np.trace(scatter) + 1e-30) * np.eye(len(local))
     axis = scipy.linalg.eigh(scatter, local)[1][:, -1]
     return axis / np.linalg.norm(axis)
+
+
+def _plane(v: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """The axis across which to halve the rows, where, and how far from there to blend."""
+    axis = _axis(v)
+    for _ in range(v.shape[1]):
+        offsets = abs((along := v @ axis) - np.median(along))
+        band, least = np.quantile(offsets, _BLENDED), _NARROWEST * offsets.max()
+        if band > least or not np.ptp(clump := v[offsets <= least], axis=0).any():
+            break
+        axis = _axis(clump)  # The plane lay along a flat clump, such as the rows of one category.
+    return axis, np.median(v @ axis), max(band, least) or 1
 
 
 def bisect(v: np.ndarray, depth: int, most: int | None = None) -> tuple[np.ndarray, list[Leaf]]:
@@ -55,16 +68,11 @@ def bisect(v: np.ndarray, depth: int, most: int | None = None) -> tuple[np.ndarr
     for level in range(depth):
         parents, leaves = leaves, []
         for own, around, gaps in parents:
-            axis = _axis(v[own[:: -(-len(own) // _SAMPLE_ROWS)]].astype(float))
+            axis, middle, band = _plane(v[own])
             rows = np.r_[own, around]
             along = v[rows] @ axis
-            halves, middle = (
-                np.array_split(np.argsort(along[: len(own)], kind="stable"), 2),
-                np.median(along[: len(own)]),
-            )
-            offsets = abs(along[: len(own)] - middle)
-            band = max(np.quantile(offsets, _BLENDED), _NARROWEST * offsets.max())
-            planes.append(np.r_[axis, -middle] / (band or 1))
+            halves = np.array_split(np.argsort(along[: len(own)], kind="stable"), 2)
+            planes.append(np.r_[axis, -middle] / band)
             for side, half in zip((1, -1), halves, strict=True):
                 beyond = np.r_[np.zeros(len(own)), gaps] + np.maximum(side * (along - middle), 0) ** 2
                 others = np.delete(np.arange(len(rows)), half)
