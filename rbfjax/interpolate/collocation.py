@@ -7,12 +7,14 @@ import numpy as np
 from rbfjax import kernels, validation
 from rbfjax._runtime import factoring
 from rbfjax._runtime.deferred import Array, jax
+from rbfjax.interpolate.characteristics import require_posed
 from rbfjax.interpolate.checks import listing
 from rbfjax.interpolate.differentiation import (
     Function,
     Operator,
     along,
     check_operator,
+    laplacian,
     retraced,
     space,
     weights,
@@ -59,6 +61,8 @@ def collocate(
         operator = retraced(operator)
         if (order := check_operator(operator, problem)) > 2:
             raise ValueError(f"The operator has order {order}, which one boundary condition does not settle.")
+        if operator is not laplacian:
+            require_posed(operator, interior, boundary, nodes.normals)
         flux = _flux_rows(boundary, dirichlet, neumann, neumann_where)
         if neumann is None and (callable(robin) or np.any(robin)):
             raise ValueError("robin=a gives the condition ∂u/∂n + a u = neumann, so it needs neumann= too.")

@@ -168,3 +168,39 @@ def test_normals_of_the_users_own():
 def test_robin_is_not_ignored():
     with pytest.raises(ValueError, match="needs neumann"):
         collocate(laplacian, 1.0, INTERVAL, dirichlet=0, robin=2)
+
+
+def transport(u, x):
+    return along(u, x, [1.0, 0.5])
+
+
+def second(u, x, direction):
+    return along(lambda p: along(u, p, direction), x, direction)
+
+
+def heat(u, x):
+    return along(u, x, [0.0, 1.0]) - 0.1 * second(u, x, [1.0, 0.0])
+
+
+SQUARE = polygon_nodes([(0, 0), (1, 0), (1, 1), (0, 1)], 200)
+
+
+@pytest.mark.parametrize(
+    ("operator", "exact", "starts"),
+    [
+        (transport, lambda x: jnp.sin(x[0] - 2 * x[1]), SQUARE.boundary.min(axis=1) == 0),
+        (heat, lambda x: jnp.exp(-0.9 * x[1]) * jnp.sin(3 * x[0]), SQUARE.boundary[:, 1] < 1),
+    ],
+)
+def test_an_evolution_takes_conditions_only_where_it_starts(operator, exact, starts):
+    with pytest.raises(ValueError, match="conditions on both are too many"):
+        collocate(operator, 0.0, SQUARE, dirichlet=0.0)
+    interior = np.concatenate([SQUARE.interior, SQUARE.boundary[~starts]])
+    nodes = Nodes(interior, SQUARE.boundary[starts], SQUARE.normals[starts])
+    solution = collocate(operator, 0.0, nodes, dirichlet=exact)
+    np.testing.assert_allclose(solution(interior), exact(interior.T), atol=2e-3)
+
+
+def test_waves_are_refused():
+    with pytest.raises(ValueError, match="wave equation"):
+        collocate(lambda u, x: second(u, x, [0.0, 1.0]) - second(u, x, [0.6, 0.0]), 0.0, SQUARE, dirichlet=1)
