@@ -32,10 +32,14 @@ docs: $(VENV)/.installed  ## Rewrite the API reference from the docstrings
 	$(RUN) docs/write_api.py
 
 test: $(VENV)/.installed
-	$(RUN) -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(RUN) -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-# Nothing is byte-compiled on installing, so let the tests keep what they compile.
-test-lowest test-newest: export PYTHONDONTWRITEBYTECODE :=
+# Let the tests, and the many processes that they start, keep what they byte-compile.
+test test-lowest test-newest: export PYTHONDONTWRITEBYTECODE :=
+
+# Idle BLAS threads would spin on the cores that the other workers need.
+test test-lowest test-newest: export OPENBLAS_THREAD_TIMEOUT := 4
+test test-lowest test-newest: export OMP_WAIT_POLICY := passive
 
 test-lowest:  ## A short set of tests, on the lowest versions that pyproject.toml allows
 	$(PYTHON) -m venv $(VENV)-lowest

@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -12,6 +13,9 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 # Hypothesis would mix in numbers from the modules loaded so far, so examples would follow the tests' order.
 providers._get_local_constants = lambda: providers._local_constants
+
+# Tracing makes many objects that live on, and the collector would search them again and again.
+gc.set_threshold(100_000)
 
 
 def pytest_configure(config):

@@ -198,7 +198,7 @@ def test_an_evolution_takes_conditions_only_where_it_starts(operator, exact, sta
     interior = np.concatenate([SQUARE.interior, SQUARE.boundary[~starts]])
     nodes = Nodes(interior, SQUARE.boundary[starts], SQUARE.normals[starts])
     solution = collocate(operator, 0.0, nodes, dirichlet=exact)
-    np.testing.assert_allclose(solution(interior), exact(interior.T), atol=2e-3)
+    np.testing.assert_allclose(solution(SQUARE.interior), exact(SQUARE.interior.T), atol=2e-3)
 
 
 def test_waves_are_refused():
