@@ -2,7 +2,8 @@
 
     python -m experiments tables
 
-About five minutes on two cores, most of it CatBoost's.
+About twelve minutes of processor time, most of it the peers'. Their results are kept in the user's
+cache, under their version and a hash of the rows, so a second run takes a third as long.
 """
 
 import itertools
@@ -10,11 +11,16 @@ import time
 import warnings
 from collections.abc import Callable
 from functools import cache
+from importlib.metadata import version
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
+import joblib
 import numpy as np
 import pandas as pd
+import platformdirs
 from sklearn import svm
+from sklearn.base import BaseEstimator
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import GridSearchCV, ShuffleSplit, train_test_split
@@ -27,10 +33,10 @@ from rbfjax.estimators import RBFClassifier, RBFRegressor
 
 TEST_SHARE = 0.25
 LEVEL = 0.95
-# Tables of up to this many training rows have few test rows too, and get several splits.
-SPLITS, FEW_ROWS = 3, 1500
-# The time of a kernel machine grows with the square of the rows or faster.
-MOST_SVM_ROWS = {True: 16_000, False: 5_000}
+SPLITS = 3
+# The time of a kernel machine grows with the square of the rows or faster. By method, and for classes or not:
+MOST_ROWS = {("SVM", True): 16_000, ("SVM", False): 5_000, ("xRFM", True): 1_500, ("xRFM", False): 1_500}
+PACKAGES = {"CatBoost": "catboost", "SVM": "scikit-learn", "xRFM": "xrfm"}
 
 
 class Source(NamedTuple):
@@ -84,7 +90,9 @@ def split(name: str, index: int = 0) -> list[np.ndarray]:
         return [a[rows] for a in (x, y) for rows in (~masks[index], masks[index])]
     if source.package == "StatLog":
         file, count = STATLOG[name]
-        return [part for a in datasets.statlog(file, source.target) for part in np.split(a, [count])]
+        x, y = datasets.statlog(file, source.target)
+        order = np.random.default_rng(index).permutation(len(x)) if index else np.arange(len(x))
+        return [part for a in (x, y) for part in np.split(a[order], [count])]
     if name == "digits":
         x, y = datasets.digits()
     else:
@@ -106,23 +114,64 @@ def _svm(classify: bool) -> Any:
     """Standardized, with the better of two penalties on a fifth of the training rows."""
     fifth = ShuffleSplit(1, test_size=0.2, random_state=0)
     search = GridSearchCV(svm.SVC() if classify else svm.SVR(), {"C": [1, 30]}, cv=fifth)
-    model = make_pipeline(StandardScaler(), search)
+    return _standardized(search, classify)
+
+
+def _standardized(model: Any, classify: bool) -> Any:
+    model = make_pipeline(StandardScaler(), model)
     return model if classify else TransformedTargetRegressor(model, transformer=StandardScaler())
+
+
+class Xrfm(BaseEstimator):
+    """As its manual has it: standardized inputs, and a fifth of the training rows to choose the iteration."""
+
+    def fit(self, x: np.ndarray, y: np.ndarray) -> "Xrfm":
+        datasets.require("torch").set_num_threads(1)
+        classes, labels = np.unique(y, return_inverse=True)
+        self.classes_ = None if y.dtype.kind == "f" else classes
+        y = y.astype(np.float32)[:, None] if self.classes_ is None else labels
+        x, x_held, y, y_held = train_test_split(np.float32(x), y, test_size=0.2, random_state=0)
+        self.model_ = datasets.require("xrfm").xRFM(device="cpu", random_state=0, verbose=False)
+        self.model_.fit(x, y, x_held, y_held)
+        return self
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        found = self.model_.predict(np.float32(x))
+        return found if self.classes_ is None else self.classes_[found]
+
+
+def _xrfm(classify: bool) -> Any:
+    return _standardized(Xrfm(), classify)
 
 
 METHODS: dict[str, Callable[[bool], Any]] = {
     "rbfjax": lambda classify: RBFClassifier() if classify else RBFRegressor(),
     "CatBoost": _catboost,
     "SVM": _svm,
+    "xRFM": _xrfm,
 }
 
 
 def evaluate(name: str, method: str, index: int) -> dict[str, float]:
     """One method's time to fit one split of a table and its test errors; nothing if it does not apply."""
-    (x, x_test, y, y_test), classify = split(name, index), TABLES[name].classify
-    if method == "SVM" and len(x) > MOST_SVM_ROWS[classify]:
+    rows, classify = split(name, index), TABLES[name].classify
+    if len(rows[0]) > MOST_ROWS.get((method, classify), np.inf) or (
+        method == "xRFM" and not find_spec("xrfm")
+    ):
         return {}
-    model = METHODS[method](classify)
+    if method not in PACKAGES:
+        return _measure(method, classify, rows)
+    METHODS[method](classify)  # A missing peer shows here.
+    kept = joblib.Memory(platformdirs.user_cache_path("rbfjax-experiments"), verbose=0).cache(_measure_peer)
+    return kept(method, version(PACKAGES[method]), classify, rows)
+
+
+def _measure_peer(method: str, version: str, classify: bool, rows: list[np.ndarray]) -> dict[str, float]:
+    return _measure(method, classify, rows)
+
+
+def _measure(method: str, classify: bool, rows: list[np.ndarray]) -> dict[str, float]:
+    (x, x_test, y, y_test), model = rows, METHODS[method](classify)
     with warnings.catch_warnings(action="ignore"):
         start = time.process_time()
         model.fit(x, y)
@@ -131,7 +180,7 @@ def evaluate(name: str, method: str, index: int) -> dict[str, float]:
     found["error"] = (
         np.mean(predicted != y_test) if classify else root_mean_squared_error(y_test, predicted) / y.std()
     )
-    if classify and method != "SVM":
+    if classify and method in ("rbfjax", "CatBoost"):
         found["log_loss"] = log_loss(y_test, model.predict_proba(x_test), labels=np.unique(y))
     elif method == "rbfjax":
         lower, upper = model.predict_interval(x_test, LEVEL)
@@ -142,17 +191,22 @@ def evaluate(name: str, method: str, index: int) -> dict[str, float]:
 def run() -> Result:
     numbers: dict[str, Any] = {"error": {}, "log_loss": {}, "coverage": {}, "seconds": {}}
     for name, method in itertools.product(TABLES, METHODS):
-        splits = [evaluate(name, method, i) for i in range(SPLITS if len(split(name)[0]) <= FEW_ROWS else 1)]
+        splits = [evaluate(name, method, i) for i in range(SPLITS)]
         for measure in splits[0]:
-            numbers[measure].setdefault(name, {})[method] = np.mean([found[measure] for found in splits])
-    settings = {"test_share": TEST_SHARE, "level": LEVEL, "methods": list(METHODS), "few_rows": FEW_ROWS}
+            # The median leaves out the time that the first table of each shape takes to compile.
+            average: Any = np.median if measure == "seconds" else np.mean
+            numbers[measure].setdefault(name, {})[method] = average([found[measure] for found in splits])
+    # It needs PyTorch, from the extra "peers". Without it the rest can still be checked.
+    optional = {name: row.pop("xRFM") for name, row in numbers["error"].items() if "xRFM" in row}
+    settings = {"test_share": TEST_SHARE, "level": LEVEL, "methods": list(METHODS)}
     tables = {name: source._asdict() | {"rows": len(split(name)[0])} for name, source in TABLES.items()}
     return Result(
         settings | {"tables": tables},
         list(range(SPLITS)),
         numbers,
+        drawing={"xRFM": optional},
         timings=numbers.pop("seconds"),
         data={name: fingerprint(*split(name)) for name in TABLES},
-        peers=("catboost",),
+        peers=("catboost", "xrfm") if optional else ("catboost",),
         tolerance=Tolerance(relative=0.1, absolute=0.01),
     )

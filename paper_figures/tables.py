@@ -1,13 +1,15 @@
 """Tables, with no tuning.
 
-`RBFRegressor` and `RBFClassifier` beside CatBoost, all at their defaults, and an SVM with the better of two
-penalties, on 29 tables. Thirteen from UCI and StatLog keep their published splits. In sixteen from R's
-packages and scikit-learn, rows with gaps are dropped, text becomes indicators, and a quarter of the rows are
-the test set. Tables of up to 1,500 training rows give the mean of three splits, and the others have one.
-The SVM is left out of the largest. The defaults were chosen with these tables and some sixty others in view.
+`RBFRegressor` and `RBFClassifier` beside CatBoost and xRFM, all at their defaults, and an SVM with the better
+of two penalties, on three splits of 29 tables. Nine from UCI have their first three published splits, and
+four from StatLog their published split and two random ones of its size. In sixteen from R's packages and
+scikit-learn, rows with gaps are dropped, text becomes indicators, and a quarter of the rows are the test set.
+xRFM runs on up to 1,500 training rows, and the SVM is left out of the largest tables. The defaults were
+chosen with these tables and some sixty others in view.
 
-Errors are the RMSE over the training targets' deviation, or the share of wrong classes. Times are processor
-seconds for one fit, over all cores, with JAX's cache of compiled programs filled.
+Errors are the mean RMSE over the training targets' deviation, or the share of wrong classes. Times are the
+median processor seconds for one fit, over all cores, and so leave out compiling. The peers' results are kept
+between runs, under their version and a hash of the rows.
 """
 
 from typing import Any
@@ -23,6 +25,7 @@ OURS, REFERENCE = "rbfjax", "CatBoost"
 LOOKS = {
     OURS: {"color": style.RED, "marker": "o"},
     "SVM": {"color": style.GRAY, "marker": "s", "mfc": "none"},
+    "xRFM": {"color": style.BLUE, "marker": "^", "mfc": "none"},
 }
 
 
@@ -30,29 +33,41 @@ def _ratios(measured: dict[str, dict[str, float]], method: str) -> dict[str, flo
     return {name: row[method] / row[REFERENCE] for name, row in measured.items() if method in row}
 
 
+def _errors(result: dict[str, Any]) -> dict[str, dict[str, float]]:
+    more = result["drawing"]["xRFM"]
+    return {
+        name: row | ({"xRFM": more[name]} if name in more else {})
+        for name, row in result["numbers"]["error"].items()
+    }
+
+
 def figures(result: dict[str, Any]) -> dict[str, Figure]:
     figure, axes = style.subplots(1, 2, width=style.PAGE, height=3.2, sharex=True, sharey=True)
     for ax, classify, title in zip(axes, (False, True), ("(a) regression", "(b) classes"), strict=True):
         for method, look in LOOKS.items():
-            errors, times = _ratios(result["numbers"]["error"], method), _ratios(result["timings"], method)
+            errors, times = _ratios(_errors(result), method), _ratios(result["timings"], method)
             names = [name for name in errors if result["settings"]["tables"][name]["classify"] == classify]
             points = [(times[name], errors[name]) for name in names]
             ax.plot(
-                *np.transpose(points), linestyle="", markersize=4, label=None if classify else method, **look
+                *np.reshape(points, (-1, 2)).T,
+                linestyle="",
+                markersize=4,
+                label=None if classify else method,
+                **look,
             )
             for name, point in zip(names, points, strict=True):
                 if method == OURS and not 0.8 < point[1] < 1.15:
                     ax.annotate(
-                        name, point, xytext=(0, 5), textcoords="offset points", fontsize=7, ha="center"
+                        name, point, xytext=(-5, -5), textcoords="offset points", fontsize=7, ha="right"
                     )
         ax.axhline(1, color=style.BLACK, linewidth=0.6)
         ax.axvline(1, color=style.BLACK, linewidth=0.6)
         ax.set(xscale="log", yscale="log", xlabel=f"processor time to fit / {REFERENCE}'s")
         ax.set_title(title, loc="left")
-    axes[0].set(ylabel=f"test error / {REFERENCE}'s", yticks=[0.1, 0.2, 0.5, 1, 2, 5])
+    axes[0].set(ylabel=f"test error / {REFERENCE}'s", yticks=[0.1, 0.2, 0.5, 1, 2, 5], ylim=(0.08, 5))
     axes[0].yaxis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=NullFormatter())
     axes[0].xaxis.set_major_formatter(FormatStrFormatter("%g"))
-    figure.legend(loc="outside lower center", ncols=2)
+    figure.legend(loc="outside lower center", ncols=3)
     return {"tables": figure}
 
 
@@ -64,7 +79,7 @@ def tables(result: dict[str, Any]) -> dict[str, Table]:
     numbers, methods, sources = result["numbers"], result["settings"]["methods"], result["settings"]["tables"]
     pair, rows = [OURS, REFERENCE], []
     for name in sorted(sources, key=lambda name: sources[name]["classify"]):
-        errors = _cells(numbers["error"][name], methods, ".2%" if sources[name]["classify"] else ".3f")
+        errors = _cells(_errors(result)[name], methods, ".2%" if sources[name]["classify"] else ".3f")
         rows.append(
             [name, f"{sources[name]['rows']:,}", *errors, *_cells(result["timings"][name], pair, ".1f")]
         )
