@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rbfjax._runtime.deferred import jax
+from rbfjax._runtime.precision import in_numpy
 from rbfjax._runtime.progress import Progress
 from rbfjax._runtime.threads import cores, default_devices, in_threads
-from rbfjax.basis import Basis, squared_distances
+from rbfjax.basis import Basis
 from rbfjax.estimators.fine import FEWEST_ROWS, PILOT_FOLDS, FineRows, Pilot
 from rbfjax.estimators.group import Recipe
 from rbfjax.estimators.linear import fit_linear
@@ -20,7 +21,7 @@ from rbfjax.estimators.rows import FOLDS, Arrangement
 from rbfjax.estimators.warp import fit_warp
 from rbfjax.kernels import Kernel
 from rbfjax.network import Network
-from rbfjax.pipeline import Scaling, Warp, by_deviation, fenced
+from rbfjax.pipeline import Chain, Scaling, Skip, Warp, by_deviation
 
 MEMBER_ROWS = 2**17
 """The most rows that one member sees. Larger tables get more members, which keeps memory bounded."""
@@ -55,11 +56,7 @@ class MergedMembers(NamedTuple):
 
     def coarse(self, z: np.ndarray) -> np.ndarray:
         """The outputs without the fine layer, by NumPy, so that nothing compiles."""
-        network: Any = self.network
-        u = self.warp(fenced(z, self.limits))
-        outputs = network.basis.kernel(squared_distances(network.basis, u)) @ network.weights + network.bias
-        outputs += 0 if network.linear is None else u @ network.linear
-        return np.asarray(outputs) + (z @ self.slopes if self.linear_share else 0)
+        return in_numpy(Skip(Chain((self.warp, self.network)), self.slopes, self.limits), z)
 
 
 def train_ensemble(
