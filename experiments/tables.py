@@ -6,7 +6,6 @@ About twelve minutes of processor time, most of it the peers'. Their results are
 cache, under their version and a hash of the rows, so a second run takes a third as long.
 """
 
-import itertools
 import time
 import warnings
 from collections.abc import Callable
@@ -29,6 +28,7 @@ from sklearn.preprocessing import StandardScaler
 
 from experiments import datasets
 from experiments.results import Result, Tolerance, fingerprint
+from experiments.trials import run_trials, seed_of
 from rbfjax.estimators import RBFClassifier, RBFRegressor
 
 TEST_SHARE = 0.25
@@ -152,16 +152,15 @@ METHODS: dict[str, Callable[[bool], Any]] = {
 }
 
 
-def evaluate(name: str, method: str, index: int) -> dict[str, float]:
-    """One method's time to fit one split of a table and its test errors; nothing if it does not apply."""
-    rows, classify = split(name, index), TABLES[name].classify
+def evaluate(key: Any, name: str, method: str) -> dict[str, float]:
+    """One method's time to fit one split of a table and its test errors; NaN if it does not apply."""
+    rows, classify = split(name, seed_of(key)), TABLES[name].classify
     if len(rows[0]) > MOST_ROWS.get((method, classify), np.inf) or (
         method == "xRFM" and not find_spec("xrfm")
     ):
-        return {}
+        return {"error": np.nan}
     if method not in PACKAGES:
         return _measure(method, classify, rows)
-    METHODS[method](classify)  # A missing peer shows here.
     kept = joblib.Memory(platformdirs.user_cache_path("rbfjax-experiments"), verbose=0).cache(_measure_peer)
     return kept(method, version(PACKAGES[method]), classify, rows)
 
@@ -189,13 +188,15 @@ def _measure(method: str, classify: bool, rows: list[np.ndarray]) -> dict[str, f
 
 
 def run() -> Result:
+    _catboost(classify=False)  # A missing peer shows before any work.
+    grid = {"name": list(TABLES), "method": list(METHODS)}
+    table = run_trials(evaluate, grid, range(SPLITS), compile=False).set_index(list(grid))
     numbers: dict[str, Any] = {"error": {}, "log_loss": {}, "coverage": {}, "seconds": {}}
-    for name, method in itertools.product(TABLES, METHODS):
-        splits = [evaluate(name, method, i) for i in range(SPLITS)]
-        for measure in splits[0]:
-            # The median leaves out the time that the first table of each shape takes to compile.
-            average: Any = np.median if measure == "seconds" else np.mean
-            numbers[measure].setdefault(name, {})[method] = average([found[measure] for found in splits])
+    for measure, found in numbers.items():
+        splits = table[measure].dropna().groupby(list(grid), sort=False)
+        # The median leaves out the time that the first table of each shape takes to compile.
+        for (name, method), value in (splits.median() if measure == "seconds" else splits.mean()).items():
+            found.setdefault(name, {})[method] = value
     # It needs PyTorch, from the extra "peers". Without it the rest can still be checked.
     optional = {name: row.pop("xRFM") for name, row in numbers["error"].items() if "xRFM" in row}
     settings = {"test_share": TEST_SHARE, "level": LEVEL, "methods": list(METHODS)}
