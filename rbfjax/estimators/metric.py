@@ -12,7 +12,7 @@ import numpy as np
 from rbfjax._runtime.factoring import on_default_device
 from rbfjax.estimators.patches import Embedding
 from rbfjax.kernels import Kernel
-from rbfjax.posterior.blocks import ROUND, Blocks, likeliest
+from rbfjax.posterior.blocks import ROUND, BlockLikelihood, likeliest
 
 _KNOTS, _MOST_STEPPED, _MOST_MIXED = 12, 24, 64
 _FIRST_STEPS = 0.7  # The length of a column's steps at the start, over the column's own.
@@ -68,7 +68,7 @@ class MetricLearner:
         variances = np.bincount(owners, self.sample[:, d:].var(axis=0), d)[owners]
         groups = np.r_[sources, sources.max() + 1 + owners]
         mixed = d if d <= _MOST_MIXED else 0
-        self.blocks = Blocks(
+        self.blocks = BlockLikelihood(
             self.sample.astype(np.float32),
             None,
             None,
@@ -81,7 +81,7 @@ class MetricLearner:
     def parameters(
         self, chosen: np.ndarray, rounds: int, rng: np.random.Generator, start: np.ndarray | None = None
     ) -> np.ndarray:
-        """Those of `Blocks` that are the most likely for the chosen rows."""
+        """Those of `BlockLikelihood` that are the most likely for the chosen rows."""
         some = rng.permutation(np.flatnonzero(chosen))[: _MOST_NUMBERS // self.sample.shape[1]]
         y = self.y[some, :_MOST_OUTPUTS]
         # Indicators are constant over most neighbors, which the likelihood would reward without end.

@@ -41,7 +41,7 @@ class _Parts(NamedTuple):
     noise: Any
 
 
-class Blocks(NamedTuple):
+class BlockLikelihood(NamedTuple):
     """Rows, and the shape of a metric for them. Its parameters are a vector, and 0 is the start.
 
     A column's log scale is the sum of a common term, its group's and its own. A matrix then mixes the first
@@ -140,7 +140,7 @@ class Blocks(NamedTuple):
         return xp.concatenate(slopes), amplitude
 
 
-def likeliest(blocks: Blocks, anchors: Any, start: Any = None) -> tuple[Any, Any]:
+def likeliest(blocks: BlockLikelihood, anchors: Any, start: Any = None) -> tuple[Any, Any]:
     """The parameters and the amplitude after a step of Adam for each of `anchors`, (rounds, `ROUND`).
 
     From the parameters of an earlier run, the steps are shorter.
@@ -190,7 +190,7 @@ def _learn(key: Array, x: Any, y: Any, weight: Any, full: bool, rounds: int, siz
     x, y, weight = observations(x, y, weight)
     deviation, identity = column_statistics(x, weight)[1], jnp.eye(x.shape[1], dtype=x.dtype)
     scales = (deviation > 0) / jnp.where(deviation > 0, deviation, 1) / x.shape[1] ** 0.5
-    blocks = Blocks(
+    blocks = BlockLikelihood(
         x - x[0], y, weight, scales, identity, identity if full else identity[:0, :0], jnp.arange(size)
     )
     anchors = jax.random.choice(key, len(x), (rounds, ROUND), p=weight / weight.sum())

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal
 
-from rbfjax.posterior import warped
+from rbfjax._runtime import factoring
 from rbfjax.posterior.assessment import Assessment, Design
 from rbfjax.posterior.hypothesis import Hypothesis
 
@@ -55,7 +55,7 @@ def test_an_accelerator_gets_what_numpy_does(monkeypatch):
     expected = Assessment(start, design)
     gradient = expected.derivatives[0]
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    monkeypatch.setattr(warped, "in_numpy", None)
+    monkeypatch.setattr(factoring, "in_numpy", None)
     found = Assessment(start, design)
     assert found.loss == pytest.approx(expected.loss)
     np.testing.assert_allclose(found.derivatives[0], gradient, atol=1e-6)

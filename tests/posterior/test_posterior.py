@@ -14,7 +14,7 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Matern
 import rbfjax
 from rbfjax import kernels, posterior
 from rbfjax._runtime.precision import in_numpy
-from rbfjax.posterior.blocks import Blocks
+from rbfjax.posterior.blocks import BlockLikelihood
 
 SPREADS = np.array([0.7, 2.0])
 PRIOR = posterior.Prior(1 / SPREADS, kernels.matern52, 3.0, 0.01)
@@ -93,7 +93,7 @@ def test_blocks_find_the_one_direction_of_noiseless_rows_in_float32():
 def test_the_blocks_gradient_is_that_of_the_likelihood(blur, x64):
     rng, groups = np.random.default_rng(0), np.eye(3)[[0, 1, 2, 2]]
     x, y, weight = rng.normal(size=(12, 4)), rng.normal(size=(12, 2)), np.r_[rng.uniform(1, 2, 11), 0]
-    blocks = Blocks(x, y, weight, np.full(4, 0.4), groups, np.eye(2), np.arange(12), blur)
+    blocks = BlockLikelihood(x, y, weight, np.full(4, 0.4), groups, np.eye(2), np.arange(12), blur)
     at = rng.normal(0, 0.5, 14)
     found, amplitude = in_numpy(blocks.gradient, at, np.arange(12), 0.0)
 
