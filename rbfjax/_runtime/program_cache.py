@@ -127,10 +127,14 @@ class Entry:
         from jax.experimental.serialize_executable import deserialize_and_load
 
         assert self.path is not None
+        functions = self._functions
+
+        class Reader(pickle.Unpickler):
+            def persistent_load(self, place: int) -> FunctionType:
+                return functions[place]
+
         try:
-            reader = pickle.Unpickler(io.BytesIO(zlib.decompress(self.path.read_bytes())))
-            reader.persistent_load = self._functions.__getitem__  # type: ignore[method-assign, assignment]
-            code, outputs = reader.load()
+            code, outputs = Reader(io.BytesIO(zlib.decompress(self.path.read_bytes()))).load()
             if b"lapack_" in code:
                 _start_lapack()
             compiled = deserialize_and_load(code, inputs, outputs, execution_devices=jax.devices()[:1])
@@ -148,11 +152,14 @@ class Entry:
         if _source_hash() != _IMPORTED_SOURCE:
             return
         places = {id(function): place for place, function in enumerate(self._functions)}
-        writer = pickle.Pickler(file := io.BytesIO())
-        writer.persistent_id = lambda value: places.get(id(value))  # type: ignore[method-assign, assignment]
+
+        class Writer(pickle.Pickler):
+            def persistent_id(self, value: Any) -> int | None:
+                return places.get(id(value))
+
         with suppress(Exception):
             code, _, outputs = serialize(compiled)
-            writer.dump((code, outputs))
+            Writer(file := io.BytesIO()).dump((code, outputs))
             # Whoever can write to the cache can run code in this process.
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with atomic(self.path) as temporary:
