@@ -109,6 +109,7 @@ class Jitted:
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         if is_numpy():
             return self._function(*arguments, **named)
+        refuse_forked()
         jitted = self._jitted
         if _is_transformed():
             return self._nested(*arguments, **named)
@@ -123,6 +124,7 @@ class Jitted:
 
     def program(self, *arguments: Any, **named: Any) -> Any:
         """The compiled program for arguments like these. It takes those that are not static."""
+        refuse_forked()
 
         def fresh() -> Any:
             return self.trace(*arguments, **named).lower().compile()
@@ -172,7 +174,6 @@ class Jitted:
         recipe = self._function, self._quick, self._options, structure, repr(shapes), fixed, settings
         if not (entry := program_cache.Entry(recipe)):
             return None
-        refuse_forked()
         if (compiled := entry.load(structure)) is not None:
             self._count(nested=False)
             self._require_room(compiled.out_info)
@@ -253,15 +254,15 @@ def _make_room() -> None:
     if _programs > MOST_PROGRAMS:
         _programs = 1
         _released += sum(count for count in _traces.copy().values() if count > _FEW_SHAPES)
-        _release(_FEW_SHAPES)
+        _release()
         if _released > MOST_RELEASED:
             _released = 0
             jax.clear_caches()
 
 
-def _release(kept: int) -> None:
+def _release() -> None:
     for function, count in _traces.copy().items():
-        if count > kept:
+        if count > _FEW_SHAPES:
             _traces.pop(function, None)
             function.cache_clear()
             function._jitted.clear_cache()
@@ -269,10 +270,8 @@ def _release(kept: int) -> None:
 
 
 def _after_fork() -> None:
-    """Send the child's every call through tracing, which refuses it."""
     global _forked
     _forked = _forked or _programs > 0
-    _release(0)
 
 
 if hasattr(os, "register_at_fork"):
