@@ -52,7 +52,8 @@ from rbfjax.neural import newff
 
 def core(n):
     x = np.linspace(0, 1, n)[:, None]
-    return rbfjax.init(jax.random.key(0), x, x[:, 0], 3).weights.shape
+    key = np.zeros(2, np.uint32)  # A JAX call of the worker's own could hang before it reaches rbfjax.
+    return rbfjax.init(key, x, x[:, 0], 3).weights.shape
 
 def front_door(n):
     newff(np.arange(n), np.arange(n))
